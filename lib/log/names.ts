@@ -1,0 +1,69 @@
+export class NameError extends Error {
+  override readonly name = 'NameError';
+}
+
+export const NAME_BYTES_MAX = 255;
+const PARTITION_SUFFIX = /-partition-(0|[1-9]\d{0,8})$/;
+
+/** For tenants and namespaces, which take the characters that Pulsar allows in them. */
+export function checkPlainName(kind: string, name: string): string {
+  if (!/^[\w=:.-]*$/.test(name)) {
+    throw new NameError(`${kind} name ${JSON.stringify(name)} may hold only letters, digits and - _ = : .`);
+  }
+  return checkName(kind, name);
+}
+
+/** For topics, subscriptions and producers, whose names are any text. */
+export function checkName(kind: string, name: string): string {
+  if (Buffer.byteLength(name) > NAME_BYTES_MAX) throw new NameError(`${kind} name is over ${NAME_BYTES_MAX} bytes`);
+  if (name.trim() === '' || name === '.' || name === '..' || /\p{Cc}/u.test(name)) {
+    throw new NameError(`${kind} name ${JSON.stringify(name)} is blank, is only dots, or has control characters`);
+  }
+  return name;
+}
+
+export class TopicName {
+  /** `persistent://tenant/namespace/local`. */
+  readonly full: string;
+  /** `tenant/namespace/local`, where no part holds a slash. */
+  readonly path: string;
+  /** `tenant/namespace`. */
+  readonly namespace: string;
+  /** -1 unless the name ends as a partition's does. */
+  readonly partition: number;
+
+  constructor(
+    readonly tenant: string,
+    namespace: string,
+    readonly local: string,
+  ) {
+    this.namespace = `${checkPlainName('tenant', tenant)}/${checkPlainName('namespace', namespace)}`;
+    checkName('topic', local.replace(PARTITION_SUFFIX, ''));
+    if (local.includes('/')) throw new NameError(`topic name ${JSON.stringify(local)} may not hold a slash`);
+    this.path = `${this.namespace}/${local}`;
+    this.full = `persistent://${this.path}`;
+    this.partition = Number(PARTITION_SUFFIX.exec(local)?.[1] ?? -1);
+  }
+
+  /** Takes a full name, `tenant/namespace/topic`, or a bare topic in `public/default`. */
+  static parse(text: string): TopicName {
+    if (text.startsWith('non-persistent://')) throw new NameError('non-persistent topics are not supported');
+    const path = text.replace(/^persistent:\/\//, '');
+    if (path === text && !text.includes('/')) return new TopicName('public', 'default', text);
+    const [tenant = '', namespace = '', local, ...rest] = path.split('/');
+    if (local === undefined || rest.length > 0) {
+      const shown = JSON.stringify(text.slice(0, NAME_BYTES_MAX));
+      throw new NameError(`topic name ${shown} is not of the form persistent://tenant/namespace/topic`);
+    }
+    return new TopicName(tenant, namespace, local);
+  }
+
+  /** The partitioned topic that this is a partition of, or else itself. */
+  get base(): TopicName {
+    return this.partition < 0 ? this : TopicName.parse(this.path.replace(PARTITION_SUFFIX, ''));
+  }
+
+  partitionName(index: number): TopicName {
+    return TopicName.parse(`${this.path}-partition-${index}`);
+  }
+}

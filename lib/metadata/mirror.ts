@@ -1,0 +1,71 @@
+import { EventEmitter } from 'node:events';
+import type { Row, Table } from './table.js';
+
+export type MirrorListener<Value> = (
+  name: string,
+  row: Row<Value> | undefined,
+  previous: Row<Value> | undefined,
+) => void;
+
+/** A copy of a table in memory. It may lag, and it keeps its last state through an outage. */
+export class Mirror<Value> {
+  readonly #rows = new Map<string, Row<Value>>();
+  readonly #events = new EventEmitter<{ change: Parameters<MirrorListener<Value>> }>().setMaxListeners(0);
+  #followedRevision = 0;
+
+  private constructor(readonly table: Table<Value>) {}
+
+  static async open<Value>(table: Table<Value>, signal: AbortSignal): Promise<Mirror<Value>> {
+    const mirror = new Mirror(table);
+    await table.store.follow(
+      table.prefix,
+      {
+        reset(items, revision) {
+          mirror.#followedRevision = revision;
+          const rows = new Map(items.map((stored) => table.decode(stored)).map((row) => [row.name, row]));
+          for (const name of new Set([...mirror.#rows.keys(), ...rows.keys()])) {
+            mirror.#apply(name, rows.get(name), revision);
+          }
+        },
+        change(key, value, revision) {
+          mirror.#followedRevision = revision;
+          mirror.#apply(key.slice(table.prefix.length), value && table.decode({ key, value, revision }), revision);
+        },
+      },
+      signal,
+    );
+    return mirror;
+  }
+
+  get(name: string): Row<Value> | undefined {
+    return this.#rows.get(name);
+  }
+
+  rows(): Row<Value>[] {
+    return [...this.#rows.values()];
+  }
+
+  /** Reads one key from the store, so that the mirror is no older than this call for it. */
+  async refresh(name: string): Promise<Row<Value> | undefined> {
+    const key = this.table.key(name);
+    const { items, revision } = await this.table.store.page(key, key, 1);
+    const stored = items.find((item) => item.key === key);
+    if (revision >= this.#followedRevision) this.#apply(name, stored && this.table.decode(stored), revision);
+    return this.#rows.get(name);
+  }
+
+  /** Returns the way to stop listening. */
+  onChange(listener: MirrorListener<Value>): () => void {
+    this.#events.on('change', listener);
+    return () => this.#events.off('change', listener);
+  }
+
+  #apply(name: string, row: Row<Value> | undefined, seenAtRevision: number): void {
+    const previous = this.#rows.get(name);
+    const isNews = row ? row.revision > (previous?.revision ?? 0) : previous && previous.revision < seenAtRevision;
+    if (!isNews) return;
+    if (row) this.#rows.set(name, row);
+    else this.#rows.delete(name);
+    this.#events.emit('change', name, row, previous);
+  }
+}

@@ -1,0 +1,163 @@
+import type { SettingField } from '../../proto/generated/geminga/SettingField.js';
+import type { SettingRecord } from '../../proto/generated/geminga/SettingRecord.js';
+import type { Region } from './region.js';
+import { commit } from './store.js';
+
+export interface TenantSettings {
+  adminRoles: string[];
+  allowedClusters: string[];
+}
+
+export interface NamespaceSettings {
+  replicationClusters: string[];
+  /** Null leaves the default. */
+  offloadDeletionLagMs: number | null;
+}
+
+export const OFFLOAD_DELETION_LAG_MS_DEFAULT = 4 * 60 * 60 * 1000;
+
+export interface SettingKinds {
+  /** By region name. Each region keeps its own list. */
+  clusters: { replicatorAddress: string };
+  tenants: TenantSettings;
+  /** By `tenant/namespace`. */
+  namespaces: NamespaceSettings;
+  /** By `TopicName.path`. */
+  partitioned: { partitions: number };
+}
+
+export type SettingKind = keyof SettingKinds;
+
+/** A field like any other, so that a deletion and a later creation are ordered as any two writes are. */
+const DELETED = 'deleted';
+const EMPTY: SettingRecord = { fields: [], audience: [] };
+
+export function settingName(kind: SettingKind, name: string): string {
+  return `${kind}/${name}`;
+}
+
+/** Undefined if the setting is missing or deleted. */
+export function settingValue<Kind extends SettingKind>(
+  _kind: Kind,
+  record: SettingRecord | undefined,
+): SettingKinds[Kind] | undefined {
+  if (!record) return undefined;
+  const { [DELETED]: deleted, ...value } = Object.fromEntries(
+    record.fields.map(({ name, json }): [string, unknown] => [name, JSON.parse(json)]),
+  );
+  return deleted ? undefined : (value as unknown as SettingKinds[Kind]);
+}
+
+export async function readSetting<Kind extends SettingKind>(
+  region: Region,
+  kind: Kind,
+  name: string,
+): Promise<SettingKinds[Kind] | undefined> {
+  return settingValue(kind, (await region.settings.get(settingName(kind, name)))?.value);
+}
+
+/** The names, without their kind, of the settings that exist. */
+export async function listSettings(region: Region, kind: SettingKind, namePrefix = ''): Promise<string[]> {
+  const rows = await region.settings.list(settingName(kind, namePrefix));
+  return rows.filter((row) => settingValue(kind, row.value)).map((row) => row.name.slice(kind.length + 1));
+}
+
+function wins(field: SettingField, rival: SettingField): boolean {
+  if (field.timeMs !== rival.timeMs) return field.timeMs > rival.timeMs;
+  return field.region === rival.region ? field.json > rival.json : field.region > rival.region;
+}
+
+/** Commutative, associative and idempotent, so regions agree whatever the order of arrival. */
+export function mergeSettings(one: SettingRecord, other: SettingRecord): SettingRecord {
+  const fields = new Map<string, SettingField>();
+  for (const field of [...one.fields, ...other.fields]) {
+    const rival = fields.get(field.name);
+    // Fewer partitions would hide messages, so the greater count wins whenever it was written.
+    const grows = rival && field.name === 'partitions' && field.json !== rival.json;
+    if (!rival || (grows ? Number(field.json) > Number(rival.json) : wins(field, rival))) fields.set(field.name, field);
+  }
+  return {
+    fields: [...fields.values()].sort((left, right) => (left.name < right.name ? -1 : 1)),
+    audience: [...new Set([...one.audience, ...other.audience])].sort(),
+  };
+}
+
+/** Compare-and-swap until it holds. `rewrite` returns undefined to remove the key. */
+export async function rewriteSetting(
+  region: Region,
+  name: string,
+  rewrite: (current: SettingRecord) => SettingRecord | undefined,
+): Promise<void> {
+  for (;;) {
+    const row = await region.settings.get(name);
+    const next = rewrite(row?.value ?? EMPTY);
+    const put = next && region.settings.put(name, next);
+    if (put ? region.settings.put(name, row?.value ?? EMPTY).value.equals(put.value) : !row) return;
+    const write = put ? { puts: [put] } : { deletes: [region.settings.key(name)] };
+    if ((await commit(region.store, { guards: [region.settings.guard(name, row)], ...write })) !== undefined) return;
+  }
+}
+
+function withFields(record: SettingRecord, values: object, region: string, timeMs: number): SettingRecord {
+  const { allowedClusters = [], replicationClusters = [] } = values as Partial<TenantSettings & NamespaceSettings>;
+  const fields = Object.entries(values).map(([name, value]) => ({ name, json: JSON.stringify(value), timeMs, region }));
+  const kept = record.fields.filter(({ name }) => !(name in values));
+  return mergeSettings(
+    { fields: kept, audience: record.audience },
+    { fields, audience: [...allowedClusters, ...replicationClusters] },
+  );
+}
+
+/** Later than anything that this region has seen of the record, whatever its clock says. */
+function nextTimeMs(record: SettingRecord): number {
+  return Math.max(Date.now(), ...record.fields.map(({ timeMs }) => timeMs + 1));
+}
+
+/** Writes the fields that `decide` returns. It sees undefined if the setting does not exist, and may throw to refuse. */
+export function writeSetting<Kind extends SettingKind>(
+  region: Region,
+  kind: Kind,
+  name: string,
+  decide: (current: SettingKinds[Kind] | undefined) => Partial<SettingKinds[Kind]>,
+): Promise<void> {
+  return rewriteSetting(region, settingName(kind, name), (record) => {
+    const current = settingValue(kind, record);
+    const values = current ? decide(current) : { ...decide(current), [DELETED]: false };
+    return withFields(record, values, region.name, nextTimeMs(record));
+  });
+}
+
+/** Sets the fields that no one has written, at time 0, so that a real write in any region wins. */
+export function defaultSetting<Kind extends SettingKind>(
+  region: Region,
+  kind: Kind,
+  name: string,
+  decide: (current: SettingKinds[Kind] | undefined) => SettingKinds[Kind],
+): Promise<void> {
+  return rewriteSetting(region, settingName(kind, name), (record) => {
+    const written = new Set(record.fields.filter(({ timeMs }) => timeMs > 0).map((field) => field.name));
+    const defaults = Object.entries(decide(settingValue(kind, record))).filter(([field]) => !written.has(field));
+    return withFields(record, Object.fromEntries(defaults), region.name, 0);
+  });
+}
+
+/** Leaves a tombstone if another region has the setting, or if a default would bring it back. */
+export function deleteSetting(region: Region, kind: SettingKind, name: string): Promise<void> {
+  return rewriteSetting(region, settingName(kind, name), (record) => {
+    const isShared = record.audience.some((member) => member !== region.name);
+    if (!isShared && name !== 'public' && name !== 'public/default') return undefined;
+    return withFields(record, { [DELETED]: true }, region.name, nextTimeMs(record));
+  });
+}
+
+/** Tenant `public` may use every known region, and `public/default` is local, until someone says otherwise. */
+export async function createDefaultSettings(region: Region, peers: readonly string[] = []): Promise<void> {
+  await defaultSetting(region, 'tenants', 'public', (current) => ({
+    adminRoles: [],
+    allowedClusters: [...new Set([region.name, ...peers, ...(current?.allowedClusters ?? [])])].sort(),
+  }));
+  await defaultSetting(region, 'namespaces', 'public/default', () => ({
+    replicationClusters: [region.name],
+    offloadDeletionLagMs: null,
+  }));
+}

@@ -1,0 +1,80 @@
+import { hash } from 'node:crypto';
+import { crc32c } from '@node-rs/crc32';
+import type { NodeRecord } from '../../proto/generated/geminga/NodeRecord.js';
+import type { ShardRecord } from '../../proto/generated/geminga/ShardRecord.js';
+import type { TopicName } from '../log/names.js';
+import { Mirror } from './mirror.js';
+import type { Region } from './region.js';
+import { commit } from './store.js';
+import type { Row } from './table.js';
+
+export class NoBrokerError extends Error {
+  override readonly name = 'NoBrokerError';
+}
+
+/**
+ * Which broker owns which shard. A shard's record names one run of one broker. Whoever next needs a shard whose broker
+ * is no longer listed gives it to a live one, and the record's new revision shuts the old owner out of the metadata.
+ */
+export class ShardMap {
+  readonly #assigning = new Map<number, Promise<Row<NodeRecord>>>();
+
+  private constructor(
+    private readonly region: Region,
+    readonly shards: Mirror<ShardRecord>,
+    readonly brokers: Mirror<NodeRecord>,
+  ) {}
+
+  static async open(region: Region, signal: AbortSignal): Promise<ShardMap> {
+    const mirrors = await Promise.all([
+      Mirror.open(region.shards, signal),
+      Mirror.open(region.nodes('broker'), signal),
+    ]);
+    return new ShardMap(region, ...mirrors);
+  }
+
+  /** A topic's partitions fall on consecutive shards. */
+  shardOf(topic: TopicName): number {
+    return (crc32c(topic.base.path) + Math.max(0, topic.partition)) % this.region.shardCount;
+  }
+
+  liveOwner(shard: number): Row<NodeRecord> | undefined {
+    const record = this.shards.get(String(shard))?.value;
+    const broker = record && this.brokers.get(record.broker);
+    return broker?.value.incarnation === record?.incarnation ? broker : undefined;
+  }
+
+  async ownerOf(shard: number): Promise<Row<NodeRecord>> {
+    const owner = this.liveOwner(shard);
+    if (owner) return owner;
+    const assigning = this.#assigning.get(shard) ?? this.#assign(shard).finally(() => this.#assigning.delete(shard));
+    this.#assigning.set(shard, assigning);
+    return assigning;
+  }
+
+  async #assign(shard: number): Promise<Row<NodeRecord>> {
+    const name = String(shard);
+    for (;;) {
+      const row = await this.shards.refresh(name);
+      const previous = row && (await this.brokers.refresh(row.value.broker));
+      const owner = this.liveOwner(shard);
+      if (owner) return owner;
+      const chosen = this.#choose(shard);
+      await commit(this.region.store, {
+        guards: [
+          this.region.shards.guard(name, row),
+          ...(row ? [this.brokers.table.guard(row.value.broker, previous)] : []),
+        ],
+        puts: [this.region.shards.put(name, { broker: chosen.name, incarnation: chosen.value.incarnation })],
+      });
+    }
+  }
+
+  /** Rendezvous hashing: those who assign at the same time agree, and shards spread evenly. */
+  #choose(shard: number): Row<NodeRecord> {
+    const weight = (broker: Row<NodeRecord>): string => hash('sha1', `${shard}/${broker.name}`);
+    const [first, ...others] = this.brokers.rows();
+    if (!first) throw new NoBrokerError(`no broker is running in region ${this.region.name}`);
+    return others.reduce((best, broker) => (weight(broker) > weight(best) ? broker : best), first);
+  }
+}

@@ -1,0 +1,63 @@
+import { randomUUID } from 'node:crypto';
+import { crc32c } from '@node-rs/crc32';
+import type { StampReservation } from '../../proto/generated/geminga/StampReservation.js';
+import { commit } from './store.js';
+import type { Table } from './table.js';
+
+/*
+ * A stamp names a ledger or an origin: 43 bits of ticks, then 10 bits that name the region. Ticks follow the clock
+ * (they last until 2095), but it is their reservation in the store that makes each stamp unique.
+ */
+const REGION_TAGS = 1024;
+const EPOCH_MS = Date.UTC(2026, 0, 1);
+const TICKS_PER_MS = 4;
+const TICKS_PER_RESERVATION = 4096;
+
+export function regionTag(regionName: string): number {
+  return crc32c(regionName) % REGION_TAGS;
+}
+
+export function tagOf(stamp: number): number {
+  return stamp % REGION_TAGS;
+}
+
+/** Of a fixed width, so that keys sort as their stamps do. */
+export function stampName(stamp: number): string {
+  return String(stamp).padStart(16, '0');
+}
+
+export class StampSource {
+  #nextTick = 1;
+  #endTick = 0;
+  #reserving: Promise<void> | undefined;
+
+  constructor(
+    private readonly reservations: Table<StampReservation>,
+    private readonly tag: number,
+  ) {}
+
+  async mint(after = 0): Promise<number> {
+    const nowTick = (Date.now() - EPOCH_MS) * TICKS_PER_MS;
+    for (;;) {
+      const tick = Math.max(this.#nextTick, nowTick, Math.floor(after / REGION_TAGS) + 1);
+      if (tick < this.#endTick) {
+        this.#nextTick = tick + 1;
+        return tick * REGION_TAGS + this.tag;
+      }
+      await (this.#reserving ??= this.#reserve(tick).finally(() => (this.#reserving = undefined)));
+    }
+  }
+
+  async #reserve(fromTick: number): Promise<void> {
+    const last = await this.reservations.get('');
+    const firstTick = Math.max(fromTick, last?.value.endTick ?? 0);
+    const endTick = firstTick + TICKS_PER_RESERVATION;
+    const revision = await commit(this.reservations.store, {
+      guards: [this.reservations.guard('', last)],
+      puts: [this.reservations.put('', { endTick, holder: randomUUID() })],
+    });
+    if (revision === undefined) return;
+    this.#nextTick = firstTick;
+    this.#endTick = endTick;
+  }
+}

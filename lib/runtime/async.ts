@@ -1,0 +1,47 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+
+/** Resolves after the time, or as soon as the signal aborts. */
+export async function pause(durationMs: number, signal?: AbortSignal): Promise<void> {
+  await sleep(durationMs, undefined, { signal }).catch(() => undefined);
+}
+
+/** Doubles from 50 ms, with jitter. */
+export function backoffMs(failures: number, ceilingMs = 2000): number {
+  return Math.min(ceilingMs, 50 * 2 ** Math.min(failures, 20)) * (0.75 + Math.random() / 4);
+}
+
+/** Runs `attempt` again whenever it ends, until the signal aborts. */
+export async function keepRunning(
+  signal: AbortSignal,
+  attempt: () => Promise<void>,
+  onFailure: (error: unknown, failures: number) => void,
+): Promise<void> {
+  const healthyAfterMs = 5000;
+  const stopped = (): boolean => signal.aborted;
+  for (let failures = 0; !stopped(); failures++) {
+    const startedMs = performance.now();
+    try {
+      await attempt();
+    } catch (error) {
+      if (performance.now() - startedMs > healthyAfterMs) failures = 0;
+      if (!stopped()) onFailure(error, failures);
+    }
+    await pause(backoffMs(failures, 1000), signal);
+  }
+}
+
+export interface Deferred<Value> {
+  readonly promise: Promise<Value>;
+  readonly resolve: (value: Value) => void;
+  readonly reject: (error: Error) => void;
+}
+
+/** A rejection that no one awaits is not an unhandled one. */
+export function deferred<Value = void>(): Deferred<Value> {
+  let settle!: Omit<Deferred<Value>, 'promise'>;
+  const promise = new Promise<Value>((resolve, reject) => {
+    settle = { resolve, reject };
+  });
+  promise.catch(() => undefined);
+  return { promise, ...settle };
+}

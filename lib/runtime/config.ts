@@ -1,0 +1,17 @@
+import { z } from 'zod';
+
+export const portSchema = z.coerce.number().int().min(0).max(65_535);
+
+export const regionNameSchema = z
+  .string()
+  .regex(/^[A-Za-z0-9][\w.-]{0,62}$/, 'must be 1 to 63 letters, digits, dots, hyphens or underscores');
+
+/** Settings that every service has. Each key is also a flag, a GEMINGA_* variable and a YAML key. */
+export const listenerSettings = {
+  host: z.string().min(1).default('127.0.0.1').describe('address to listen on'),
+  advertisedHost: z.string().min(1).optional().describe('address at which others reach this node (default: host)'),
+  insecure: z.boolean().default(false).describe('allow a host other than loopback, with no authentication'),
+  zone: z.string().default('').describe('failure zone; copies are spread over zones'),
+};
+
+export type ListenerConfig = z.infer<z.ZodObject<typeof listenerSettings>>;

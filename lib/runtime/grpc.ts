@@ -1,0 +1,120 @@
+import { createServer } from 'node:net';
+import {
+  credentials,
+  Metadata,
+  Server,
+  ServerCredentials,
+  status,
+  type ChannelCredentials,
+  type ChannelOptions,
+  type handleUnaryCall,
+  type requestCallback,
+  type ServerUnaryCall,
+  type ServiceError,
+} from '@grpc/grpc-js';
+import type { ListenerConfig } from './config.js';
+import { messageOf } from './errors.js';
+import { listen } from './listen.js';
+
+export const GRPC_MESSAGE_BYTES_MAX = 32 << 20;
+
+export const channelOptions: ChannelOptions = {
+  'grpc.max_receive_message_length': GRPC_MESSAGE_BYTES_MAX,
+  'grpc.max_send_message_length': GRPC_MESSAGE_BYTES_MAX,
+  'grpc-node.flow_control_window': 16 << 20,
+  'grpc-node.max_session_memory': 1024,
+  // A machine that loses power closes no socket.
+  'grpc.keepalive_time_ms': 10_000,
+  'grpc.keepalive_timeout_ms': 10_000,
+  'grpc.initial_reconnect_backoff_ms': 100,
+  'grpc.max_reconnect_backoff_ms': 1000,
+  'grpc.use_local_subchannel_pool': 1,
+  'grpc.enable_http_proxy': 0,
+  'grpc.enable_channelz': 0,
+  'grpc.enable_retries': 0,
+  'grpc.service_config_disable_resolution': 1,
+};
+
+/** Thrown by a handler to choose its status code. Anything else becomes INTERNAL. */
+export class RpcError extends Error {
+  override readonly name = 'RpcError';
+  constructor(
+    readonly code: status,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export interface GrpcListener {
+  readonly address: string;
+  close(): void;
+}
+
+export async function serveGrpc(
+  config: ListenerConfig,
+  port: number,
+  addServices: (server: Server) => void,
+): Promise<GrpcListener> {
+  const server = new Server(channelOptions);
+  addServices(server);
+  // Our own socket gives one way of reporting a taken port for every listener.
+  const injector = server.createConnectionInjector(ServerCredentials.createInsecure());
+  const socketServer = createServer({ noDelay: true }, (socket) => {
+    injector.injectConnection(socket);
+  });
+  const address = await listen(socketServer, config, port);
+  return {
+    address,
+    close(): void {
+      socketServer.close();
+      server.forceShutdown();
+    },
+  };
+}
+
+export function dial<Client>(
+  Service: new (address: string, channelCredentials: ChannelCredentials, options: ChannelOptions) => Client,
+  address: string,
+): Client {
+  return new Service(address, credentials.createInsecure(), channelOptions);
+}
+
+export function headers(values: Record<string, string> = {}): Metadata {
+  const metadata = new Metadata();
+  for (const [name, value] of Object.entries(values)) metadata.set(name, value);
+  return metadata;
+}
+
+export function headerOf(call: { metadata: Metadata }, name: string): string {
+  return call.metadata.get(name)[0]?.toString() ?? '';
+}
+
+/** For example: `await unary<ReadReply>((done) => client.read(request, headers(), { deadline }, done))`. */
+export function unary<Reply>(start: (done: requestCallback<Reply>) => unknown): Promise<Reply> {
+  return new Promise((resolve, reject) => {
+    start((error, reply) => {
+      if (error) reject(error);
+      else resolve(reply as Reply);
+    });
+  });
+}
+
+export function unaryHandler<Request, Reply>(
+  handle: (request: Request, call: ServerUnaryCall<Request, Reply>) => Promise<Reply>,
+): handleUnaryCall<Request, Reply> {
+  return (call, done) => {
+    handle(call.request, call).then(
+      (reply) => {
+        done(null, reply);
+      },
+      (error: unknown) => {
+        done({ code: error instanceof RpcError ? error.code : status.INTERNAL, details: messageOf(error) });
+      },
+    );
+  };
+}
+
+export function statusOf(error: unknown): status | undefined {
+  return (error as Partial<ServiceError> | undefined)?.code;
+}

@@ -1,0 +1,17 @@
+import type { Logger } from 'pino';
+import type { Region } from '../metadata/region.js';
+
+/** What a service is handed, whether it has a process to itself or shares one. */
+export interface ServiceContext {
+  readonly region: Region;
+  readonly logger: Logger;
+  /** Ends the process at once, for a failure after which nothing may be acknowledged. */
+  readonly crash: (cause: Error) => void;
+}
+
+/** A service is ready by the time that its start function resolves to this. */
+export interface RunningService {
+  /** The host and port of its gRPC listener. */
+  readonly address: string;
+  stop(): Promise<void>;
+}

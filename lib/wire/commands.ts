@@ -1,0 +1,42 @@
+import type { Command, CommandInput } from '../../proto/generated/pulsar/Command.js';
+import type { ServerError } from '../../proto/generated/pulsar/ServerError.js';
+import { pulsar } from '../../proto/pulsar.js';
+import { messageOf } from '../runtime/errors.js';
+import { ProtocolError } from './frames.js';
+
+export type { Command, ServerError };
+
+export const PROTOCOL_VERSION = 21;
+
+/** One command, as `{ lookup: { … } }`. */
+export type OutgoingCommand = Omit<CommandInput, 'type'>;
+
+/** A frame up to its payload, which the caller writes next. */
+export function encodeCommand(command: OutgoingCommand, payloadBytes = 0): Buffer {
+  const type = Object.keys(command)[0] as Command['type'];
+  const body = pulsar.Command.serialize({ type, ...command });
+  const frame = Buffer.allocUnsafe(8 + body.length);
+  frame.writeUInt32BE(4 + body.length + payloadBytes, 0);
+  frame.writeUInt32BE(body.length, 4);
+  body.copy(frame, 8);
+  return frame;
+}
+
+export function decodeCommand(bytes: Buffer): Command {
+  try {
+    return pulsar.Command.deserialize(bytes);
+  } catch (cause) {
+    throw new ProtocolError(`a command cannot be decoded: ${messageOf(cause)}`, { cause });
+  }
+}
+
+/** An ack set as one number, in which bit i is set while message i of a batch is unacknowledged. */
+export function ackSetToBits(words: readonly (string | number | bigint)[]): bigint {
+  return words.reduceRight<bigint>((bits, word) => (bits << 64n) | BigInt.asUintN(64, BigInt(word)), 0n);
+}
+
+export function bitsToAckSet(bits: bigint): bigint[] {
+  const words: bigint[] = [];
+  for (let rest = bits; rest > 0n; rest >>= 64n) words.push(BigInt.asIntN(64, rest));
+  return words;
+}

@@ -1,0 +1,7 @@
+import type { ProtoGrpcType } from './generated/replication.js';
+import { loadProto, typesOf } from './load.js';
+
+export const { BrokerReplication, Replicator } = typesOf<ProtoGrpcType>(loadProto('replication.proto')).geminga;
+
+export const REGION_HEADER = 'geminga-region';
+export const PEER_HEADER = 'geminga-peer';
