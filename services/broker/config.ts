@@ -1,0 +1,14 @@
+import { z } from 'zod';
+import { listenerSettings, portSchema } from '../../lib/runtime/config.js';
+
+export const brokerConfigSchema = z.strictObject({
+  ...listenerSettings,
+  port: portSchema.default(6650).describe("port for Pulsar's binary protocol"),
+  adminPort: portSchema.default(8080).describe('port for the admin REST API'),
+  grpcPort: portSchema.default(6660).describe("port for the region's replicator"),
+  copies: z.coerce.number().int().min(1).max(9).default(3).describe('bookies that each ledger is written to'),
+  ackCopies: z.coerce.number().int().min(1).max(9).default(2).describe('copies that must be durable before a receipt'),
+  cacheMegabytes: z.coerce.number().int().min(32).default(128).describe('memory for cached blocks'),
+});
+
+export type BrokerConfig = z.infer<typeof brokerConfigSchema>;
