@@ -1,0 +1,24 @@
+import { z } from 'zod';
+import { listenerSettings, portSchema } from '../../lib/runtime/config.js';
+
+export const bookieConfigSchema = z.strictObject({
+  ...listenerSettings,
+  port: portSchema.default(3181).describe('port for brokers and other bookies'),
+  dataDir: z.string().min(1).describe("folder for this bookie's data alone; an empty one makes a new bookie"),
+  writeCacheMib: z.coerce
+    .number()
+    .int()
+    .min(1)
+    .max(1024)
+    .default(32)
+    .describe('memory for blocks not yet in an entry log; writers wait while it is full'),
+  entryLogMib: z.coerce
+    .number()
+    .int()
+    .min(1)
+    .max(2048)
+    .default(256)
+    .describe('size at which an entry log is closed; disk space is freed a log at a time'),
+});
+
+export type BookieConfig = z.infer<typeof bookieConfigSchema>;
