@@ -15,6 +15,10 @@ const options = [
   '--outDir=proto/generated',
 ];
 
+/**
+ * @param {string} longs
+ * @param {string[]} files
+ */
 function generate(longs, files) {
   execFileSync(process.execPath, [generator, ...options, `--longs=${longs}`, '--', ...files], { stdio: 'inherit' });
 }

@@ -1,0 +1,79 @@
+import { execFile } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { mkdir, mkdtemp, readdir, rename, rm, writeFile } from 'node:fs/promises';
+import path from 'node:path';
+import { promisify } from 'node:util';
+import type { StartedTestContainer } from 'testcontainers';
+import { etcdOnPath, HOW_TO_INSTALL_ETCD } from '../../cli/local/etcd.js';
+import { messageOf } from '../../lib/runtime/errors.js';
+import { cacheFolder } from './cache.js';
+
+const run = promisify(execFile);
+const IMAGE = 'quay.io/coreos/etcd:v3.5.21';
+const IMAGE_BINARY = '/usr/local/bin/etcd';
+export const CONTAINER_PORT = 2379;
+
+export async function isDockerRunning(): Promise<boolean> {
+  const { getContainerRuntimeClient } = await import('testcontainers');
+  return getContainerRuntimeClient().then(
+    () => true,
+    () => false,
+  );
+}
+
+export async function startEtcdContainer(): Promise<StartedTestContainer> {
+  const { GenericContainer, Wait } = await import('testcontainers');
+  const url = `http://0.0.0.0:${CONTAINER_PORT}`;
+  return new GenericContainer(IMAGE)
+    .withCommand([IMAGE_BINARY, `--listen-client-urls=${url}`, `--advertise-client-urls=${url}`])
+    .withExposedPorts(CONTAINER_PORT)
+    .withWaitStrategy(Wait.forHttp('/health', CONTAINER_PORT))
+    .start();
+}
+
+async function copyFromImage(folder: string): Promise<string> {
+  const container = await startEtcdContainer();
+  try {
+    await writeFile(path.join(folder, 'etcd.tar'), await container.copyArchiveFromContainer(IMAGE_BINARY));
+  } finally {
+    await container.stop();
+  }
+  await run('tar', ['-xf', 'etcd.tar'], { cwd: folder });
+  return path.join(folder, 'etcd');
+}
+
+/** With package lists of its own, apt needs no root. */
+async function unpackDebianPackage(folder: string): Promise<string> {
+  await mkdir(path.join(folder, 'lists/partial'), { recursive: true });
+  const options = ['-o', `Dir::State::Lists=${folder}/lists`, '-o', `Dir::Cache=${folder}`];
+  await run('apt-get', [...options, 'update']);
+  await run('apt-get', [...options, 'download', 'etcd-server'], { cwd: folder });
+  const archives = (await readdir(folder)).filter((name) => name.endsWith('.deb'));
+  await run('dpkg-deb', ['--extract', ...archives, 'unpacked'], { cwd: folder });
+  return path.join(folder, 'unpacked/usr/bin/etcd');
+}
+
+/** The path of an etcd program: from PATH, else out of the Docker image, else out of Debian's package. */
+export async function etcdBinary(): Promise<string> {
+  const cached = path.join(cacheFolder, 'bin/etcd');
+  const binary = etcdOnPath() ?? cached;
+  if (existsSync(binary)) return binary;
+  await mkdir(path.dirname(cached), { recursive: true });
+  const folder = await mkdtemp(path.join(cacheFolder, 'download-'));
+  try {
+    const obtain = process.platform === 'linux' && (await isDockerRunning()) ? copyFromImage : unpackDebianPackage;
+    await rename(await obtain(folder), cached);
+    return cached;
+  } catch (cause) {
+    throw new Error(`these tests need etcd on PATH: ${HOW_TO_INSTALL_ETCD}. Fetching one failed: ${messageOf(cause)}`, {
+      cause,
+    });
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}
+
+/** A value for PATH in which `geminga local up` finds etcd. */
+export async function pathWithEtcd(): Promise<string> {
+  return [process.env.PATH, path.dirname(await etcdBinary())].join(path.delimiter);
+}
