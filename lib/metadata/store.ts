@@ -74,6 +74,18 @@ export async function* scanPages(store: MetadataStore, prefix: string): AsyncGen
   }
 }
 
+/** Repeats an operation that is safe to repeat for as long as the store is unreachable, or until the signal aborts. */
+export async function outwaitOutage<Result>(signal: AbortSignal, operation: () => Promise<Result>): Promise<Result> {
+  for (let failures = 0; ; failures++) {
+    try {
+      return await operation();
+    } catch (error) {
+      if (!(error instanceof MetadataUnavailableError) || signal.aborted) throw error;
+      await pause(backoffMs(failures, 1000), signal);
+    }
+  }
+}
+
 const COMMIT_PATIENCE_MS = 10_000;
 
 /**

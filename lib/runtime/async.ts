@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import pLimit from 'p-limit';
 
 /** Resolves after the time, or as soon as the signal aborts. */
 export async function pause(durationMs: number, signal?: AbortSignal): Promise<void> {
@@ -44,4 +45,13 @@ export function deferred<Value = void>(): Deferred<Value> {
   });
   promise.catch(() => undefined);
   return { promise, ...settle };
+}
+
+/** Like `Promise.all` over `items.map(work)`, with at most `concurrency` under way. */
+export async function mapConcurrently<Item, Result>(
+  items: readonly Item[],
+  concurrency: number,
+  work: (item: Item) => Promise<Result>,
+): Promise<Result[]> {
+  return pLimit(concurrency).map(items, (item) => work(item));
 }

@@ -32,11 +32,16 @@ export function decodeCommand(bytes: Buffer): Command {
 
 /** An ack set as one number, in which bit i is set while message i of a batch is unacknowledged. */
 export function ackSetToBits(words: readonly (string | number | bigint)[]): bigint {
-  return words.reduceRight<bigint>((bits, word) => (bits << 64n) | BigInt.asUintN(64, BigInt(word)), 0n);
+  // Through text, since shifting a word at a time is quadratic.
+  const digits = words.map((word) => BigInt.asUintN(64, BigInt(word)).toString(16).padStart(16, '0'));
+  return BigInt(`0x0${digits.reverse().join('')}`);
 }
 
 export function bitsToAckSet(bits: bigint): bigint[] {
   const words: bigint[] = [];
-  for (let rest = bits; rest > 0n; rest >>= 64n) words.push(BigInt.asIntN(64, rest));
+  const digits = bits === 0n ? '' : bits.toString(16);
+  for (let end = digits.length; end > 0; end -= 16) {
+    words.push(BigInt.asIntN(64, BigInt(`0x${digits.slice(Math.max(0, end - 16), end)}`)));
+  }
   return words;
 }
