@@ -1,0 +1,254 @@
+import assert from 'node:assert/strict';
+import { setMaxListeners } from 'node:events';
+import { LRUCache } from 'lru-cache';
+import type { Logger } from 'pino';
+import type { LedgerRecord } from '../../proto/generated/geminga/LedgerRecord.js';
+import { Mirror } from '../metadata/mirror.js';
+import type { Region } from '../metadata/region.js';
+import { stampName } from '../metadata/stamps.js';
+import { commit, MetadataUnavailableError } from '../metadata/store.js';
+import { backoffMs, deferred, pause } from '../runtime/async.js';
+import { messageOf, SetupError } from '../runtime/errors.js';
+import { BlockRead } from './block-read.js';
+import { BookiePool } from './bookie-pool.js';
+import { SystemClock, TICK_MS, ticksIn } from './clock.js';
+import type { Environment, StoredLedger } from './environment.js';
+import { GrpcNetwork } from './grpc-network.js';
+import {
+  LedgerError,
+  type ClosedLedger,
+  type Ledgers,
+  type LedgerWriter,
+  type NewLedger,
+  type ReadRange,
+} from './ledgers.js';
+import { lostLedgerError } from './quorum-writer.js';
+import { Recovery } from './recovery.js';
+import { RegionMetadata } from './region-metadata.js';
+import { Writer } from './writer.js';
+
+const BOOKIE_WAIT_MS = 3000;
+const CACHED_FRAGMENTS_MAX = 20_000;
+/** Bounds the memory that a takeover's reads hold. The others wait their turn. */
+const RECOVERIES_AT_ONCE_MAX = 256;
+
+export interface LedgerOptions {
+  readonly region: Region;
+  readonly logger: Logger;
+  /** How many bookies get each block. */
+  readonly writeQuorum: number;
+  /** How many must have it before it is confirmed. */
+  readonly ackQuorum: number;
+}
+
+function stoppedError(): LedgerError {
+  return new LedgerError('stopped', 'the ledger client has stopped');
+}
+
+/** The promises at the edge of the state machines. */
+class LedgerClient implements Ledgers {
+  readonly #stopping = new AbortController();
+  readonly #metadata: RegionMetadata;
+  readonly #environment: Environment;
+  readonly #writers = new Map<number, Writer>();
+  readonly #creations = new Set<AbortController>();
+  readonly #recoveries = new Map<number, Promise<StoredLedger>>();
+  readonly #runningRecoveries = new Set<Recovery>();
+  readonly #waitingRecoveries = new Set<Recovery>();
+  readonly #closedRecords = new LRUCache<number, StoredLedger>({
+    maxSize: CACHED_FRAGMENTS_MAX,
+    sizeCalculation: ({ value }) => value.fragments.length,
+  });
+
+  constructor(private readonly options: LedgerOptions) {
+    const { region, logger } = options;
+    const clock = new SystemClock();
+    const bookies = new BookiePool(clock, new GrpcNetwork(), logger, Math.random);
+    this.#metadata = new RegionMetadata(region);
+    this.#environment = { clock, bookies, metadata: this.#metadata, logger };
+  }
+
+  async followBookies(): Promise<void> {
+    const { bookies } = this.#environment;
+    const mirror = await Mirror.open(this.options.region.nodes('bookie'), this.#stopping.signal);
+    for (const { name, value } of mirror.rows()) bookies.list(name, value);
+    const stopListening = mirror.onChange((name, row) => {
+      if (row) bookies.list(name, row.value);
+      else bookies.unlist(name);
+    });
+    this.#stopping.signal.addEventListener('abort', stopListening);
+  }
+
+  async create(ledger: NewLedger): Promise<LedgerWriter> {
+    this.#refuseIfStopped();
+    // Not AbortSignal.any, which leaves a reference behind in a long-lived signal on every call.
+    const creation = new AbortController();
+    const abort = (): void => {
+      creation.abort();
+    };
+    setMaxListeners(0, ledger.signal);
+    ledger.signal.addEventListener('abort', abort);
+    if (ledger.signal.aborted) abort();
+    this.#creations.add(creation);
+    try {
+      return await this.#create(ledger, creation.signal);
+    } catch (cause) {
+      if (cause instanceof LedgerError || !creation.signal.aborted) throw cause;
+      throw new LedgerError('stopped', 'the creation of a ledger was called off', { cause });
+    } finally {
+      this.#creations.delete(creation);
+      ledger.signal.removeEventListener('abort', abort);
+    }
+  }
+
+  async recover(ledgerId: number): Promise<ClosedLedger> {
+    this.#refuseIfStopped();
+    const { lastEntry, sizeBytes } = (await (this.#recoveries.get(ledgerId) ?? this.#recover(ledgerId))).value;
+    return { lastEntry, sizeBytes };
+  }
+
+  async read(ledgerId: number, range: ReadRange): Promise<Buffer[]> {
+    assert(range.firstEntry >= 0 && range.firstEntry <= range.lastEntry, 'a range holds an entry');
+    this.#refuseIfStopped();
+    let stored =
+      this.#writers.get(ledgerId)?.record ?? this.#closedRecords.get(ledgerId) ?? (await this.#fetch(ledgerId));
+    for (;;) {
+      const { value, revision } = stored;
+      if (value.state === 'closed' && range.firstEntry > value.lastEntry) {
+        const message = `ledger ${ledgerId} has no entry ${range.firstEntry}: it ends at ${value.lastEntry}`;
+        throw new LedgerError('unreadable', message);
+      }
+      const outcome = await new Promise<Buffer[] | LedgerError>((resolve) => {
+        new BlockRead(this.#environment, ledgerId, value, range, resolve).start();
+      });
+      if (!(outcome instanceof LedgerError)) return outcome;
+      this.#refuseIfStopped();
+      stored = await this.#fetch(ledgerId);
+      if (stored.revision === revision) throw outcome;
+    }
+  }
+
+  stop(): void {
+    this.#stopping.abort();
+    for (const creation of this.#creations) creation.abort();
+    for (const writer of this.#writers.values()) writer.abandon();
+    for (const recovery of [...this.#waitingRecoveries, ...this.#runningRecoveries]) recovery.abort(stoppedError());
+    this.#environment.bookies.close();
+  }
+
+  #refuseIfStopped(): void {
+    if (this.#stopping.signal.aborted) throw stoppedError();
+  }
+
+  async #create({ after, reference, listener }: NewLedger, signal: AbortSignal): Promise<LedgerWriter> {
+    const { region, writeQuorum, ackQuorum } = this.options;
+    const ledgerId = await this.#mint(after, signal);
+    const fragments = [{ firstEntry: 0, ensemble: await this.#chooseEnsemble(signal) }];
+    const { referrer, guards = [], puts = [], deletes = [] } = reference(ledgerId);
+    const value: LedgerRecord = {
+      state: 'open',
+      writeQuorum,
+      ackQuorum,
+      fragments,
+      lastEntry: 0,
+      sizeBytes: 0,
+      referrer,
+    };
+    const name = stampName(ledgerId);
+    const transaction = {
+      guards: [region.ledgers.guard(name, undefined), ...guards],
+      // The ledger's own record comes first: it is what `commit` looks for after a lost reply.
+      puts: [region.ledgers.put(name, value), ...puts],
+      deletes,
+    };
+    const revision = await commit(region.store, transaction, signal);
+    if (revision === undefined)
+      throw new LedgerError('fenced', `cannot add a ledger to ${referrer}: a guard has failed`);
+    this.#refuseIfStopped();
+    const ended = (closed: StoredLedger | undefined): void => {
+      this.#writers.delete(ledgerId);
+      if (closed) this.#closedRecords.set(ledgerId, closed);
+    };
+    const writer = new Writer(this.#environment, { ledgerId, stored: { value, revision }, listener, ended });
+    this.#writers.set(ledgerId, writer);
+    return writer;
+  }
+
+  async #mint(after: number, signal: AbortSignal): Promise<number> {
+    const { stamps, store } = this.options.region;
+    for (let failures = 0; ; failures++) {
+      signal.throwIfAborted();
+      try {
+        return await stamps.mint(after);
+      } catch (error) {
+        if (!(error instanceof MetadataUnavailableError) || store.closed.aborted) throw error;
+        await pause(backoffMs(failures, 1000), signal);
+      }
+    }
+  }
+
+  async #chooseEnsemble(signal: AbortSignal): Promise<string[]> {
+    const { region, writeQuorum, ackQuorum } = this.options;
+    const { bookies } = this.#environment;
+    for (let waitedTicks = 0; ; waitedTicks++) {
+      signal.throwIfAborted();
+      const ensemble = bookies.choose(writeQuorum);
+      if (ensemble.length >= ackQuorum) return ensemble;
+      if (waitedTicks >= ticksIn(BOOKIE_WAIT_MS)) {
+        const have = `region ${region.name} has ${ensemble.length} working (${bookies.listedCount} listed)`;
+        throw new LedgerError('tooFewBookies', `too few bookies: a ledger needs ${ackQuorum}, and ${have}`);
+      }
+      await pause(TICK_MS, signal);
+    }
+  }
+
+  #recover(ledgerId: number): Promise<StoredLedger> {
+    const { promise, resolve, reject } = deferred<StoredLedger>();
+    const recovery = new Recovery(this.#environment, ledgerId, (outcome) => {
+      this.#recoveries.delete(ledgerId);
+      this.#waitingRecoveries.delete(recovery);
+      this.#runningRecoveries.delete(recovery);
+      this.#startRecoveries();
+      if (outcome instanceof LedgerError) {
+        reject(outcome);
+      } else {
+        this.#closedRecords.set(ledgerId, outcome);
+        resolve(outcome);
+      }
+    });
+    this.#recoveries.set(ledgerId, promise);
+    this.#waitingRecoveries.add(recovery);
+    this.#startRecoveries();
+    return promise;
+  }
+
+  #startRecoveries(): void {
+    for (const recovery of this.#waitingRecoveries) {
+      if (this.#runningRecoveries.size >= RECOVERIES_AT_ONCE_MAX) return;
+      this.#waitingRecoveries.delete(recovery);
+      this.#runningRecoveries.add(recovery);
+      recovery.start();
+    }
+  }
+
+  async #fetch(ledgerId: number): Promise<StoredLedger> {
+    const stored = await this.#metadata.get(ledgerId).catch((cause: unknown) => {
+      throw new LedgerError('unreadable', `cannot look up ledger ${ledgerId}: ${messageOf(cause)}`, { cause });
+    });
+    this.#refuseIfStopped();
+    if (stored?.value.state === 'closed') this.#closedRecords.set(ledgerId, stored);
+    else this.#closedRecords.delete(ledgerId);
+    if (!stored) throw lostLedgerError(ledgerId, undefined);
+    return stored;
+  }
+}
+
+export async function openLedgers(options: LedgerOptions): Promise<Ledgers> {
+  const { writeQuorum, ackQuorum } = options;
+  if (ackQuorum < 1 || ackQuorum > writeQuorum) {
+    throw new SetupError(`the ack quorum (${ackQuorum}) must be from 1 to the write quorum (${writeQuorum})`);
+  }
+  const client = new LedgerClient(options);
+  await client.followBookies();
+  return client;
+}
