@@ -1,0 +1,180 @@
+import type { TopicName } from '../lib/log/names.js';
+import { backoffMs, deferred, pause, type Deferred } from '../lib/runtime/async.js';
+import { toError } from '../lib/runtime/errors.js';
+import type { Command, OutgoingCommand } from '../lib/wire/commands.js';
+import type { Brokers } from './brokers.js';
+import type { Connection } from './connection.js';
+import { ClientError, hasCode } from './errors.js';
+
+/** A producer's or consumer's place on one connection. */
+export interface Link {
+  readonly connection: Connection;
+  readonly id: number;
+}
+
+export interface Attachable {
+  /** The id under which to attach next. */
+  channelId(): number;
+  /** Asks the broker to take it on. */
+  attach(link: Link): Promise<void>;
+  closeCommand(id: number, requestId: number): OutgoingCommand;
+  onCommand(command: Command, payload: Buffer, link: Link): void;
+  onAttached(link: Link): void;
+  onDetached?(): void;
+  /** It is closed, or was refused for good. */
+  onEnded(cause: Error): void;
+}
+
+/** Keeps a producer or consumer attached to whichever broker owns its topic. */
+export class Attachment {
+  link: Link | undefined;
+  /** Why there is no link. */
+  #lastFailure: Error | undefined;
+  #failures = 0;
+  #attachedAtMs = 0;
+  readonly #ending = new AbortController();
+  readonly #waiters = new Set<Deferred<Link>>();
+  readonly #onClientClosed = (): void => {
+    this.end(toError(this.brokers.closed.reason));
+  };
+
+  constructor(
+    private readonly brokers: Brokers,
+    private readonly topic: TopicName,
+    private readonly owner: Attachable,
+  ) {}
+
+  get endedBy(): Error | undefined {
+    return this.#ending.signal.aborted ? toError(this.#ending.signal.reason) : undefined;
+  }
+
+  /** Unlike later attempts, the first gives up at once if no host answers or the broker refuses. */
+  async open(): Promise<void> {
+    this.brokers.closed.addEventListener('abort', this.#onClientClosed);
+    await this.brokers.withRetries(() => this.#attach());
+  }
+
+  /** Runs a request that is safe to repeat, again on the next link if this one is lost. */
+  async run<Result>(request: (link: Link) => Promise<Result>): Promise<Result> {
+    return this.brokers.withRetries(async () => request(this.link ?? (await this.attached())));
+  }
+
+  async attached(): Promise<Link> {
+    this.#ending.signal.throwIfAborted();
+    if (this.link !== undefined) return this.link;
+    const { operationTimeoutMs } = this.brokers.timeouts;
+    const waiter = deferred<Link>();
+    const timer = setTimeout(() => {
+      waiter.reject(this.timeout('no broker', operationTimeoutMs));
+    }, operationTimeoutMs);
+    this.#waiters.add(waiter);
+    try {
+      return await waiter.promise;
+    } finally {
+      clearTimeout(timer);
+      this.#waiters.delete(waiter);
+    }
+  }
+
+  /** Names what kept it from a broker, if anything did. */
+  timeout(missing: string, durationMs: number): ClientError {
+    const cause = this.#lastFailure;
+    const reason = cause === undefined ? '' : `: ${cause.message}`;
+    return new ClientError('timeout', `${missing} for ${this.topic.full} in ${durationMs} ms${reason}`, { cause });
+  }
+
+  async close(cause: Error): Promise<void> {
+    const { link } = this;
+    this.end(cause);
+    if (link !== undefined) await this.#release(link);
+  }
+
+  /** Stops without telling the broker. */
+  end(cause: Error): void {
+    if (this.#ending.signal.aborted) return;
+    this.#ending.abort(cause);
+    this.brokers.closed.removeEventListener('abort', this.#onClientClosed);
+    this.link?.connection.removeChannel(this.link.id);
+    this.link = undefined;
+    for (const waiter of this.#waiters) waiter.reject(cause);
+    this.owner.onEnded(cause);
+  }
+
+  async #attach(): Promise<void> {
+    const connection = await this.brokers.ownerOf(this.topic);
+    this.#ending.signal.throwIfAborted();
+    const link = { connection, id: this.owner.channelId() };
+    // A close can come in the same read as the answer, before this function resumes.
+    let lostEarly = undefined as ClientError | undefined;
+    connection.addChannel(link.id, {
+      onCommand: (command, payload) => {
+        if (this.link === link) this.owner.onCommand(command, payload, link);
+      },
+      onLost: (cause) => {
+        if (this.link === link) this.#onLost(cause);
+        else lostEarly = cause;
+      },
+    });
+    try {
+      await this.owner.attach(link);
+      this.#ending.signal.throwIfAborted();
+      if (lostEarly !== undefined) throw lostEarly;
+    } catch (error) {
+      // The broker may have taken it on all the same, and would keep its name or its subscription busy.
+      void this.#release(link);
+      throw error;
+    }
+    this.link = link;
+    this.#lastFailure = undefined;
+    this.#attachedAtMs = performance.now();
+    this.owner.onAttached(link);
+    for (const waiter of this.#waiters) waiter.resolve(link);
+  }
+
+  #onLost(cause: ClientError): void {
+    this.link = undefined;
+    this.#lastFailure = cause;
+    this.owner.onDetached?.();
+    // The back-off keeps growing for a broker that accepts and then drops at once.
+    const healthyAfterMs = 1000;
+    if (performance.now() - this.#attachedAtMs > healthyAfterMs) this.#failures = 0;
+    void this.#reattach();
+  }
+
+  /** A seek closes the consumer on purpose, which is no reason to back off. */
+  forgetFailures(): void {
+    this.#failures = 0;
+  }
+
+  async #reattach(): Promise<void> {
+    const { signal } = this.#ending;
+    for (;;) {
+      if (this.#failures++ > 0) await pause(backoffMs(this.#failures - 2), signal);
+      if (signal.aborted) return;
+      try {
+        await this.#attach();
+        return;
+      } catch (error) {
+        // "Busy" passes: it is this client's own earlier link, until the broker sees that it is dead.
+        if (hasCode(error, 'notFound', 'notAllowed', 'notSupported', 'invalidArgument')) this.end(error);
+        this.#lastFailure = toError(error);
+      }
+    }
+  }
+
+  /** A failure needs no action: a broker frees whatever was on a connection that has ended. */
+  async #release({ connection, id }: Link): Promise<void> {
+    connection.removeChannel(id);
+    await connection.request((requestId) => this.owner.closeCommand(id, requestId)).catch(() => undefined);
+  }
+}
+
+/** Opens all the partitions, or leaves none open. */
+export async function openAll(partitions: readonly { open(): Promise<void>; close(): Promise<void> }[]): Promise<void> {
+  try {
+    await Promise.all(partitions.map((partition) => partition.open()));
+  } catch (error) {
+    await Promise.all(partitions.map((partition) => partition.close()));
+    throw error;
+  }
+}

@@ -1,0 +1,39 @@
+import { constants, inflateSync } from 'node:zlib';
+import { decompress as decompressZstd } from 'fzstd';
+import { decompressBlock as decompressLz4 } from 'lz4js';
+import { uncompress as decompressSnappy } from 'snappyjs';
+import type { MessageMetadata } from '../proto/generated/pulsar/MessageMetadata.js';
+import { ClientError } from './errors.js';
+
+const UNCOMPRESSED_BYTES_MAX = 128 << 20;
+
+export function decompress({ compression, uncompressedSize }: MessageMetadata, body: Buffer): Buffer {
+  if (compression === 'none') return body;
+  if (uncompressedSize > UNCOMPRESSED_BYTES_MAX) {
+    const sizes = `${uncompressedSize} bytes, over the limit of ${UNCOMPRESSED_BYTES_MAX}`;
+    throw new ClientError('tooLarge', `it would unpack to ${sizes}`);
+  }
+  const bytes = unpack(compression, body, uncompressedSize);
+  if (bytes.length !== uncompressedSize) throw new Error(`it does not unpack to the stated ${uncompressedSize} bytes`);
+  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+}
+
+function unpack(compression: MessageMetadata['compression'], body: Buffer, sizeBytes: number): Uint8Array {
+  switch (compression) {
+    case 'zlib':
+      // The Java client flushes its stream, and never ends it.
+      return inflateSync(body, { finishFlush: constants.Z_SYNC_FLUSH, maxOutputLength: sizeBytes + 1 });
+    case 'lz4': {
+      // The spare byte shows a block that is longer than stated.
+      const bytes = new Uint8Array(sizeBytes + 1);
+      return bytes.subarray(0, decompressLz4(body, bytes, 0, body.length, 0));
+    }
+    case 'zstd':
+      // Given a buffer, the decoder would not say how much of it was filled.
+      return decompressZstd(body);
+    case 'snappy':
+      return decompressSnappy(body, sizeBytes);
+    default:
+      throw new ClientError('notSupported', `compression type ${compression} is not supported`);
+  }
+}

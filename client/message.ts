@@ -1,0 +1,35 @@
+import type { MessageId } from './message-id.js';
+
+export interface OutgoingMessage {
+  /** Text is sent as UTF-8. Bytes are not copied at once, so leave them unchanged until the send settles. */
+  data: Uint8Array | string;
+  /** Messages with the same key go to the same partition. */
+  key?: string;
+  properties?: Record<string, string>;
+  /** A date, or milliseconds since 1970. */
+  eventTime?: Date | number;
+}
+
+export interface Message {
+  readonly id: MessageId;
+  /** The full name of the topic, or of its partition. */
+  readonly topic: string;
+  readonly data: Buffer;
+  readonly key: string | undefined;
+  readonly properties: Record<string, string>;
+  readonly publishTime: Date;
+  readonly eventTime: Date | undefined;
+  readonly producerName: string;
+  readonly sequenceId: bigint;
+  readonly redeliveryCount: number;
+}
+
+/** A place in a topic. An id includes its own message, and a date those published at that time. */
+export type Position = 'earliest' | 'latest' | MessageId | Date;
+
+export interface ReceiveOptions {
+  /** Rejects with the code `timeout` if nothing arrives in this time. */
+  timeoutMs?: number;
+  /** Rejects with the signal's reason. */
+  signal?: AbortSignal;
+}
