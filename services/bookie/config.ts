@@ -5,14 +5,15 @@ export const bookieConfigSchema = z.strictObject({
   ...listenerSettings,
   port: portSchema.default(3181).describe('port for brokers and other bookies'),
   dataDir: z.string().min(1).describe("folder for this bookie's data alone; an empty one makes a new bookie"),
-  writeCacheMib: z.coerce
+  writeCacheMegabytes: z.coerce
     .number()
     .int()
-    .min(1)
+    // Each half must hold the largest block.
+    .min(16)
     .max(1024)
     .default(32)
     .describe('memory for blocks not yet in an entry log; writers wait while it is full'),
-  entryLogMib: z.coerce
+  entryLogMegabytes: z.coerce
     .number()
     .int()
     .min(1)
