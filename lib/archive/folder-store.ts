@@ -1,0 +1,145 @@
+import { access, constants, mkdir, open, readdir, rename, rm, rmdir, stat, type FileHandle } from 'node:fs/promises';
+import path from 'node:path';
+import { messageOf, SetupError } from '../runtime/errors.js';
+import { ObjectError, type ByteRange, type ListedObject, type ObjectContent, type ObjectStore } from './store.js';
+
+const codeOf = (error: unknown): string | undefined => (error as NodeJS.ErrnoException).code;
+
+async function syncFolder(folder: string): Promise<void> {
+  const handle = await open(folder, 'r');
+  try {
+    await handle.sync();
+  } finally {
+    await handle.close();
+  }
+}
+
+/**
+ * A folder as the bucket. An object is written as `<key>.partial` and then renamed. One that a crash left behind is
+ * listed like any other, so that whatever tidies its folder removes it.
+ */
+export class FolderStore implements ObjectStore {
+  readonly #root: string;
+
+  constructor(root: string) {
+    this.#root = path.resolve(root);
+  }
+
+  async check(): Promise<void> {
+    try {
+      const firstCreated = await mkdir(this.#root, { recursive: true });
+      if (firstCreated) await this.#syncUp(this.#root, path.dirname(firstCreated));
+      await access(this.#root, constants.R_OK | constants.W_OK);
+    } catch (error) {
+      throw new SetupError(`cannot use ${this.#root} as the bucket: ${messageOf(error)}`);
+    }
+  }
+
+  async put(key: string, content: ObjectContent): Promise<void> {
+    const file = this.#fileOf(key);
+    const partial = `${file}.partial`;
+    const handle = await this.#attempt(key, () => this.#create(partial));
+    try {
+      for await (const bytes of content) await this.#attempt(key, () => handle.appendFile(bytes));
+      await this.#attempt(key, async () => {
+        await handle.sync();
+        await rename(partial, file);
+        // Any of the folders may be new, and whoever made it may not have synced it yet.
+        await this.#syncUp(path.dirname(file), this.#root);
+      });
+    } catch (error) {
+      await rm(partial, { force: true });
+      throw error;
+    } finally {
+      await handle.close();
+    }
+  }
+
+  read(key: string, range?: ByteRange): Promise<Buffer> {
+    return this.#attempt(key, async () => {
+      const handle = await open(this.#fileOf(key), 'r').catch((error: unknown) => {
+        throw codeOf(error) === 'ENOENT' ? new ObjectError('missing', key, `it is not in ${this.#root}`) : error;
+      });
+      try {
+        if (!range) return await handle.readFile();
+        const bytes = Buffer.allocUnsafe(range.sizeBytes);
+        for (let filled = 0; filled < bytes.length;) {
+          const { bytesRead } = await handle.read(bytes, filled, bytes.length - filled, range.at + filled);
+          if (bytesRead === 0) throw new ObjectError('damaged', key, `it ends before byte ${range.at + bytes.length}`);
+          filled += bytesRead;
+        }
+        return bytes;
+      } finally {
+        await handle.close();
+      }
+    });
+  }
+
+  async *list(folder: string): AsyncGenerator<ListedObject> {
+    const entries = await this.#unlessGone(folder, (file) => readdir(file, { withFileTypes: true }));
+    const keys = (entries ?? []).map((entry) => folder + entry.name + (entry.isDirectory() ? '/' : ''));
+    for (const key of keys.sort()) {
+      if (key.endsWith('/')) {
+        yield* this.list(key);
+      } else {
+        const status = await this.#unlessGone(key, (file) => stat(file));
+        if (status) yield { key, sizeBytes: status.size };
+      }
+    }
+  }
+
+  async remove(key: string): Promise<void> {
+    const file = this.#fileOf(key);
+    await this.#attempt(key, () => rm(file, { force: true }));
+    let folder = path.dirname(file);
+    try {
+      for (; folder !== this.#root; folder = path.dirname(folder)) await rmdir(folder);
+    } catch {
+      // The folder is in use, or another removal has taken it.
+    }
+    await this.#unlessGone(path.relative(this.#root, folder), syncFolder);
+  }
+
+  close(): Promise<void> {
+    return Promise.resolve();
+  }
+
+  #fileOf(key: string): string {
+    if (key.split(/[/\\]/).includes('..')) throw new ObjectError('damaged', key, 'its key leads out of the bucket');
+    return path.join(this.#root, key);
+  }
+
+  async #create(file: string): Promise<FileHandle> {
+    for (let triesLeft = 8; ; triesLeft--) {
+      try {
+        await mkdir(path.dirname(file), { recursive: true });
+        return await open(file, 'w');
+      } catch (error) {
+        // A removal may prune the folders while they are still empty.
+        if (codeOf(error) !== 'ENOENT' || triesLeft === 0) throw error;
+      }
+    }
+  }
+
+  async #syncUp(from: string, top: string): Promise<void> {
+    for (let folder = from; folder !== top; folder = path.dirname(folder)) await syncFolder(folder);
+    await syncFolder(top);
+  }
+
+  #unlessGone<Result>(key: string, operation: (file: string) => Promise<Result>): Promise<Result | undefined> {
+    return this.#attempt(key, () =>
+      operation(this.#fileOf(key)).catch((error: unknown) => {
+        if (codeOf(error) !== 'ENOENT') throw error;
+        return undefined;
+      }),
+    );
+  }
+
+  async #attempt<Result>(key: string, operation: () => Promise<Result>): Promise<Result> {
+    try {
+      return await operation();
+    } catch (cause) {
+      throw cause instanceof ObjectError ? cause : new ObjectError('unavailable', key, messageOf(cause), { cause });
+    }
+  }
+}

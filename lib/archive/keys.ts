@@ -1,0 +1,56 @@
+import { createHash, randomBytes } from 'node:crypto';
+import type { TopicName } from '../log/names.js';
+import { stampName } from '../metadata/stamps.js';
+
+/*
+ * <prefix>/<region>/<tenant>/<namespace>/<topic>/<origin>/<region identity>/    one life of a topic
+ *   <start offset>/<attempt>.segment     a ledger
+ *   <start offset>/<attempt>.head        the top page of the manifest, as of this segment
+ *   <start offset>/<attempt>.page<n>     a page of height n that this segment filled
+ *
+ * Every attempt to offload a segment has a random name, so no key is ever written twice. The region's identity is
+ * random too, so a new cluster shares no folder with an old one, even if its clock repeats an origin.
+ */
+const PLAIN_NAME = /^[a-z0-9]([a-z0-9._-]{0,62}[a-z0-9])?$/;
+const DEVICE_NAME = /^(con|prn|aux|nul|com\d|lpt\d)(\.|$)/;
+export const SEGMENT_SUFFIX = '.segment';
+
+/** Lower-case ASCII of at most 74 bytes. A name that is not plain becomes a hint of itself and a hash. */
+export function keyPart(name: string): string {
+  if (PLAIN_NAME.test(name) && !DEVICE_NAME.test(name)) return name;
+  const hint = name.replace(/[^A-Za-z0-9-]+/g, '_').toLowerCase();
+  return `_${hint.slice(0, 40)}-${createHash('sha256').update(name).digest('hex').slice(0, 32)}`;
+}
+
+export function regionFolder(prefix: string, regionName: string): string {
+  return `${prefix}/${keyPart(regionName)}/`;
+}
+
+export function topicFolder(prefix: string, regionName: string, topic: TopicName): string {
+  return `${regionFolder(prefix, regionName)}${topic.path.split('/').map(keyPart).join('/')}/`;
+}
+
+export function lifeFolder(
+  prefix: string,
+  region: { readonly name: string; readonly identity: string },
+  topic: TopicName,
+  origin: number,
+): string {
+  return `${topicFolder(prefix, region.name, topic)}${stampName(origin)}/${keyPart(region.identity)}/`;
+}
+
+// The names below are relative to a life's folder.
+
+export function segmentFolder(startOffset: number): string {
+  return `${stampName(startOffset)}/`;
+}
+
+/** What the names of all of one attempt's objects start with. */
+export function newAttempt(startOffset: number): string {
+  return segmentFolder(startOffset) + randomBytes(12).toString('hex');
+}
+
+export const attemptOf = (name: string): string => name.replace(/\.[^/]*$/, '');
+export const segmentObjectName = (attempt: string): string => attempt + SEGMENT_SUFFIX;
+export const headName = (attempt: string): string => `${attempt}.head`;
+export const pageName = (attempt: string, height: number): string => `${attempt}.page${height}`;

@@ -1,0 +1,67 @@
+import { archiveRecords } from '../../proto/archive.js';
+import type { ManifestEntry } from '../../proto/generated/geminga/ManifestEntry.js';
+import type { Target } from '../log/position.js';
+import { firstPast } from './bisect.js';
+import { unwrap, wrap } from './envelope.js';
+import { attemptOf, headName, pageName } from './keys.js';
+
+/*
+ * A topic's segments are listed in a tree that grows only at its right edge, and that whole edge is one page: the head.
+ * When the head ends with a pageful of entries of one height, they move to a page of their own, which is final. So an
+ * append supersedes nothing but the head, and up to 512 x 512 segments are within one page of it.
+ */
+export const PAGE_ENTRIES = 512;
+
+export type Page = readonly ManifestEntry[];
+export type PageLoader = (name: string) => Promise<Page>;
+
+export interface NamedPage {
+  readonly name: string;
+  readonly entries: Page;
+}
+
+export function encodePage(entries: Page): Buffer {
+  return wrap('page', archiveRecords.ManifestPage.serialize({ entries: [...entries] }));
+}
+
+export function decodePage(key: string, bytes: Buffer): Page {
+  return archiveRecords.ManifestPage.deserialize(unwrap('page', key, bytes)).entries;
+}
+
+/** The pages to write: those that the segment filled, if any, and the new head. */
+export function appendSegment(
+  head: Page,
+  segment: ManifestEntry,
+  pageEntries = PAGE_ENTRIES,
+): { filled: NamedPage[]; head: NamedPage } {
+  const attempt = attemptOf(segment.name);
+  const entries = [...head, segment];
+  const filled: NamedPage[] = [];
+  // Heights never rise along the head, so a run is full if its first entry is as low as its last.
+  for (let height = 1; ; height++) {
+    const first = entries.at(-pageEntries);
+    if (first?.height !== height - 1) return { filled, head: { name: headName(attempt), entries } };
+    const name = pageName(attempt, height);
+    filled.push({ name, entries: entries.splice(-pageEntries) });
+    const unused = { ledgerId: 0, headerBytes: 0, blocksBytes: 0, footerBytes: 0 };
+    entries.push({ name, height, startOffset: first.startOffset, end: segment.end, ...unused });
+  }
+}
+
+/** Undefined if the list ends before the target. */
+export async function findSegment(load: PageLoader, page: string, target: Target): Promise<ManifestEntry | undefined> {
+  const entries = await load(page);
+  const entry = entries[firstPast(entries, ({ end }) => end, target)];
+  return entry && entry.height > 0 ? findSegment(load, entry.name, target) : entry;
+}
+
+/** Oldest first. */
+export async function newestSegments(load: PageLoader, page: string, countMax: number): Promise<ManifestEntry[]> {
+  const segments: ManifestEntry[] = [];
+  for (const entry of (await load(page)).toReversed()) {
+    const wanted = countMax - segments.length;
+    if (wanted <= 0) break;
+    segments.unshift(...(entry.height > 0 ? await newestSegments(load, entry.name, wanted) : [entry]));
+  }
+  return segments;
+}

@@ -1,0 +1,49 @@
+export class ObjectError extends Error {
+  override readonly name = 'ObjectError';
+  constructor(
+    /** `unsupported` is a later format. Only `unavailable` may pass by itself. */
+    readonly code: 'missing' | 'damaged' | 'unsupported' | 'unavailable',
+    readonly key: string,
+    readonly detail: string,
+    options?: ErrorOptions,
+  ) {
+    super(`object ${key} is ${code}: ${detail}`, options);
+  }
+}
+
+export interface ByteRange {
+  readonly at: number;
+  readonly sizeBytes: number;
+}
+
+export interface ListedObject {
+  readonly key: string;
+  readonly sizeBytes: number;
+}
+
+export type ObjectContent = AsyncIterable<Buffer> | Iterable<Buffer>;
+
+/** A bucket, or a folder in its place. A failure of the store itself is an ObjectError. */
+export interface ObjectStore {
+  /** Throws SetupError if the store refuses us, and ObjectError if it cannot be reached. */
+  check(folder: string): Promise<void>;
+  /** The object appears whole and durable, or not at all. An error thrown by `content` is passed on as it is. */
+  put(key: string, content: ObjectContent): Promise<void>;
+  /** Exactly the range, or else the whole object. */
+  read(key: string, range?: ByteRange): Promise<Buffer>;
+  /** Everything under a folder, whose name ends with a slash, in the order of the keys. */
+  list(folder: string): AsyncIterable<ListedObject>;
+  /** Succeeds if the object is already gone. */
+  remove(key: string): Promise<void>;
+  /** Fails the calls that are under way, or lets them end if they are local. */
+  close(): Promise<void>;
+}
+
+const PARALLEL_REMOVALS = 16;
+
+export async function removeFolder(store: ObjectStore, folder: string): Promise<void> {
+  const keys: string[] = [];
+  const flush = (): Promise<unknown> => Promise.all(keys.splice(0).map((key) => store.remove(key)));
+  for await (const { key } of store.list(folder)) if (keys.push(key) === PARALLEL_REMOVALS) await flush();
+  await flush();
+}

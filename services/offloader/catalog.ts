@@ -1,0 +1,123 @@
+import { LRUCache } from 'lru-cache';
+import { lifeFolder } from '../../lib/archive/keys.js';
+import { decodePage, findSegment, newestSegments, type Page, type PageLoader } from '../../lib/archive/manifest.js';
+import { CHUNK_BYTES } from '../../lib/archive/segment-encoder.js';
+import { chunkOf, readFooter, type Chunk } from '../../lib/archive/segment-reader.js';
+import { ObjectError, type ObjectStore } from '../../lib/archive/store.js';
+import { TopicName } from '../../lib/log/names.js';
+import { isPast, positionFromRecord, type Target } from '../../lib/log/position.js';
+import type { Mirror } from '../../lib/metadata/mirror.js';
+import type { Region } from '../../lib/metadata/region.js';
+import { stampName } from '../../lib/metadata/stamps.js';
+import type { ArchiveRoot } from '../../proto/generated/geminga/ArchiveRoot.js';
+import type { ManifestEntry } from '../../proto/generated/geminga/ManifestEntry.js';
+import type { SegmentFooter } from '../../proto/generated/geminga/SegmentFooter.js';
+
+/** One life of a topic, and where it is in the bucket. */
+export interface Life {
+  readonly topic: TopicName;
+  readonly origin: number;
+  readonly folder: string;
+}
+
+/** An allowance for one decoded manifest entry or index point. */
+const ITEM_BYTES = 400;
+
+/** Calls that want the same key share one load, and a failure is not kept. */
+function loadingCache<Value extends object>(
+  bytesMax: number,
+  countItems: (value: Value) => number,
+): LRUCache<string, Value, () => Promise<Value>> {
+  return new LRUCache<string, Value, () => Promise<Value>>({
+    maxSize: Math.floor(bytesMax),
+    sizeCalculation: (value) => (1 + countItems(value)) * ITEM_BYTES,
+    fetchMethod: (_key, _stale, { context: load }) => load(),
+    ignoreFetchAbort: true,
+  });
+}
+
+/** Finds things in the bucket: from a life's root, through its pages and footers. */
+export class Catalog {
+  readonly #pages: LRUCache<string, Page, () => Promise<Page>>;
+  readonly #footers: LRUCache<string, SegmentFooter, () => Promise<SegmentFooter>>;
+
+  constructor(
+    private readonly region: Region,
+    private readonly roots: Mirror<ArchiveRoot>,
+    private readonly store: ObjectStore,
+    private readonly prefix: string,
+    cacheBytes: number,
+  ) {
+    this.#pages = loadingCache<Page>(cacheBytes / 2, (page) => page.length);
+    this.#footers = loadingCache<SegmentFooter>(cacheBytes / 2, (footer) => footer.index.length);
+  }
+
+  lifeOf({ topic, origin }: { readonly topic: string; readonly origin: number }): Life {
+    const name = TopicName.parse(topic);
+    return { topic: name, origin, folder: lifeFolder(this.prefix, this.region, name, origin) };
+  }
+
+  page(life: Life, name: string): Promise<Page> {
+    const key = life.folder + name;
+    return this.#pages.forceFetch(key, { context: async () => decodePage(key, await this.store.read(key)) });
+  }
+
+  /** Undefined if the archive ends before the target. */
+  async findSegment(life: Life, target: Target): Promise<ManifestEntry | undefined> {
+    const holdsTarget = (root: ArchiveRoot | undefined): boolean => isPast(positionFromRecord(root?.end), target);
+    const known = this.roots.get(stampName(life.origin))?.value;
+    const root = holdsTarget(known) ? known : await this.#latestRoot(life);
+    if (!holdsTarget(root)) return undefined;
+    return this.#search(life, root, (load, head) => findSegment(load, head, target));
+  }
+
+  /** Undefined if the archive ends before the target. */
+  async findChunk(life: Life, target: Target): Promise<Chunk | undefined> {
+    const segment = await this.findSegment(life, target);
+    if (!segment) return undefined;
+    const { ledgerId, startOffset, headerBytes, blocksBytes, footerBytes } = segment;
+    const key = life.folder + segment.name;
+    const sizeBytes = blocksBytes - headerBytes;
+    // A quiet topic has many small segments, whose footers would double the requests and tell nothing new.
+    if (sizeBytes <= CHUNK_BYTES) {
+      return {
+        key,
+        ledgerId,
+        at: headerBytes,
+        sizeBytes,
+        startOffset,
+        endOffset: positionFromRecord(segment.end).offset,
+      };
+    }
+    const load = (): Promise<SegmentFooter> => readFooter(this.store, key, { at: blocksBytes, sizeBytes: footerBytes });
+    return { ...chunkOf(key, await this.#footers.forceFetch(key, { context: load }), target), ledgerId };
+  }
+
+  async newestSegments(life: Life, countMax: number): Promise<ManifestEntry[]> {
+    const root = await this.#latestRoot(life);
+    return (await this.#search(life, root, (load, head) => newestSegments(load, head, countMax))) ?? [];
+  }
+
+  async #latestRoot(life: Life): Promise<ArchiveRoot | undefined> {
+    return (await this.roots.refresh(stampName(life.origin)))?.value;
+  }
+
+  /** A head is removed only once a later root lists all that it did, so a search that misses one starts again there. */
+  async #search<Result>(
+    life: Life,
+    firstRoot: ArchiveRoot | undefined,
+    search: (load: PageLoader, head: string) => Promise<Result>,
+  ): Promise<Result | undefined> {
+    for (let root = firstRoot; root;) {
+      try {
+        return await search((name) => this.page(life, name), root.page);
+      } catch (error) {
+        if (!(error instanceof ObjectError) || error.code !== 'missing') throw error;
+        const latest = await this.#latestRoot(life);
+        if (latest?.page === root.page) throw error;
+        root = latest;
+      }
+    }
+    return undefined;
+  }
+}

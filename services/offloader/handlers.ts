@@ -1,0 +1,67 @@
+import { status, type handleUnaryCall, type ServerUnaryCall } from '@grpc/grpc-js';
+import { ObjectError } from '../../lib/archive/store.js';
+import { LedgerError } from '../../lib/ledger/ledgers.js';
+import { NameError } from '../../lib/log/names.js';
+import { positionFromRecord, targetFromRecord } from '../../lib/log/position.js';
+import { MetadataUnavailableError } from '../../lib/metadata/store.js';
+import { RpcError, unaryHandler } from '../../lib/runtime/grpc.js';
+import type { OffloaderHandlers } from '../../proto/generated/geminga/Offloader.js';
+import type { Catalog } from './catalog.js';
+import type { ColdReads } from './cold-reads.js';
+import type { Uploader } from './uploader.js';
+
+const LISTED_SEGMENTS_MAX = 100_000;
+
+function withStatus(error: unknown): unknown {
+  if (error instanceof NameError) return new RpcError(status.INVALID_ARGUMENT, error.message);
+  if (error instanceof ObjectError && error.code !== 'unavailable') {
+    return new RpcError(error.code === 'unsupported' ? status.UNIMPLEMENTED : status.DATA_LOSS, error.message);
+  }
+  if (error instanceof ObjectError || error instanceof LedgerError || error instanceof MetadataUnavailableError) {
+    return new RpcError(status.UNAVAILABLE, error.message);
+  }
+  return error;
+}
+
+function handler<Request, Reply>(
+  handle: (request: Request, call: ServerUnaryCall<Request, Reply>) => Promise<Reply>,
+): handleUnaryCall<Request, Reply> {
+  return unaryHandler((request, call) =>
+    handle(request, call).catch((error: unknown) => {
+      throw withStatus(error);
+    }),
+  );
+}
+
+export function offloaderHandlers(catalog: Catalog, uploader: Uploader, reads: ColdReads): OffloaderHandlers {
+  return {
+    Offload: handler(async (request, call) => {
+      const cancelled = new AbortController();
+      call.on('cancelled', () => {
+        cancelled.abort();
+      });
+      await uploader.offload(catalog.lifeOf(request).origin, request.endOffset, cancelled.signal);
+      return {};
+    }),
+
+    Read: handler(async (request) => {
+      if (!request.target) throw new RpcError(status.INVALID_ARGUMENT, 'a read needs a target');
+      const target = targetFromRecord(request.target);
+      return { blocks: await reads.read(catalog.lifeOf(request), target, request.bytesMax, request.reader) };
+    }),
+
+    ListSegments: handler(async (request) => {
+      if (request.countMax > LISTED_SEGMENTS_MAX) {
+        throw new RpcError(status.INVALID_ARGUMENT, `at most ${LISTED_SEGMENTS_MAX} segments can be listed`);
+      }
+      const entries = await catalog.newestSegments(catalog.lifeOf(request), request.countMax);
+      const segments = entries.map(({ ledgerId, startOffset, end, blocksBytes }) => ({
+        ledgerId,
+        startOffset,
+        endOffset: positionFromRecord(end).offset,
+        sizeBytes: blocksBytes,
+      }));
+      return { segments };
+    }),
+  };
+}

@@ -1,0 +1,86 @@
+import { randomUUID } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
+import { regionFolder } from '../../lib/archive/keys.js';
+import { readChunk } from '../../lib/archive/segment-reader.js';
+import type { ObjectStore } from '../../lib/archive/store.js';
+import { openLedgers } from '../../lib/ledger/ledger-client.js';
+import { Mirror } from '../../lib/metadata/mirror.js';
+import { settingName } from '../../lib/metadata/settings.js';
+import { Table } from '../../lib/metadata/table.js';
+import { serveGrpc } from '../../lib/runtime/grpc.js';
+import type { RunningService, ServiceContext } from '../../lib/runtime/service.js';
+import type { SettingRecord } from '../../proto/generated/geminga/SettingRecord.js';
+import { Offloader } from '../../proto/offloader.js';
+import { records } from '../../proto/records.js';
+import { checkBucket, openBucket } from './bucket.js';
+import { Catalog } from './catalog.js';
+import { ChunkCache } from './chunk-cache.js';
+import { ColdReads } from './cold-reads.js';
+import type { OffloaderConfig } from './config.js';
+import { offloaderHandlers } from './handlers.js';
+import { SegmentDropper } from './segment-dropper.js';
+import { SegmentIndex } from './segment-index.js';
+import { TrashCollector } from './trash-collector.js';
+import { Uploader } from './uploader.js';
+
+/** Of the memory for reads, this much holds pages and footers, and the rest holds blocks. */
+const CATALOG_SHARE = 1 / 8;
+
+export async function startOffloader(config: OffloaderConfig, context: ServiceContext): Promise<RunningService> {
+  return startOffloaderOn(await openBucket(config), config, context);
+}
+
+/** Closes the store when it stops, or fails to start. */
+export async function startOffloaderOn(
+  store: ObjectStore,
+  config: OffloaderConfig,
+  { region, logger }: ServiceContext,
+): Promise<RunningService> {
+  const stopper = new AbortController();
+  const stopping = stopper.signal;
+  setMaxListeners(0, stopping);
+  // All are called at once: a worker ends only when the store and the ledgers have failed its calls.
+  const stops: (() => unknown)[] = [(): Promise<void> => store.close()];
+  function own<Part extends { stop(): unknown }>(part: Part): Part {
+    stops.unshift(() => part.stop());
+    return part;
+  }
+  async function stop(): Promise<void> {
+    stopper.abort();
+    await Promise.all(stops.splice(0).map((stopPart) => stopPart()));
+  }
+
+  try {
+    await checkBucket(store, regionFolder(config.bucketPrefix, region.name), logger, stopping);
+    // The quorums apply only to ledgers that a client creates, and this one only reads.
+    const ledgers = own(await openLedgers({ region, logger, writeQuorum: 1, ackQuorum: 1 }));
+    const namespacePrefix = region.settings.key(settingName('namespaces', ''));
+    const [segments, roots, trash, namespaces] = await Promise.all([
+      Mirror.open(region.segments, stopping),
+      Mirror.open(region.archives, stopping),
+      Mirror.open(region.trash, stopping),
+      Mirror.open(new Table<SettingRecord>(region.store, namespacePrefix, records.SettingRecord), stopping),
+    ]);
+
+    const budgetBytes = config.prefetchMegabytes * 2 ** 20;
+    const catalog = new Catalog(region, roots, store, config.bucketPrefix, budgetBytes * CATALOG_SHARE);
+    const cache = new ChunkCache(budgetBytes * (1 - CATALOG_SHARE), (chunk) => readChunk(store, chunk));
+    const parts = { region, logger, store, ledgers, catalog, segments: new SegmentIndex(segments), stopping };
+    own(new SegmentDropper(parts, namespaces));
+    own(new TrashCollector(parts, trash));
+    const handlers = offloaderHandlers(catalog, own(new Uploader(parts)), own(new ColdReads(catalog, cache)));
+
+    const listener = await serveGrpc(config, config.port, (server) => {
+      server.addService(Offloader.service, handlers);
+    });
+    stops.unshift(() => {
+      listener.close();
+    });
+    const { address } = listener;
+    stops.unshift(await region.register('offloader', randomUUID(), { address, zone: config.zone }));
+    return { address, stop };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}

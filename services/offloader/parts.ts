@@ -1,0 +1,17 @@
+import type { Logger } from 'pino';
+import type { ObjectStore } from '../../lib/archive/store.js';
+import type { Ledgers } from '../../lib/ledger/ledgers.js';
+import type { Region } from '../../lib/metadata/region.js';
+import type { Catalog } from './catalog.js';
+import type { SegmentIndex } from './segment-index.js';
+
+/** What the offloader's background workers share. */
+export interface Parts {
+  readonly region: Region;
+  readonly logger: Logger;
+  readonly store: ObjectStore;
+  readonly ledgers: Ledgers;
+  readonly catalog: Catalog;
+  readonly segments: SegmentIndex;
+  readonly stopping: AbortSignal;
+}

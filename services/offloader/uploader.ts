@@ -1,0 +1,128 @@
+import { attemptOf, newAttempt, segmentFolder } from '../../lib/archive/keys.js';
+import { appendSegment, encodePage } from '../../lib/archive/manifest.js';
+import { putVerified } from '../../lib/archive/verified-put.js';
+import { positionFromRecord } from '../../lib/log/position.js';
+import { stampName } from '../../lib/metadata/stamps.js';
+import { commit } from '../../lib/metadata/store.js';
+import type { Row } from '../../lib/metadata/table.js';
+import { messageOf, toError } from '../../lib/runtime/errors.js';
+import type { ArchiveRoot } from '../../proto/generated/geminga/ArchiveRoot.js';
+import type { Life } from './catalog.js';
+import { OffloadWaiters } from './offload-waiters.js';
+import type { Parts } from './parts.js';
+import { copySegment } from './segment-copy.js';
+import type { Segment } from './segment-index.js';
+import { tidySegment } from './tidy.js';
+import { WorkQueue, type Worker } from './work-queue.js';
+
+const PARALLEL_TOPICS = 4;
+
+interface Attempt {
+  readonly name: string;
+  readonly life: Life;
+  readonly segment: Segment;
+  readonly startOffset: number;
+  /** From here on, only the metadata store can tell whether the attempt's objects are needed. */
+  commitSent: boolean;
+}
+
+/** Moves each life's sealed segments to the bucket, in order. */
+export class Uploader implements Worker {
+  readonly #queue = new WorkQueue(PARALLEL_TOPICS, this);
+  readonly #waiters: OffloadWaiters;
+  /** Each life's last attempt, until what it left in the bucket is dealt with. */
+  readonly #unsettled = new Map<number, Attempt>();
+
+  constructor(private readonly parts: Parts) {
+    this.#waiters = new OffloadWaiters(parts.region);
+    parts.segments.follow((origin) => {
+      this.#waiters.review(origin);
+      this.#queue.wake(origin);
+    });
+  }
+
+  /** Resolves once the root covers the offset. Rejects with the cause if an attempt fails first. */
+  offload(origin: number, endOffset: number, cancelled: AbortSignal): Promise<void> {
+    const done = this.#waiters.wait(origin, endOffset, cancelled);
+    this.#queue.wake(origin);
+    return done;
+  }
+
+  stop(): Promise<void> {
+    return this.#queue.stop();
+  }
+
+  async step(origin: number): Promise<number | undefined> {
+    const { region, segments } = this.parts;
+    await this.#settle(origin);
+    if (!segments.oldest(origin, ({ offloadedAtMs }) => offloadedAtMs === 0)) return undefined;
+    const root = await region.archives.get(stampName(origin));
+    const startOffset = positionFromRecord(root?.value.end).offset;
+    const segment = segments.oldest(origin, ({ start }) => positionFromRecord(start).offset === startOffset);
+    // The index lags, or an earlier segment is not sealed yet. Either way a change will wake this life.
+    if (!segment) return undefined;
+
+    const life = this.parts.catalog.lifeOf(segment.value);
+    const attempt = { name: newAttempt(startOffset), life, segment, startOffset, commitSent: false };
+    this.#unsettled.set(origin, attempt);
+    try {
+      await this.#attempt(attempt, root);
+    } catch (error) {
+      // A rival's success or a deletion takes ledgers and objects from under an attempt, and is no failure.
+      if ((await segments.refresh(segment))?.revision === segment.revision) throw error;
+    }
+    return 0;
+  }
+
+  failed(origin: number, error: unknown): void {
+    const topic = this.parts.segments.oldest(origin)?.value.topic;
+    this.parts.logger.warn({ topic, origin }, `cannot offload, and will try again: ${messageOf(error)}`);
+    this.#waiters.fail(origin, toError(error));
+  }
+
+  async #attempt(attempt: Attempt, root: Row<ArchiveRoot> | undefined): Promise<void> {
+    const { region, store, catalog, logger, stopping } = this.parts;
+    const { life, segment } = attempt;
+    const previousHead = root ? await catalog.page(life, root.value.page) : [];
+    const entry = await copySegment(this.parts, life, segment.value, attempt.name);
+    const { filled, head } = appendSegment(previousHead, entry);
+    for (const page of [...filled, head]) await putVerified(store, life.folder + page.name, [encodePage(page.entries)]);
+
+    const rootName = stampName(life.origin);
+    const transaction = {
+      guards: [region.segments.guard(segment.name, segment), region.archives.guard(rootName, root)],
+      puts: [
+        region.archives.put(rootName, {
+          end: entry.end,
+          lastLedgerId: entry.ledgerId,
+          sizeBytes: (root?.value.sizeBytes ?? 0) + entry.blocksBytes,
+          segmentCount: (root?.value.segmentCount ?? 0) + 1,
+          page: head.name,
+        }),
+        region.segments.put(segment.name, { ...segment.value, offloadedAtMs: Date.now() }),
+      ],
+    };
+    attempt.commitSent = true;
+    if ((await commit(region.store, transaction, stopping)) !== undefined) {
+      logger.info({ topic: life.topic.full, ledgerId: entry.ledgerId, bytes: entry.blocksBytes }, 'offloaded a ledger');
+    }
+    await this.parts.segments.refresh(segment);
+  }
+
+  /** Goes by the manifest, never by the commit's reply: a commit that seems to have lost may have been applied. */
+  async #settle(origin: number): Promise<void> {
+    const { region, store, catalog } = this.parts;
+    const attempt = this.#unsettled.get(origin);
+    if (!attempt) return;
+    const { life, segment, startOffset } = attempt;
+    // Read before the root: once the segment has changed, a commit that is still on its way can only fail.
+    const mayYetCommit = attempt.commitSent && (await region.segments.get(segment.name))?.revision === segment.revision;
+    const isListed = attempt.commitSent && (await tidySegment(store, catalog, life, startOffset));
+    if (!isListed && !mayYetCommit && (!attempt.commitSent || (await region.isStoreOurs()))) {
+      for await (const { key } of store.list(life.folder + segmentFolder(startOffset))) {
+        if (attemptOf(key) === life.folder + attempt.name) await store.remove(key);
+      }
+    }
+    this.#unsettled.delete(origin);
+  }
+}
