@@ -1,0 +1,94 @@
+import type { Logger } from 'pino';
+import {
+  blockFirstEntry,
+  blockLastEntry,
+  blockLedgerId,
+  blockSize,
+  isFramed,
+  isIntact,
+} from '../../lib/ledger/block.js';
+import type { ReadRange } from '../../lib/ledger/ledgers.js';
+import { messageOf } from '../../lib/runtime/errors.js';
+import { copyInto } from './copy.js';
+import { DamageError, type SortedStore } from './disk.js';
+import type { EntryLogs } from './entry-logs.js';
+import { decodeExtent, extentKeys, type Extent } from './index-format.js';
+import type { Ledger } from './ledger.js';
+
+const EXTENTS_PER_LOOKUP = 32;
+
+/** Consecutive blocks, gathered up to a request's limits. */
+class Gathering {
+  readonly parts: Buffer[] = [];
+  nextEntry: number;
+  isFull = false;
+  #sizeBytes = 0;
+
+  constructor(private readonly range: ReadRange) {
+    this.nextEntry = range.firstEntry;
+  }
+
+  /** Ends the gathering if this many more bytes are too many. */
+  hasRoomFor(sizeBytes: number): boolean {
+    this.isFull ||= this.#sizeBytes > 0 && this.#sizeBytes + sizeBytes > this.range.bytesMax;
+    return !this.isFull;
+  }
+
+  add(block: Buffer): void {
+    this.parts.push(block);
+    this.#sizeBytes += block.length;
+    this.nextEntry = blockLastEntry(block) + 1;
+    this.isFull = this.nextEntry > this.range.lastEntry;
+  }
+}
+
+export class BlockReader {
+  constructor(
+    private readonly findCached: (ledger: Ledger, entry: number) => Buffer | undefined,
+    private readonly index: SortedStore,
+    private readonly logs: EntryLogs,
+    private readonly logger: Logger,
+  ) {}
+
+  /** Stops at a hole or at damage. Undefined if not even the first block can be produced. */
+  async read(ledger: Ledger, range: ReadRange): Promise<Buffer | undefined> {
+    const blocks = new Gathering(range);
+    try {
+      while (!blocks.isFull && ledger.holdsAny(blocks.nextEntry)) {
+        // A block leaves the cache only once it is in the index, so looking in this order cannot miss it.
+        const cached = this.findCached(ledger, blocks.nextEntry);
+        if (!cached) await this.#readStored(ledger.id, blocks);
+        else if (blocks.hasRoomFor(cached.length)) blocks.add(copyInto(Buffer.allocUnsafe(cached.length), 0, cached));
+      }
+    } catch (error) {
+      this.logger.error({ ledgerId: ledger.id, entry: blocks.nextEntry }, `cannot read an entry: ${messageOf(error)}`);
+    }
+    return blocks.parts.length > 1 ? Buffer.concat(blocks.parts) : blocks.parts[0];
+  }
+
+  /** Adds at least one block, or finds the gathering full, or throws. */
+  async #readStored(ledgerId: number, blocks: Gathering): Promise<void> {
+    const entry = blocks.nextEntry;
+    const rows = await this.index.iterator({ ...extentKeys(ledgerId, entry), limit: EXTENTS_PER_LOOKUP }).all();
+    function* wanted(): Generator<Extent> {
+      for (const [key, value] of rows) {
+        const extent = decodeExtent(key, value);
+        if (extent.firstEntry > blocks.nextEntry || !blocks.hasRoomFor(extent.sizeBytes)) return;
+        yield extent;
+      }
+    }
+    for await (const bytes of this.logs.read(wanted())) takeBlocks(bytes, ledgerId, blocks);
+    if (blocks.nextEntry === entry && !blocks.isFull) throw new DamageError('the index does not lead to its block');
+  }
+}
+
+function takeBlocks(extent: Buffer, ledgerId: number, blocks: Gathering): void {
+  for (let at = 0; at < extent.length && !blocks.isFull; at += blockSize(extent, at)) {
+    if (!isFramed(extent, at)) throw new DamageError('its extent is damaged');
+    if (blockLastEntry(extent, at) < blocks.nextEntry) continue;
+    const isWanted = blockLedgerId(extent, at) === ledgerId && blockFirstEntry(extent, at) <= blocks.nextEntry;
+    if (!isWanted || !isIntact(extent, at)) throw new DamageError('its block is damaged');
+    const sizeBytes = blockSize(extent, at);
+    if (blocks.hasRoomFor(sizeBytes)) blocks.add(extent.subarray(at, at + sizeBytes));
+  }
+}

@@ -1,0 +1,117 @@
+import { crc32c } from '@node-rs/crc32';
+import { writeUint53 } from '../../lib/runtime/uint53.js';
+import { DamageError, type DiskFile, type Folder } from './disk.js';
+import type { Extent } from './index-format.js';
+import type { Ledger } from './ledger.js';
+
+/*
+ * An entry log is entry-logs/ID.log, where ID is the journal generation that was first flushed into it. Each flush
+ * appends its blocks, sorted by ledger and entry. Numbers are little-endian.
+ *
+ *    0  u32  CRC32C of bytes 4 to 20       12  u64  log id
+ *    4  4 B  "GMEL"                        20       blocks (lib/ledger/block.ts), end to end; after a crash, the last
+ *    8  u32  format version                         of them may be torn, and no extent refers to those
+ */
+const HEADER_BYTES = 20;
+const FORMAT_VERSION = 1;
+/** Below this, closing a mostly dead log would make many files to save little. */
+const DEAD_BYTES_TO_CLOSE = 1 << 20;
+
+const nameOf = (logId: number): string => `${logId}.log`;
+
+function headerOf(logId: number): Buffer {
+  const header = Buffer.alloc(HEADER_BYTES);
+  header.write('GMEL', 4);
+  header.writeUInt32LE(FORMAT_VERSION, 8);
+  writeUint53(header, 12, logId);
+  header.writeUInt32LE(crc32c(header.subarray(4)), 0);
+  return header;
+}
+
+export interface LogPlace {
+  readonly logId: number;
+  readonly offset: number;
+}
+
+/** The entry logs, and how much of each belongs to a live ledger. A log from before this start is never appended to. */
+export class EntryLogs {
+  readonly #liveBytes = new Map<number, number>();
+  #current: { readonly logId: number; sizeBytes: number } | undefined;
+
+  private constructor(
+    private readonly folder: Folder,
+    private readonly logBytesMax: number,
+  ) {}
+
+  static async open(folder: Folder, logBytesMax: number, ledgers: Iterable<Ledger>): Promise<EntryLogs> {
+    const logs = new EntryLogs(folder, logBytesMax);
+    for (const name of await folder.list()) if (/^\d+\.log$/.test(name)) logs.#liveBytes.set(parseInt(name, 10), 0);
+    for (const { shares } of ledgers) {
+      for (const { logId, sizeBytes } of shares) {
+        if (!logs.#liveBytes.has(logId)) throw new DamageError(`entry-logs/${nameOf(logId)} is missing`);
+        logs.#count(logId, sizeBytes);
+      }
+    }
+    return logs;
+  }
+
+  /** Sets room aside for a generation's blocks. */
+  reserve(generation: number, sizeBytes: number): LogPlace {
+    if (!this.#current || !this.#isWorthKeepingOpen(this.#current.logId, this.#current.sizeBytes)) {
+      this.#current = { logId: generation, sizeBytes: HEADER_BYTES };
+    }
+    const { logId, sizeBytes: offset } = this.#current;
+    this.#current.sizeBytes += sizeBytes;
+    this.#count(logId, sizeBytes);
+    return { logId, offset };
+  }
+
+  async openToWrite({ logId, offset }: LogPlace): Promise<DiskFile> {
+    if (offset > HEADER_BYTES) return this.folder.open(nameOf(logId));
+    const file = await this.folder.create(nameOf(logId));
+    await file.write(0, [headerOf(logId)]);
+    return file;
+  }
+
+  release(ledger: Ledger): void {
+    for (const { logId, sizeBytes } of ledger.shares) this.#count(logId, -sizeBytes);
+  }
+
+  /** Gives up the logs that hold no live ledger. The caller removes them once the index says the same. */
+  takeDead(): number[] {
+    const dead = [...this.#liveBytes].filter(([, liveBytes]) => liveBytes === 0).map(([logId]) => logId);
+    for (const logId of dead) this.#liveBytes.delete(logId);
+    return dead;
+  }
+
+  remove(logId: number): Promise<void> {
+    return this.folder.remove(nameOf(logId));
+  }
+
+  /** The bytes of each extent, read only when they are asked for. */
+  async *read(extents: Iterable<Extent>): AsyncGenerator<Buffer> {
+    let open: { logId: number; file: DiskFile } | undefined;
+    try {
+      for (const { logId, offset, sizeBytes } of extents) {
+        if (open?.logId !== logId) {
+          await open?.file.close();
+          open = undefined;
+          open = { logId, file: await this.folder.open(nameOf(logId)) };
+        }
+        yield await open.file.read(offset, sizeBytes);
+      }
+    } finally {
+      await open?.file.close();
+    }
+  }
+
+  #isWorthKeepingOpen(logId: number, sizeBytes: number): boolean {
+    const liveBytes = this.#liveBytes.get(logId) ?? 0;
+    const isMostlyDead = sizeBytes - liveBytes > Math.max(liveBytes, DEAD_BYTES_TO_CLOSE);
+    return liveBytes > 0 && sizeBytes < this.logBytesMax && !isMostlyDead;
+  }
+
+  #count(logId: number, changeBytes: number): void {
+    this.#liveBytes.set(logId, (this.#liveBytes.get(logId) ?? 0) + changeBytes);
+  }
+}

@@ -1,0 +1,122 @@
+import { blockFirstEntry, blockLastEntry, blockSize } from '../../lib/ledger/block.js';
+import type { SortedStore } from './disk.js';
+import type { EntryLogs, LogPlace } from './entry-logs.js';
+import {
+  CHECKPOINT_KEY,
+  checksumOf,
+  encodeCheckpoint,
+  encodeExtent,
+  encodeLedger,
+  extentKey,
+  extentKeys,
+  ledgerKey,
+} from './index-format.js';
+import type { LedgerTable } from './ledger-table.js';
+import type { WriteCache } from './write-cache.js';
+
+/** What a read of one entry may have to fetch, unless its block is larger. */
+const EXTENT_BYTES_MAX = 256 << 10;
+/** The system's limit on one vectored write. It also keeps each turn of a flush short. */
+const WRITE_PARTS_MAX = 1024;
+
+type IndexBatch = ReturnType<SortedStore['batch']>;
+
+interface Change {
+  readonly ledgerId: number;
+  readonly offsets: number[];
+  readonly key: Buffer;
+  readonly record: Buffer;
+}
+
+/** Moves one generation from the write cache to an entry log and the index. */
+export class Flush {
+  readonly #changes: Change[] = [];
+  readonly #place: LogPlace | undefined;
+  readonly #deadLogs: number[];
+  readonly #checkpoint: Buffer;
+
+  /** Takes its snapshot at once, before the ledgers come to hold blocks of the next generation. */
+  constructor(
+    private readonly cache: WriteCache,
+    ledgers: LedgerTable,
+    private readonly logs: EntryLogs,
+    private readonly index: SortedStore,
+  ) {
+    const changed = Array.from(cache.offsets, ([ledger, offsets]) => {
+      const sizeBytes = offsets.reduce((sum, offset) => sum + blockSize(cache.image, offset), 0);
+      return { ledger, offsets, sizeBytes };
+    }).sort((a, b) => a.ledger.id - b.ledger.id);
+    const totalBytes = changed.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0);
+    this.#place = totalBytes > 0 ? logs.reserve(cache.generation, totalBytes) : undefined;
+    for (const { ledger, offsets, sizeBytes } of changed) {
+      if (this.#place && sizeBytes > 0) ledger.addShare(this.#place.logId, sizeBytes);
+      const key = ledgerKey(ledger.id);
+      const record = encodeLedger(key, ledger);
+      ledgers.noteRecord(ledger, checksumOf(record));
+      this.#changes.push({ ledgerId: ledger.id, offsets, key, record });
+    }
+    this.#deadLogs = logs.takeDead();
+    this.#checkpoint = encodeCheckpoint(ledgers.checkpointAt(cache.generation + 1));
+  }
+
+  /** The entry log is synced first. Then extents, fences and the journal's mark become durable in one write. */
+  async run(): Promise<void> {
+    const batch = this.index.batch();
+    for (const { id } of this.cache.deleted) {
+      await this.index.clear(extentKeys(id));
+      batch.del(ledgerKey(id));
+    }
+    if (this.#place) await this.#writeLog(this.#place, batch);
+    else for (const { key, record } of this.#changes) batch.put(key, record);
+    batch.put(CHECKPOINT_KEY, this.#checkpoint);
+    await batch.write({ sync: true });
+    for (const logId of this.#deadLogs) await this.logs.remove(logId);
+  }
+
+  async #writeLog(place: LogPlace, batch: IndexBatch): Promise<void> {
+    const { image } = this.cache;
+    const file = await this.logs.openToWrite(place);
+    try {
+      let parts: Buffer[] = [];
+      let writtenEnd = place.offset;
+      let end = place.offset;
+      for (const change of this.#changes) {
+        batch.put(change.key, change.record);
+        this.#indexExtents(change, place.logId, end, batch);
+        for (const offset of change.offsets) {
+          const sizeBytes = blockSize(image, offset);
+          end += sizeBytes;
+          if (parts.push(image.subarray(offset, offset + sizeBytes)) < WRITE_PARTS_MAX) continue;
+          await file.write(writtenEnd, parts);
+          writtenEnd = end;
+          parts = [];
+        }
+      }
+      if (parts.length > 0) await file.write(writtenEnd, parts);
+      await file.sync();
+    } finally {
+      await file.close();
+    }
+  }
+
+  #indexExtents({ ledgerId, offsets }: Change, logId: number, start: number, batch: IndexBatch): void {
+    const { image } = this.cache;
+    for (let next = 0, offset = start; next < offsets.length;) {
+      const firstEntry = blockFirstEntry(image, offsets[next]);
+      let lastEntry: number;
+      let sizeBytes = 0;
+      do {
+        lastEntry = blockLastEntry(image, offsets[next]);
+        sizeBytes += blockSize(image, offsets[next]);
+        next++;
+      } while (
+        next < offsets.length &&
+        blockFirstEntry(image, offsets[next]) === lastEntry + 1 &&
+        sizeBytes + blockSize(image, offsets[next]) <= EXTENT_BYTES_MAX
+      );
+      const key = extentKey(ledgerId, lastEntry);
+      batch.put(key, encodeExtent(key, { firstEntry, lastEntry, logId, offset, sizeBytes }));
+      offset += sizeBytes;
+    }
+  }
+}

@@ -1,0 +1,57 @@
+import { status, type Metadata } from '@grpc/grpc-js';
+import { bulkhead, isBulkheadRejectedError } from 'cockatiel';
+import { headerOf, RpcError, unaryHandler } from '../../lib/runtime/grpc.js';
+import { BOOKIE_HEADER } from '../../proto/bookie.js';
+import type { BookieHandlers } from '../../proto/generated/geminga/Bookie.js';
+import { AddStream } from './add-stream.js';
+import type { OpenCheck } from './admission.js';
+import type { Storage } from './storage.js';
+
+const READS_AT_ONCE = 8;
+const READS_WAITING_MAX = 16_384;
+/** A reply is larger only if its first block is. */
+const READ_BYTES_MAX = 4 << 20;
+
+export function bookieHandlers(bookieId: string, storage: Storage, checkOpen: OpenCheck): BookieHandlers {
+  const reads = bulkhead(READS_AT_ONCE, READS_WAITING_MAX);
+
+  function misdirection(call: { metadata: Metadata }): RpcError | undefined {
+    const intended = headerOf(call, BOOKIE_HEADER);
+    if (intended === bookieId) return undefined;
+    return new RpcError(status.FAILED_PRECONDITION, `this is bookie ${bookieId}, not ${JSON.stringify(intended)}`);
+  }
+
+  function check(call: { metadata: Metadata }, ledgerId: number): void {
+    const error = misdirection(call);
+    if (error) throw error;
+    if (!Number.isSafeInteger(ledgerId)) throw new RpcError(status.INVALID_ARGUMENT, 'a ledger id must be below 2^53');
+  }
+
+  return {
+    Add(call): void {
+      const error = misdirection(call);
+      if (error) call.emit('error', error);
+      else new AddStream(call, storage, checkOpen).serve();
+    },
+
+    Fence: unaryHandler(async ({ ledgerId }, call) => {
+      check(call, ledgerId);
+      return { lastAddConfirmed: await storage.fence(ledgerId) };
+    }),
+
+    Read: unaryHandler(async ({ ledgerId, firstEntry, lastEntry, bytesMax, fence }, call) => {
+      check(call, ledgerId);
+      if (fence) await storage.fence(ledgerId);
+      const range = { firstEntry, lastEntry, bytesMax: Math.min(bytesMax, READ_BYTES_MAX) };
+      try {
+        return await reads.execute(() => {
+          if (call.cancelled) throw new RpcError(status.CANCELLED, 'the reader has gone');
+          return storage.read(ledgerId, range);
+        });
+      } catch (error) {
+        if (!isBulkheadRejectedError(error)) throw error;
+        throw new RpcError(status.RESOURCE_EXHAUSTED, `${READS_WAITING_MAX} reads are waiting already`);
+      }
+    }),
+  };
+}

@@ -1,0 +1,83 @@
+import { DamageError, type DiskFile, type Folder, type Pair, type Side } from './disk.js';
+import {
+  FILE_HEADER_BYTES,
+  JOURNAL_FILES,
+  sideOf,
+  type JournalContents,
+  type JournalFormat,
+} from './journal-format.js';
+
+/** Files grow by this many zeros at a time, since a sync that changes no file size is far cheaper. */
+const GROWTH_BYTES = 256 << 10;
+
+/** The life of the two journal files, apart from the writing of batches. */
+export class JournalFiles {
+  readonly #sizes: [number, number] = [0, 0];
+
+  constructor(
+    private readonly folder: Folder,
+    readonly format: JournalFormat,
+  ) {}
+
+  get isLarge(): boolean {
+    return Math.max(...this.#sizes) > GROWTH_BYTES;
+  }
+
+  async create(): Promise<void> {
+    for (const generation of [0, 1]) {
+      await (await this.folder.create(JOURNAL_FILES[sideOf(generation)])).close();
+      await this.prepare(generation, false);
+    }
+  }
+
+  /** The generations that no checkpoint covers: `first` and the next. If it throws, it has changed nothing. */
+  async recover(first: number): Promise<Pair<JournalContents>> {
+    const older = await this.#read(sideOf(first));
+    const newer = await this.#read(sideOf(first + 1));
+    // A crash can fall between a checkpoint and the reuse of the file that it covers.
+    const isUnprepared = newer.generation === first - 1;
+    if (older.generation !== first || (newer.generation !== first + 1 && !isUnprepared)) {
+      throw new DamageError(
+        `the index needs journal generation ${first} and the next, but they are ${older.generation} and ${newer.generation}`,
+      );
+    }
+    const contents = [this.format.parse(older.bytes, first), this.format.parse(newer.bytes, first + 1)] as const;
+    if (contents[0].end < contents[1].previousEnd) {
+      throw new DamageError(`journal/${sideOf(first)} is damaged in the synced batch at byte ${contents[0].end}`);
+    }
+    if (isUnprepared) await this.prepare(first + 1, false);
+    return contents;
+  }
+
+  /** Gives a file to a new generation, once a checkpoint covers the one that it held. */
+  prepare(generation: number, shrink: boolean): Promise<void> {
+    const side = sideOf(generation);
+    return this.#using(side, async (file) => {
+      await file.write(0, [this.format.fileHeader(generation)]);
+      await file.sync();
+      this.#sizes[side] = Math.max(this.#sizes[side], FILE_HEADER_BYTES);
+      if (!shrink || this.#sizes[side] <= GROWTH_BYTES) return;
+      await file.truncate(GROWTH_BYTES);
+      this.#sizes[side] = GROWTH_BYTES;
+    });
+  }
+
+  /** Returns the offset up to which zeros should follow a batch that ends at `end`. */
+  growFor(side: Side, end: number): number {
+    if (end <= this.#sizes[side]) return end;
+    return (this.#sizes[side] = Math.ceil(end / GROWTH_BYTES) * GROWTH_BYTES);
+  }
+
+  #read(side: Side): Promise<{ bytes: Buffer; generation: number }> {
+    return this.#using(side, async (file) => {
+      this.#sizes[side] = await file.size();
+      const bytes = await file.read(0, this.#sizes[side]);
+      return { bytes, generation: this.format.generationOf(bytes, side) };
+    });
+  }
+
+  async #using<Result>(side: Side, use: (file: DiskFile) => Promise<Result>): Promise<Result> {
+    const file = await this.folder.open(JOURNAL_FILES[side]);
+    return use(file).finally(() => file.close());
+  }
+}

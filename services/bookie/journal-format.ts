@@ -1,0 +1,143 @@
+import { crc32c } from '@node-rs/crc32';
+import { blockSize } from '../../lib/ledger/block.js';
+import { readUint53, writeUint53 } from '../../lib/runtime/uint53.js';
+import { DamageError, type Pair, type Side } from './disk.js';
+
+/*
+ * The journal is two files, journal/0 and journal/1, overwritten in turn. A generation is what is written between two
+ * checkpoints; generation G is in file G mod 2. Numbers are little-endian. The checksums of both kinds of header start
+ * from the CRC32C of the bookie's id, so that neither another bookie's file nor a message's bytes can pass for one.
+ *
+ * File header                                   Batch, end to end from byte 20; then zeros or older generations
+ *    0  u32  CRC32C of bytes 4 to 20               0  u32  CRC32C of bytes 4 to 36
+ *    4  4 B  "GMJF"                                4  4 B  "GMJB"
+ *    8  u32  format version                        8  u64  generation
+ *   12  u64  generation                           16  u32  sequence number in the generation, from 0
+ *                                                 20  u32  offset to which this file was synced before this write
+ * Fence record                                    24  u32  offset at which the previous generation ended, all synced
+ *    0  u32  0                                    28  u32  size of the records
+ *    4  u32  16, a size that no block has         32  u32  CRC32C of the records
+ *    8  u64  ledger id                            36       records: blocks (lib/ledger/block.ts) and fences
+ */
+export const JOURNAL_FILES: Pair<string> = ['0', '1'];
+export const FILE_HEADER_BYTES = 20;
+export const BATCH_HEADER_BYTES = 36;
+export const FENCE_BYTES = 16;
+const FILE_MAGIC = Buffer.from('GMJF').readUInt32LE();
+const BATCH_MAGIC = Buffer.from('GMJB').readUInt32LE();
+const FORMAT_VERSION = 1;
+
+export interface BatchPlace {
+  readonly generation: number;
+  readonly sequence: number;
+  readonly start: number;
+  readonly end: number;
+  readonly previousEnd: number;
+}
+
+export interface JournalContents {
+  readonly generation: number;
+  readonly bytes: Buffer;
+  /** The offset of each record. */
+  readonly records: number[];
+  /** Where the last whole batch ends. */
+  readonly end: number;
+  /** Where its batches say that the previous generation ended, or 0 if there are none. */
+  readonly previousEnd: number;
+}
+
+export const sideOf = (generation: number): Side => (generation % 2) as Side;
+export const isFence = (bytes: Buffer, at: number): boolean => blockSize(bytes, at) === FENCE_BYTES;
+
+export function fenceRecord(ledgerId: number): Buffer {
+  const record = Buffer.alloc(FENCE_BYTES);
+  record.writeUInt32LE(FENCE_BYTES, 4);
+  writeUint53(record, 8, ledgerId);
+  return record;
+}
+
+export class JournalFormat {
+  readonly #seed: number;
+
+  constructor(bookieId: string) {
+    this.#seed = crc32c(bookieId);
+  }
+
+  fileHeader(generation: number): Buffer {
+    const header = Buffer.alloc(FILE_HEADER_BYTES);
+    header.writeUInt32LE(FILE_MAGIC, 4);
+    header.writeUInt32LE(FORMAT_VERSION, 8);
+    writeUint53(header, 12, generation);
+    header.writeUInt32LE(this.#checksum(header, 0, FILE_HEADER_BYTES), 0);
+    return header;
+  }
+
+  generationOf(bytes: Buffer, side: Side): number {
+    if (!this.#isHeader(bytes, 0, FILE_HEADER_BYTES, FILE_MAGIC)) {
+      throw new DamageError(`journal/${side} has a damaged header, or is another bookie's`);
+    }
+    const version = bytes.readUInt32LE(8);
+    if (version !== FORMAT_VERSION) throw new DamageError(`journal/${side} has format ${version}: upgrade Geminga`);
+    return readUint53(bytes, 12);
+  }
+
+  /** Fills in the header. A batch is written only once all before it are synced, so its start is the synced offset. */
+  sealBatch(bytes: Buffer, { generation, sequence, start, end, previousEnd }: BatchPlace): void {
+    const records = bytes.subarray(start + BATCH_HEADER_BYTES, end);
+    bytes.writeUInt32LE(BATCH_MAGIC, start + 4);
+    writeUint53(bytes, start + 8, generation);
+    bytes.writeUInt32LE(sequence, start + 16);
+    bytes.writeUInt32LE(start, start + 20);
+    bytes.writeUInt32LE(previousEnd, start + 24);
+    bytes.writeUInt32LE(records.length, start + 28);
+    bytes.writeUInt32LE(crc32c(records), start + 32);
+    bytes.writeUInt32LE(this.#checksum(bytes, start, BATCH_HEADER_BYTES), start);
+  }
+
+  /** Leaves out a torn tail. Throws if a later batch shows that the damaged bytes had been synced. */
+  parse(bytes: Buffer, generation: number): JournalContents {
+    const records: number[] = [];
+    let end = FILE_HEADER_BYTES;
+    let previousEnd = 0;
+    for (let sequence = 0; this.#isBatchHeader(bytes, end, generation); sequence++) {
+      previousEnd = bytes.readUInt32LE(end + 24);
+      const first = end + BATCH_HEADER_BYTES;
+      const next = first + bytes.readUInt32LE(end + 28);
+      const isWhole = next <= bytes.length && crc32c(bytes.subarray(first, next)) === bytes.readUInt32LE(end + 32);
+      if (!isWhole || bytes.readUInt32LE(end + 16) !== sequence) break;
+      for (let at = first; at < next; at += blockSize(bytes, at)) records.push(at);
+      end = next;
+    }
+    if (this.#isSyncedPast(bytes, end, generation)) {
+      throw new DamageError(`journal/${sideOf(generation)} is damaged in the synced batch at byte ${end}`);
+    }
+    return { generation, bytes, records, end, previousEnd };
+  }
+
+  #isSyncedPast(bytes: Buffer, offset: number, generation: number): boolean {
+    const mark = Buffer.alloc(12);
+    mark.writeUInt32LE(BATCH_MAGIC, 0);
+    writeUint53(mark, 4, generation);
+    for (let found = bytes.indexOf(mark, offset + 4); found >= 0; found = bytes.indexOf(mark, found + 1)) {
+      const at = found - 4;
+      if (this.#isBatchHeader(bytes, at, generation) && bytes.readUInt32LE(at + 20) > offset) return true;
+    }
+    return false;
+  }
+
+  #isBatchHeader(bytes: Buffer, at: number, generation: number): boolean {
+    return this.#isHeader(bytes, at, BATCH_HEADER_BYTES, BATCH_MAGIC) && readUint53(bytes, at + 8) === generation;
+  }
+
+  #isHeader(bytes: Buffer, at: number, sizeBytes: number, magic: number): boolean {
+    return (
+      at + sizeBytes <= bytes.length &&
+      bytes.readUInt32LE(at + 4) === magic &&
+      bytes.readUInt32LE(at) === this.#checksum(bytes, at, sizeBytes)
+    );
+  }
+
+  #checksum(bytes: Buffer, at: number, sizeBytes: number): number {
+    return crc32c(bytes.subarray(at + 4, at + sizeBytes), this.#seed);
+  }
+}

@@ -1,0 +1,64 @@
+import { DamageError, type SortedStore } from './disk.js';
+import {
+  CHECKPOINT_KEY,
+  decodeCheckpoint,
+  decodeLedger,
+  encodeCheckpoint,
+  LEDGER_KEYS,
+  type Checkpoint,
+} from './index-format.js';
+import { Ledger } from './ledger.js';
+
+/**
+ * Every ledger that the bookie holds or has fenced. One number is the tombstone of all that it has collected: a ledger
+ * below that id which it does not know may be one of them, so it is doubted until the metadata shows it open.
+ */
+export class LedgerTable {
+  readonly byId = new Map<number, Ledger>();
+  #collectedBelow = 0;
+  #checksum = 0;
+
+  static async create(index: SortedStore): Promise<void> {
+    const batch = index.batch();
+    batch.put(CHECKPOINT_KEY, encodeCheckpoint(new LedgerTable().checkpointAt(0)));
+    await batch.write({ sync: true });
+  }
+
+  /** Also gives the first journal generation that the index does not cover. */
+  static async load(index: SortedStore): Promise<{ ledgers: LedgerTable; generation: number }> {
+    const stored = await index.get(CHECKPOINT_KEY);
+    if (!stored) throw new DamageError('the index has lost its checkpoint');
+    const checkpoint = decodeCheckpoint(stored);
+    const ledgers = new LedgerTable();
+    ledgers.#collectedBelow = checkpoint.collectedBelow;
+    for await (const [key, value] of index.iterator(LEDGER_KEYS)) {
+      const ledger = decodeLedger(key, value);
+      ledgers.byId.set(ledger.id, ledger);
+      ledgers.#checksum = (ledgers.#checksum + ledger.recordChecksum) >>> 0;
+    }
+    if (ledgers.#checksum !== checkpoint.ledgersChecksum) throw new DamageError('the index has lost ledger records');
+    return { ledgers, generation: checkpoint.generation };
+  }
+
+  ensure(ledgerId: number): Ledger {
+    let ledger = this.byId.get(ledgerId);
+    if (!ledger) this.byId.set(ledgerId, (ledger = new Ledger(ledgerId, ledgerId < this.#collectedBelow)));
+    return ledger;
+  }
+
+  remove(ledger: Ledger): void {
+    this.byId.delete(ledger.id);
+    this.#collectedBelow = Math.max(this.#collectedBelow, ledger.id + 1);
+    this.noteRecord(ledger, 0);
+  }
+
+  /** The next checkpoint stores the ledger's record with this checksum. */
+  noteRecord(ledger: Ledger, checksum: number): void {
+    this.#checksum = (this.#checksum - ledger.recordChecksum + checksum) >>> 0;
+    ledger.recordChecksum = checksum;
+  }
+
+  checkpointAt(generation: number): Checkpoint {
+    return { generation, collectedBelow: this.#collectedBelow, ledgersChecksum: this.#checksum };
+  }
+}

@@ -1,0 +1,55 @@
+export interface EntryRun {
+  first: number;
+  last: number;
+}
+
+export interface LogShare {
+  readonly logId: number;
+  sizeBytes: number;
+}
+
+/** What a bookie knows of one ledger. It alone decides that an entry is absent: a failed lookup on disk never does. */
+export class Ledger {
+  isFenced = false;
+  lastAddConfirmed = -1;
+  /** The entries held, in rising order, with a hole between any two runs. */
+  runs: EntryRun[] = [];
+  /** Its bytes in each entry log, oldest first. */
+  shares: LogShare[] = [];
+  /** Of its record in the index, or 0 if it has none. */
+  recordChecksum = 0;
+
+  constructor(
+    readonly id: number,
+    /** It may have been deleted and forgotten, so it takes no ordinary add until the metadata shows it open. */
+    public isDoubted: boolean,
+  ) {}
+
+  get lastEntry(): number {
+    return this.runs.at(-1)?.last ?? -1;
+  }
+
+  holdsAny(first: number, last = first): boolean {
+    const run = this.runs.findLast((candidate) => candidate.first <= last);
+    return run !== undefined && run.last >= first;
+  }
+
+  /** None of the entries is held yet. */
+  hold(first: number, last: number): void {
+    const { runs } = this;
+    let place = runs.length;
+    while (place > 0 && (runs[place - 1]?.first ?? 0) > first) place--;
+    const before = place > 0 ? runs[place - 1] : undefined;
+    const after = place < runs.length ? runs[place] : undefined;
+    const end = after?.first === last + 1 ? after.last : last;
+    if (end !== last) runs.splice(place, 1);
+    if (before?.last === first - 1) before.last = end;
+    else this.runs = runs.toSpliced(place, 0, { first, last: end });
+  }
+
+  addShare(logId: number, sizeBytes: number): void {
+    const latest = this.shares.at(-1);
+    if (latest?.logId === logId) latest.sizeBytes += sizeBytes;
+    else this.shares = this.shares.concat({ logId, sizeBytes });
+  }
+}
