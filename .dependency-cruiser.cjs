@@ -1,0 +1,42 @@
+/** @type {import('dependency-cruiser').IConfiguration} */
+module.exports = {
+  forbidden: [
+    { name: 'no-cycles', severity: 'error', from: {}, to: { circular: true } },
+    {
+      name: 'a-service-imports-no-other-service',
+      severity: 'error',
+      from: { path: '^services/([^/]+)/' },
+      to: { path: '^(services|client)/', pathNot: '^services/$1/' },
+    },
+    {
+      name: 'shared-code-imports-no-service',
+      severity: 'error',
+      from: { path: '^(lib|client)/' },
+      to: { path: '^services/' },
+    },
+    { name: 'lib-imports-no-client', severity: 'error', from: { path: '^lib/' }, to: { path: '^client/' } },
+    {
+      name: 'formats-import-nothing-of-ours',
+      severity: 'error',
+      from: { path: '^proto/' },
+      to: { path: '^(lib|services|client)/' },
+    },
+    { name: 'nothing-imports-the-cli', severity: 'error', from: { pathNot: '^cli/' }, to: { path: '^cli/' } },
+    { name: 'source-imports-no-tooling', severity: 'error', from: {}, to: { path: '^(test|scripts|bench)/' } },
+    {
+      name: 'source-needs-only-its-declared-dependencies',
+      severity: 'error',
+      from: {},
+      to: { dependencyTypes: ['npm-dev', 'npm-no-pkg', 'npm-unknown'] },
+    },
+    { name: 'every-import-resolves', severity: 'error', from: {}, to: { couldNotResolve: true } },
+  ],
+  options: {
+    doNotFollow: { path: 'node_modules' },
+    exclude: { path: '^proto/generated/' },
+    // Imports of types count too.
+    tsPreCompilationDeps: true,
+    tsConfig: { fileName: 'tsconfig.json' },
+    enhancedResolveOptions: { exportsFields: ['exports'], conditionNames: ['import', 'require', 'node', 'default'] },
+  },
+};

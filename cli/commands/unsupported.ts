@@ -1,0 +1,35 @@
+import type { Command } from 'commander';
+import { SetupError } from '../../lib/runtime/errors.js';
+
+const NOT_BUILT = [
+  'admin',
+  'certs',
+  'config',
+  'doctor',
+  'functions',
+  'geo',
+  'metadata',
+  'offload',
+  'replay',
+  'restore',
+  'sinks',
+  'sources',
+  'tokens',
+  'trace',
+  'worker',
+];
+
+export function addUnsupportedCommand(parent: Command, name: string): void {
+  parent
+    .command(name, { hidden: true })
+    .helpOption(false)
+    .allowUnknownOption()
+    .allowExcessArguments()
+    .action(() => {
+      throw new SetupError(`"${parent.name()} ${name}" is not supported in this version`);
+    });
+}
+
+export function addUnsupportedCommands(program: Command): void {
+  for (const name of NOT_BUILT) addUnsupportedCommand(program, name);
+}

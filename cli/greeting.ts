@@ -1,0 +1,31 @@
+interface Urls {
+  readonly serviceUrl: string;
+  readonly adminUrl: string;
+}
+
+export function regionTable(regions: Record<string, Urls>): string[] {
+  const width = Math.max(...Object.keys(regions).map((name) => name.length));
+  return Object.entries(regions).map(
+    ([name, { serviceUrl, adminUrl }]) => `  ${name.padEnd(width)}  ${serviceUrl}  ${adminUrl}`,
+  );
+}
+
+/** Commands that can be pasted into a shell as they are. */
+export function thingsToTry(regions: Record<string, Urls>): string[] {
+  const [first, second] = Object.entries(regions).map(([name, urls]) => ({ name, ...urls }));
+  if (!first) return [];
+  const exchange = (topic: string, receiver: Urls): string[] => [
+    `  npx geminga produce ${topic} hello --url ${first.serviceUrl}`,
+    `  npx geminga consume ${topic} --url ${receiver.serviceUrl} --subscription demo --count 1`,
+  ];
+  const local = ['In another terminal, send a message and receive it:', ...exchange('greetings', first)];
+  if (!second) return local;
+  const policies = JSON.stringify({ replication_clusters: [first.name, second.name] });
+  return [
+    ...local,
+    '',
+    `Replicate a namespace, send to ${first.name}, and receive in ${second.name}:`,
+    `  curl -X PUT ${first.adminUrl}/admin/v2/namespaces/public/global -H 'content-type: application/json' -d '${policies}'`,
+    ...exchange('public/global/greetings', second),
+  ];
+}

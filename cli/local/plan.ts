@@ -1,0 +1,124 @@
+import path from 'node:path';
+import { fileURLToPath, pathToFileURL } from 'node:url';
+import type { Role } from '../../lib/metadata/region.js';
+import { brokerConfigSchema } from '../../services/broker/config.js';
+import type { Cluster, ProcessEntry } from './cluster-file.js';
+import { etcdCommand } from './etcd.js';
+import type { Layout } from './layout.js';
+import { NODE_FLAGS } from './node-flags.js';
+import { LOOPBACK, type PortClaim } from './ports.js';
+
+const MAIN = fileURLToPath(new URL('../main.js', import.meta.url));
+/** Lets a script run the commands of a whole region at once. */
+const ETCD_WAIT_SECONDS = 5;
+
+export interface PlannedProcess {
+  readonly region: string;
+  /** Such as `east/bookie-1`. */
+  readonly label: string;
+  readonly entry: ProcessEntry;
+  /** The first is the one that it lists in etcd, or etcd's own. */
+  readonly ports: readonly [number, ...number[]];
+  readonly etcdEndpoint: string;
+}
+
+export interface Plan {
+  readonly processes: PlannedProcess[];
+  /** Shares its entries with `processes`. */
+  readonly cluster: Cluster;
+}
+
+type Flags = Record<string, string | number | undefined>;
+
+function toArguments(flags: Flags): string[] {
+  return Object.entries(flags).flatMap(([name, value]) => (value === undefined ? [] : [`--${name}`, String(value)]));
+}
+
+function numbered(role: Role, count: number): string[] {
+  return Array.from({ length: count }, (_, index) => `${role}-${index + 1}`);
+}
+
+/** Works out every process's command. Ports that the layout lacks are taken from the claim, and added to it. */
+export async function planCluster(dir: string, layout: Layout, etcdBinary: string, claim: PortClaim): Promise<Plan> {
+  const plan: Plan = { processes: [], cluster: { regions: {} } };
+  const defaults = brokerConfigSchema.parse({});
+  const portOf = async (...key: string[]): Promise<number> => (layout.ports[key.join('/')] ??= await claim.take());
+
+  for (const region of layout.regions) {
+    const etcdPorts = [await portOf(region, 'metadata-1', 'grpc'), await portOf(region, 'metadata-1', 'peer')] as const;
+    const etcdEndpoint = `http://${LOOPBACK}:${etcdPorts[0]}`;
+    const entries: ProcessEntry[] = [];
+    const dataDirOf = (name: string): string => path.join(dir, 'data', region, name);
+    const logOf = (name: string): string => path.join(dir, 'logs', region, `${name}.log`);
+    const add = (
+      role: ProcessEntry['role'],
+      name: string,
+      ports: PlannedProcess['ports'],
+      command: string[],
+    ): ProcessEntry => {
+      const entry = { name, role, pid: null, command, dataDir: dataDirOf(name), log: logOf(name) };
+      entries.push(entry);
+      plan.processes.push({ region, label: `${region}/${name}`, entry, ports, etcdEndpoint });
+      return entry;
+    };
+    const addService = (role: Role, name: string, ports: PlannedProcess['ports'], flags: Flags): ProcessEntry => {
+      const common = { region, etcd: etcdEndpoint, 'etcd-wait-seconds': ETCD_WAIT_SECONDS, 'log-file': logOf(name) };
+      const args = toArguments({ ...common, ...flags });
+      return add(role, name, ports, [process.execPath, ...NODE_FLAGS[role], MAIN, role, ...args]);
+    };
+
+    // etcd splits this flag at commas, and reads each part as a URL.
+    const etcdLog = `--log-outputs=${pathToFileURL(logOf('metadata-1')).href.replaceAll(',', '%2C')}`;
+    add('metadata', 'metadata-1', etcdPorts, [
+      ...etcdCommand(etcdBinary, dataDirOf('metadata-1'), ...etcdPorts),
+      etcdLog,
+    ]);
+
+    for (const name of numbered('bookie', layout.bookies)) {
+      const port = await portOf(region, name, 'grpc');
+      addService('bookie', name, [port], { port, 'data-dir': dataDirOf(name) });
+    }
+
+    const brokers: { address: string; adminUrl: string }[] = [];
+    for (const name of numbered('broker', layout.brokers)) {
+      const port = await portOf(region, name, 'pulsar');
+      const adminPort = await portOf(region, name, 'admin');
+      const grpcPort = await portOf(region, name, 'grpc');
+      const entry = addService('broker', name, [grpcPort, port, adminPort], {
+        port,
+        'admin-port': adminPort,
+        'grpc-port': grpcPort,
+        copies: Math.min(defaults.copies, layout.bookies),
+        'ack-copies': Math.min(defaults.ackCopies, layout.bookies),
+      });
+      entry.serviceUrl = `pulsar://${LOOPBACK}:${port}`;
+      entry.adminUrl = `http://${LOOPBACK}:${adminPort}`;
+      brokers.push({ address: `${LOOPBACK}:${port}`, adminUrl: entry.adminUrl });
+    }
+
+    const peers: string[] = [];
+    for (const peer of layout.regions.filter((name) => name !== region)) {
+      peers.push(`${peer}=${LOOPBACK}:${await portOf(peer, 'replicator-1', 'grpc')}`);
+    }
+    const replicatorPort = await portOf(region, 'replicator-1', 'grpc');
+    addService('replicator', 'replicator-1', [replicatorPort], {
+      port: replicatorPort,
+      peers: peers.join(',') || undefined,
+    });
+
+    const offloaderPort = await portOf(region, 'offloader-1', 'grpc');
+    addService('offloader', 'offloader-1', [offloaderPort], {
+      port: offloaderPort,
+      bucket: layout.bucket,
+      's3-endpoint': layout.s3Endpoint,
+      'bucket-dir': layout.bucket ? undefined : path.join(dir, 'bucket'),
+    });
+
+    plan.cluster.regions[region] = {
+      serviceUrl: `pulsar://${brokers.map(({ address }) => address).join(',')}`,
+      adminUrl: brokers[0]?.adminUrl ?? '',
+      processes: entries,
+    };
+  }
+  return plan;
+}

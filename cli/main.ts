@@ -1,0 +1,32 @@
+#!/usr/bin/env node
+import { createRequire } from 'node:module';
+import { Command } from 'commander';
+import { addConsumeCommand } from './commands/consume.js';
+import { addLocalCommand } from './commands/local.js';
+import { addProduceCommand } from './commands/produce.js';
+import { addServiceCommands } from './commands/services.js';
+import { addStandaloneCommand } from './commands/standalone.js';
+import { addUnsupportedCommands } from './commands/unsupported.js';
+import { exitWithError, oneLine } from './exit.js';
+
+// These modules only declare flags. Each action imports what it runs, so that no command loads another's libraries.
+const { version, description } = createRequire(import.meta.url)('geminga/package.json') as {
+  version: string;
+  description: string;
+};
+const program = new Command('geminga')
+  .description(description)
+  .version(version)
+  .enablePositionalOptions()
+  .configureOutput({
+    outputError(message, write) {
+      write(`${oneLine(message)}\n`);
+    },
+  });
+addStandaloneCommand(program);
+addLocalCommand(program);
+addProduceCommand(program);
+addConsumeCommand(program);
+addServiceCommands(program);
+addUnsupportedCommands(program);
+await program.parseAsync().catch(exitWithError);

@@ -1,0 +1,41 @@
+import type { Logger } from 'pino';
+import { deferred } from '../../lib/runtime/async.js';
+import { messageOf, SetupError } from '../../lib/runtime/errors.js';
+import { exitWithError } from '../exit.js';
+
+/** Nothing acknowledged depends on a graceful stop, so it may be cut short. */
+export const STOP_TIMEOUT_MS = 10_000;
+export const READY_MESSAGE = 'ready';
+
+function isMendable(error: unknown): boolean {
+  return error instanceof SetupError || (error instanceof Error && 'syscall' in error);
+}
+
+/** Owns the process: starts something, and exits once it has stopped on SIGTERM or SIGINT, or has crashed. */
+export async function runUntilSignalled(
+  logger: Logger,
+  start: (crash: (cause: unknown) => never) => Promise<{ stop(): Promise<void> }>,
+): Promise<never> {
+  const crash = (cause: unknown): never => {
+    logger.fatal({ err: cause }, messageOf(cause));
+    return exitWithError(cause);
+  };
+  process.on('uncaughtException', crash);
+
+  const signalled = deferred();
+  // A repeat changes nothing: under npm, one Ctrl-C arrives twice.
+  const onSignal = (): void => {
+    signalled.resolve();
+    setTimeout(() => crash(new SetupError(`gave up stopping after ${STOP_TIMEOUT_MS / 1000} s`)), STOP_TIMEOUT_MS);
+  };
+  process.on('SIGTERM', onSignal).on('SIGINT', onSignal);
+
+  // What an operator can mend needs no stack.
+  const starting = start(crash).catch((error: unknown) => (isMendable(error) ? exitWithError(error) : crash(error)));
+  const running = await Promise.race([starting, signalled.promise]);
+  await signalled.promise;
+  logger.info('stopping');
+  await running?.stop().catch(crash);
+  logger.info('stopped');
+  process.exit(0);
+}

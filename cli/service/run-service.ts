@@ -1,0 +1,46 @@
+import type { Logger } from 'pino';
+import { EtcdStore } from '../../lib/metadata/etcd-store.js';
+import { Region } from '../../lib/metadata/region.js';
+import { MetadataUnavailableError } from '../../lib/metadata/store.js';
+import { backoffMs, pause } from '../../lib/runtime/async.js';
+import { SetupError } from '../../lib/runtime/errors.js';
+import type { RunningService, ServiceContext } from '../../lib/runtime/service.js';
+import type { ProcessSettings } from '../settings/schemas.js';
+import { READY_MESSAGE, runUntilSignalled } from './lifetime.js';
+import { createLogger } from './logger.js';
+
+async function connect({ etcd, etcdWaitSeconds }: ProcessSettings, logger: Logger): Promise<EtcdStore> {
+  const deadlineMs = performance.now() + etcdWaitSeconds * 1000;
+  for (let failures = 0; ; failures++) {
+    try {
+      return await EtcdStore.connect(etcd, logger);
+    } catch (error) {
+      if (performance.now() >= deadlineMs) throw error;
+      await pause(backoffMs(failures, 500));
+    }
+  }
+}
+
+/** Runs one service as this process. */
+export async function runService(
+  role: string,
+  settings: ProcessSettings,
+  start: (context: ServiceContext) => Promise<RunningService>,
+): Promise<void> {
+  const logger = createLogger(settings.logLevel, settings.logFile).child({ region: settings.region, role });
+  await runUntilSignalled(logger, async (crash) => {
+    const store = await connect(settings, logger);
+    try {
+      const service = await start({ region: await Region.open(store, settings.region), logger, crash });
+      logger.info({ address: service.address }, READY_MESSAGE);
+      return {
+        async stop() {
+          await service.stop();
+          await store.close();
+        },
+      };
+    } catch (error) {
+      throw error instanceof MetadataUnavailableError ? new SetupError(error.message) : error;
+    }
+  });
+}

@@ -1,0 +1,36 @@
+import { readFileSync } from 'node:fs';
+import { parse } from 'yaml';
+import { z } from 'zod';
+import { messageOf, SetupError } from '../../lib/runtime/errors.js';
+import type { Source } from './flags.js';
+import type { Given, Setting } from './setting.js';
+
+const textSchema = z.union([z.string(), z.array(z.string()), z.null()]);
+
+function readYaml(file: string): unknown {
+  try {
+    const text = new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(file));
+    // Scalars stay text, as in a flag: YAML's own types would make zone 01 the number 1.
+    return parse(text, { schema: 'failsafe', customTags: ['null'], merge: true, mapAsMap: true, logLevel: 'error' });
+  } catch (error) {
+    throw new SetupError(`cannot read ${file}: ${messageOf(error).replace(/:?\n.*/s, '')}`);
+  }
+}
+
+/** Keys are spelled `admin-port`, `adminPort` or `admin_port`. One with no value is not set. */
+export function fromConfigFile(file: string, settings: Setting[]): Source {
+  const document = readYaml(file) ?? new Map();
+  if (!(document instanceof Map)) throw new SetupError(`cannot read ${file}: expected lines like "port: 6650"`);
+  const values = new Map<string, Given | undefined>();
+  for (const [rawKey, value] of document as Map<unknown, unknown>) {
+    const key = String(rawKey);
+    const setting = settings.find((known) => known.key === key || known.name === key.replaceAll('_', '-'));
+    if (!setting) throw new SetupError(`unknown setting ${JSON.stringify(key)} in ${file}: --help lists the settings`);
+    if (values.has(setting.key)) throw new SetupError(`${setting.name} is set twice in ${file}`);
+    const source = `${key} in ${file}`;
+    const { data: text, success } = textSchema.safeParse(value);
+    if (!success) throw new SetupError(`bad value for ${source}: must not have keys of its own`);
+    values.set(setting.key, text === null ? undefined : { text, source });
+  }
+  return ({ key }) => values.get(key);
+}

@@ -1,0 +1,48 @@
+import { z } from 'zod';
+import { portSchema, regionNameSchema } from '../../lib/runtime/config.js';
+import { offloaderConfigSchema } from '../../services/offloader/config.js';
+
+const pathSchema = z.string().min(1, 'must not be empty');
+const logLevelSchema = z.enum(['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent']);
+const regionsSchema = z.array(regionNameSchema).min(1, 'must name a region').max(16, 'must name at most 16 regions');
+const countSchema = z.coerce.number().int().min(1).max(32);
+const endpointSchema = z
+  .string()
+  .regex(/^(https?:\/\/)?[^\s/@]+:\d{1,5}\/?$/, 'must look like http://host:2379')
+  .overwrite((endpoint) => endpoint.replace(/\/$/, ''));
+
+/** What a service with a process of its own needs, beside the service's settings. */
+export const processSchema = z.strictObject({
+  region: regionNameSchema.describe("name of this node's region"),
+  etcd: z
+    .array(endpointSchema)
+    .min(1, 'must name an endpoint')
+    .default(['http://127.0.0.1:2379'])
+    .describe("the region's etcd endpoints"),
+  etcdWaitSeconds: z.coerce.number().min(0).max(3600).default(0).describe('how long to wait for etcd at start'),
+  logLevel: logLevelSchema.default('info').describe(logLevelSchema.options.join(', ')),
+  logFile: pathSchema.optional().describe('file to append the log to (default: standard output)'),
+});
+
+export type ProcessSettings = z.infer<typeof processSchema>;
+
+export const standaloneSchema = z.strictObject({
+  dir: pathSchema.default('.geminga').describe('folder for all data'),
+  regions: regionsSchema.optional().describe("names of the regions (default: the folder's, else standalone)"),
+  port: portSchema.default(6650).describe("the first region's port for Pulsar clients"),
+  adminPort: portSchema.default(8080).describe("the first region's port for the admin API"),
+  logLevel: logLevelSchema.default('warn').describe(logLevelSchema.options.join(', ')),
+});
+
+export const localDownSchema = z.strictObject({ dir: pathSchema.describe("the cluster's folder") });
+
+export const localUpSchema = z.strictObject({
+  ...localDownSchema.shape,
+  regions: regionsSchema.optional().describe('names of the regions (default: as before, else east,west)'),
+  brokers: countSchema.optional().describe('brokers in each region (default: as before, else 1)'),
+  bookies: countSchema.optional().describe('bookies in each region (default: as before, else 3)'),
+  s3Endpoint: offloaderConfigSchema.shape.s3Endpoint,
+  bucket: offloaderConfigSchema.shape.bucket.describe("S3 bucket for the history (default: in the cluster's folder)"),
+});
+
+export type LocalUpSettings = z.infer<typeof localUpSchema>;

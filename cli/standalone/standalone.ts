@@ -1,0 +1,122 @@
+import { mkdirSync } from 'node:fs';
+import path from 'node:path';
+import type { Logger } from 'pino';
+import { z } from 'zod';
+import { EmbeddedStore } from '../../lib/metadata/embedded-store.js';
+import { Region } from '../../lib/metadata/region.js';
+import { regionNameSchema } from '../../lib/runtime/config.js';
+import { SetupError } from '../../lib/runtime/errors.js';
+import type { ServiceContext } from '../../lib/runtime/service.js';
+import { startBookie } from '../../services/bookie/bookie.js';
+import { bookieConfigSchema } from '../../services/bookie/config.js';
+import { startBroker } from '../../services/broker/broker.js';
+import { brokerConfigSchema } from '../../services/broker/config.js';
+import { offloaderConfigSchema } from '../../services/offloader/config.js';
+import { startOffloader } from '../../services/offloader/offloader.js';
+import { replicatorConfigSchema } from '../../services/replicator/config.js';
+import { startReplicator } from '../../services/replicator/replicator.js';
+import { formatVersionSchema, readJsonFile, writeJsonFile } from '../json-file.js';
+import { chooseRegions } from '../regions.js';
+
+const recordSchema = z.object({ formatVersion: formatVersionSchema, regions: z.array(regionNameSchema) });
+
+export interface StandaloneOptions {
+  readonly dir: string;
+  readonly regions?: string[] | undefined;
+  /** The first region's. 0 gives every region any free port. */
+  readonly port: number;
+  readonly adminPort: number;
+  readonly logger: Logger;
+  readonly crash: ServiceContext['crash'];
+}
+
+export interface RegionUrls {
+  readonly serviceUrl: string;
+  readonly adminUrl: string;
+}
+
+export interface Standalone {
+  readonly regions: Record<string, RegionUrls>;
+  readonly dir: string;
+  stop(): Promise<void>;
+}
+
+interface RegionPorts {
+  readonly port: number;
+  readonly adminPort: number;
+}
+
+/** Each number counts up by itself, and steps over any that the other has taken. */
+function portCounter(first: RegionPorts): () => RegionPorts {
+  if (first.port !== 0 && first.port === first.adminPort) throw new SetupError('--port and --admin-port must differ');
+  const taken = new Set<number>();
+  const take = (from: number): number => {
+    let port = from;
+    while (port !== 0 && taken.has(port)) port++;
+    if (port > 65_535) throw new SetupError(`there are too few ports above ${from} for every region`);
+    taken.add(port);
+    return port;
+  };
+  return () => ({ port: take(first.port), adminPort: take(first.adminPort) });
+}
+
+/** Runs every service of every region in this process. If one fails to start, the others are stopped. */
+export async function startStandalone(options: StandaloneOptions): Promise<Standalone> {
+  const dir = path.resolve(options.dir);
+  const recordFile = path.join(dir, 'standalone.json');
+  const names = chooseRegions(dir, options.regions, readJsonFile(recordFile, recordSchema)?.regions ?? [], [
+    'standalone',
+  ]);
+  const nextPorts = portCounter(options);
+  const started: { stop(): Promise<void> }[] = [];
+  const keep = <Part extends { stop(): Promise<void> }>(part: Part): Part => {
+    started.push(part);
+    return part;
+  };
+  const stop = async (): Promise<void> => {
+    for (const part of started.splice(0).reverse()) await part.stop();
+  };
+
+  const startStorage = async (name: string): Promise<(role: string) => ServiceContext> => {
+    const folder = path.join(dir, 'regions', name);
+    mkdirSync(folder, { recursive: true });
+    const store = await EmbeddedStore.open(path.join(folder, 'metadata'));
+    keep({ stop: () => store.close() });
+    const region = await Region.open(store, name);
+    const contextOf = (role: string): ServiceContext => ({
+      region,
+      logger: options.logger.child({ region: name, role }),
+      crash: options.crash,
+    });
+    const bookie = bookieConfigSchema.parse({ port: 0, dataDir: path.join(folder, 'bookie') });
+    keep(await startBookie(bookie, contextOf('bookie')));
+    const offloader = offloaderConfigSchema.parse({ port: 0, bucketDir: path.join(dir, 'bucket') });
+    keep(await startOffloader(offloader, contextOf('offloader')));
+    return contextOf;
+  };
+
+  try {
+    const regions: Record<string, RegionUrls> = {};
+    const contexts = new Map<string, ServiceContext>();
+    for (const name of names) {
+      const contextOf = await startStorage(name);
+      const broker = brokerConfigSchema.parse({ ...nextPorts(), grpcPort: 0, copies: 1, ackCopies: 1 });
+      const { serviceUrl, adminUrl } = keep(await startBroker(broker, contextOf('broker')));
+      regions[name] = { serviceUrl, adminUrl };
+      contexts.set(name, contextOf('replicator'));
+    }
+    // Not before, so that a first start that fails on a taken port commits the folder to nothing.
+    writeJsonFile(recordFile, { formatVersion: 1, regions: names });
+    const replicators = new Map<string, Awaited<ReturnType<typeof startReplicator>>>();
+    for (const [name, context] of contexts) {
+      replicators.set(name, keep(await startReplicator(replicatorConfigSchema.parse({ port: 0 }), context)));
+    }
+    for (const [name, replicator] of replicators) {
+      for (const [peer, { address }] of replicators) if (peer !== name) await replicator.addPeer(peer, address);
+    }
+    return { regions, dir, stop };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}

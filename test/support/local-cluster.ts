@@ -1,0 +1,90 @@
+import assert from 'node:assert/strict';
+import { spawn } from 'node:child_process';
+import { processesOf, readCluster, type Cluster, type ProcessEntry } from '../../cli/local/cluster-file.js';
+import { findPids, sendSignal } from '../../cli/local/processes.js';
+import { isPortFree } from '../../cli/local/ports.js';
+import { readLayout } from '../../cli/local/layout.js';
+import { pathWithEtcd } from './etcd-sources.js';
+import { eventually } from './eventually.js';
+import { temporaryFolder } from './folders.js';
+import { runGeminga, type Outcome } from './geminga.js';
+import type { TestS3 } from './s3.js';
+
+const folders: string[] = [];
+
+// The processes are detached, so a test that fails before `down` would leave them running.
+process.prependListener('exit', () => {
+  for (const dir of folders) sendSignal(findPids(processesOf(dir, readCluster(dir))), 'SIGKILL');
+});
+
+export interface LocalClusterOptions {
+  readonly regions?: string[];
+  readonly brokers?: number;
+  readonly bookies?: number;
+  readonly s3?: TestS3;
+}
+
+/** `geminga local`, driven as a script would drive it. */
+export class LocalCluster {
+  #s3Environment: NodeJS.ProcessEnv = {};
+
+  constructor(readonly dir = temporaryFolder()) {
+    folders.push(dir);
+  }
+
+  static async up(options: LocalClusterOptions): Promise<LocalCluster> {
+    const cluster = new LocalCluster();
+    await cluster.up(options);
+    return cluster;
+  }
+
+  /** Starts whatever is not running, and resolves once all is ready. */
+  async up(options: LocalClusterOptions = {}): Promise<void> {
+    const { status, stderr } = await this.tryUp(options);
+    assert.equal(status, 0, stderr);
+  }
+
+  async tryUp({ regions, brokers, bookies, s3 }: LocalClusterOptions = {}): Promise<Outcome> {
+    if (s3) this.#s3Environment = s3.env;
+    const flags = Object.entries({ regions, brokers, bookies, 's3-endpoint': s3?.endpoint, bucket: s3?.bucket })
+      .filter(([, value]) => value !== undefined)
+      .map(([name, value]) => `--${name}=${String(value)}`);
+    const env = { ...this.#s3Environment, PATH: await pathWithEtcd() };
+    return runGeminga(['local', 'up', '--dir', this.dir, ...flags], { env });
+  }
+
+  async down(): Promise<void> {
+    const { status, stderr } = await runGeminga(['local', 'down', '--dir', this.dir]);
+    assert.equal(status, 0, stderr);
+  }
+
+  region(name: string): Cluster['regions'][string] {
+    return readCluster(this.dir)?.regions[name] ?? assert.fail(`there is no region ${name}`);
+  }
+
+  process(region: string, name: string): ProcessEntry {
+    return this.region(region).processes.find((entry) => entry.name === name) ?? assert.fail(`there is no ${name}`);
+  }
+
+  /** Sends SIGKILL, and resolves once the process has let go of its ports. */
+  async kill(region: string, name: string): Promise<void> {
+    const pids = findPids([this.process(region, name)]);
+    assert.equal(pids.length, 1, `${region}/${name} is not running`);
+    sendSignal(pids, 'SIGKILL');
+    const ports = Object.entries(readLayout(this.dir)?.ports ?? {});
+    for (const [, port] of ports.filter(([key]) => key.startsWith(`${region}/${name}/`))) {
+      await eventually(async () => {
+        assert(await isPortFree(port));
+      });
+    }
+  }
+
+  /** Runs a process's command again and returns its pid, without waiting for it to be ready. `up` waits. */
+  restart(region: string, name: string): number {
+    const [program = '', ...args] = this.process(region, name).command;
+    const env = { AWS_EC2_METADATA_DISABLED: 'true', ...this.#s3Environment };
+    const child = spawn(program, args, { cwd: '/', stdio: 'ignore', env });
+    child.unref();
+    return child.pid ?? assert.fail(`cannot run ${program}`);
+  }
+}
