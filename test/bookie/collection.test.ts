@@ -1,0 +1,66 @@
+import assert from 'node:assert/strict';
+import path from 'node:path';
+import { eventually } from '../support/eventually.js';
+import { block, blocks, deleteLedgers, folderBytes, TestBookie } from './harness.js';
+
+describe("a bookie's collection", () => {
+  let bookie: TestBookie;
+  beforeEach(async () => (bookie = await TestBookie.start({ entryLogMegabytes: 1 })));
+  afterEach(() => bookie.close());
+
+  const collected = (ledgerId: number) =>
+    eventually(async () => {
+      assert.equal(await bookie.client.outcome(ledgerId, 0), 'absent');
+    });
+
+  it('frees the entry logs and the journal of a deleted ledger, and keeps a live one', async () => {
+    await bookie.client.add(blocks(1, 3));
+    await bookie.restart();
+    await bookie.client.add(blocks(2, 20, 1 << 20));
+    assert.ok(folderBytes(bookie.dataDir) > 20 << 20);
+    await deleteLedgers(bookie.region, [2]);
+    await collected(2);
+    await eventually(() => {
+      assert.ok(folderBytes(bookie.dataDir) < 1 << 20);
+    });
+    await bookie.restart();
+    assert.deepEqual(await bookie.client.readAll(1), blocks(1, 3));
+  });
+
+  it('collects at its start what was deleted while it was down', async () => {
+    await bookie.client.add([block(1, 0)]);
+    await bookie.stop();
+    await deleteLedgers(bookie.region, [1]);
+    await bookie.restart();
+    assert.equal(await bookie.client.outcome(1, 0), 'absent');
+    await eventually(() => {
+      assert.deepEqual(bookie.entryLogs(), []);
+    });
+  });
+
+  it("never acknowledges a deleted ledger's writer, yet takes an older ledger that is still open", async () => {
+    await bookie.client.add([block(4, 0), block(5, 0)]);
+    await deleteLedgers(bookie.region, [4, 5]);
+    await collected(4);
+    await collected(5);
+    await bookie.restart();
+    assert.deepEqual(await bookie.client.add([block(4, 1)], true), []);
+    await bookie.restart();
+    const frame = [block(6, 0), block(5, 1), block(3, 7), block(4, 2)];
+    assert.deepEqual(await bookie.client.add(frame), ['1 fenced', '3 fenced']);
+    assert.equal(await bookie.client.outcome(3, 7), 'found');
+  });
+
+  it('deletes nothing, and vouches for no old ledger, once the store is not its own', async () => {
+    await bookie.client.add([block(1, 0), block(5, 0)]);
+    await deleteLedgers(bookie.region, [5]);
+    await collected(5);
+    await bookie.stop();
+    const { region } = bookie;
+    await region.store.transact({ deletes: [path.posix.join('geminga', region.name, 'region')] });
+    await deleteLedgers(region, [1]);
+    await bookie.restart();
+    assert.deepEqual(await bookie.client.readAll(1), [block(1, 0)]);
+    assert.deepEqual(await bookie.client.add([block(3, 0), block(6, 0)]), ['0 conflict']);
+  });
+});

@@ -1,0 +1,220 @@
+import assert from 'node:assert/strict';
+import { cpSync, readFileSync, writeFileSync } from 'node:fs';
+import path from 'node:path';
+import fc from 'fast-check';
+import type { Region } from '../../lib/metadata/region.js';
+import { deferred } from '../../lib/runtime/async.js';
+import { atTurnEnd } from '../../lib/runtime/turn.js';
+import { Admission } from '../../services/bookie/admission.js';
+import { openDataFolder } from '../../services/bookie/data-folder.js';
+import type { Disk, Folder } from '../../services/bookie/disk.js';
+import { FILE_HEADER_BYTES, JournalFormat, sideOf } from '../../services/bookie/journal-format.js';
+import { Ledger } from '../../services/bookie/ledger.js';
+import { Storage } from '../../services/bookie/storage.js';
+import { temporaryFolder } from '../support/folders.js';
+import { block, blocks, flipBit, logger, openRegion, start } from './harness.js';
+
+describe("a bookie's journal", () => {
+  let region: Region;
+  before(async () => (region = await openRegion()));
+  after(() => region.store.close());
+
+  /** Storage with no clock, so nothing is flushed unasked. Closing the folder under it is a crash. */
+  async function open(root: string, alter = (disk: Disk) => disk) {
+    const folder = await openDataFolder(root, region, 16 << 20);
+    const failure = deferred<Error>();
+    const { bookieId } = folder;
+    const disk = alter(folder.disk);
+    const options = { bookieId, disk, entryLogBytesMax: 1 << 20, atTurnEnd, logger, onFailure: failure.resolve };
+    const storage = await Storage.open(options);
+    async function add(...frame: Buffer[]) {
+      const admission = new Admission(storage, () => assert.fail(), Buffer.concat(frame), false);
+      for (let obstacle; (obstacle = admission.advance());) await obstacle;
+      await storage.journal.durable();
+      assert.deepEqual(admission.refusals, []);
+    }
+    const read = async () => (await storage.read(1, { firstEntry: 0, lastEntry: 1000, bytesMax: 1 << 20 })).blocks;
+    const file = path.join(root, 'journal', String(sideOf(storage.journal.generation)));
+    return { bookieId, storage, add, read, file, failure: failure.promise, crash: () => folder.close() };
+  }
+
+  /** Six batches of one block each, in a journal that was not flushed. */
+  async function crashedFolder() {
+    const root = temporaryFolder();
+    const { add, crash, file, storage, bookieId } = await open(root);
+    const written = blocks(1, 6);
+    for (const one of written) await add(one);
+    await crash();
+    const bytes = readFileSync(file);
+    const ends = written.map((one) => bytes.indexOf(one) + one.length);
+    const parse = (image: Buffer) => new JournalFormat(bookieId).parse(image, storage.journal.generation);
+    return { root, file, written, ends, parse, bytes: bytes.subarray(0, Math.max(...ends)) };
+  }
+
+  it('keeps exactly the whole batches, wherever it is cut and whatever follows the cut', async () => {
+    const { bytes, ends, parse } = await crashedFolder();
+    for (let cut = FILE_HEADER_BYTES; cut <= bytes.length; cut++) {
+      for (const tail of [
+        Buffer.alloc(0),
+        Buffer.alloc(1000, 0xfe),
+        Buffer.from(bytes.subarray(cut).map((byte) => ~byte)),
+      ]) {
+        const { records } = parse(Buffer.concat([bytes.subarray(0, cut), tail]));
+        assert.equal(records.length, ends.filter((end) => end <= cut).length, `cut at ${cut}`);
+      }
+    }
+  });
+
+  it('is replayed up to a torn tail, and takes other blocks in place of the lost ones', async () => {
+    const { root, file, bytes, ends, written } = await crashedFolder();
+    for (const cut of fc.sample(fc.integer({ min: FILE_HEADER_BYTES, max: bytes.length }), { seed: 7, numRuns: 8 })) {
+      const copy = temporaryFolder();
+      cpSync(root, copy, { recursive: true });
+      writeFileSync(path.join(copy, path.relative(root, file)), bytes.subarray(0, cut));
+      const kept = written.slice(0, ends.filter((end) => end <= cut).length);
+      const next = block(1, kept.length, { text: 'after the crash' });
+      const second = await open(copy);
+      await second.add(next);
+      await second.crash();
+      const third = await open(copy);
+      assert.deepEqual(await third.read(), Buffer.concat([...kept, next]), `cut at ${cut}`);
+      await third.crash();
+    }
+  });
+
+  it('takes damage for a torn tail only in its last batch', async () => {
+    const { bytes, ends, parse } = await crashedFolder();
+    for (let at = FILE_HEADER_BYTES; at < bytes.length; at++) {
+      const damaged = Buffer.from(bytes).fill(bytes.readUInt8(at) ^ (1 << (at % 8)), at, at + 1);
+      if (ends.filter((end) => end > at).length > 1) assert.throws(() => parse(damaged), { name: 'DamageError' });
+      else assert.equal(parse(damaged).records.length, 5);
+    }
+  });
+
+  it('stops the start, and is left as it is, when a synced batch is damaged', async () => {
+    const { root, file } = await crashedFolder();
+    flipBit(file, 250);
+    const damaged = readFileSync(file);
+    await assert.rejects(start(region, root), {
+      name: 'SetupError',
+      message: /journal\/0 is damaged in the synced batch/,
+    });
+    assert.ok(readFileSync(file).equals(damaged));
+  });
+
+  it('does not replay what an earlier generation left in a reused file', async () => {
+    const root = temporaryFolder();
+    const first = await open(root);
+    for (const one of blocks(2, 4)) await first.add(one);
+    first.storage.collect(2);
+    for (let turn = 0; turn < 2; turn++) await (first.storage.makeRoom() ?? first.storage.makeRoom());
+    await first.add(block(3, 0));
+    await first.crash();
+    assert.ok(readFileSync(first.file).includes(block(2, 1)));
+    const second = await open(root);
+    assert.deepEqual([...second.storage.ledgers.byId.keys()], [3]);
+    await second.crash();
+  });
+
+  /** While `syncing` is set, it stands in for the sync of the folder's files. */
+  function withSync(folder: Folder, fault: { syncing?: () => Promise<void> }): Folder {
+    const altered = (opening: Folder['open']) => async (name: string) => {
+      const file = await opening(name);
+      return { ...file, sync: () => (fault.syncing ?? (() => file.sync()))() };
+    };
+    return { ...folder, open: altered((name) => folder.open(name)), create: altered((name) => folder.create(name)) };
+  }
+
+  /** Leaves entry 0 and a fence in one generation, whose flush hangs, and entry 1 in the next. */
+  async function crashDuringFlush() {
+    const root = temporaryFolder();
+    const reached = deferred();
+    const syncing = () => {
+      reached.resolve();
+      return ended.promise;
+    };
+    const ended = deferred();
+    const opened = await open(root, (disk) => ({ ...disk, entryLogs: withSync(disk.entryLogs, { syncing }) }));
+    await opened.storage.fence(2);
+    await opened.add(block(1, 0));
+    void opened.storage.makeRoom();
+    await opened.add(block(1, 1));
+    await reached.promise;
+    assert.deepEqual(await opened.read(), Buffer.concat(blocks(1, 2)));
+    ended.reject(new Error('EIO'));
+    assert.match((await opened.failure).message, /cannot flush the write cache: EIO/);
+    await assert.rejects(opened.add(block(1, 2)), /EIO/);
+    await opened.storage.close();
+    await opened.crash();
+    return { root, olderFile: opened.file };
+  }
+
+  it('acknowledges nothing after a failed flush, and replays both generations', async () => {
+    const { storage, read, crash } = await open((await crashDuringFlush()).root);
+    assert.deepEqual(await read(), Buffer.concat(blocks(1, 2)));
+    assert.equal(storage.ledgers.byId.get(2)?.isFenced, true);
+    await crash();
+  });
+
+  it("stops the start when a generation's last batch is damaged, if the next one shows it synced", async () => {
+    const { root, olderFile } = await crashDuringFlush();
+    flipBit(olderFile, readFileSync(olderFile).indexOf(block(1, 0)) + 50);
+    await assert.rejects(start(region, root), { name: 'SetupError', message: /damaged in the synced batch/ });
+  });
+
+  it('starts after a crash between a checkpoint and the reuse of its file', async () => {
+    const root = temporaryFolder();
+    const first = await open(root);
+    await first.add(block(1, 0));
+    const beforeReuse = readFileSync(first.file);
+    await (first.storage.makeRoom() ?? first.storage.makeRoom());
+    await first.add(block(1, 1));
+    await first.crash();
+    writeFileSync(first.file, beforeReuse);
+    const second = await open(root);
+    assert.deepEqual(await second.read(), Buffer.concat(blocks(1, 2)));
+    await second.crash();
+  });
+
+  it('reports a failed sync once, and acknowledges neither adds nor fences after it', async () => {
+    let commits = 0;
+    const { add, storage, failure, crash } = await open(temporaryFolder(), (disk) => ({
+      ...disk,
+      journalDevice: {
+        buffers: disk.journalDevice.buffers,
+        commit(side, from, to, zerosEnd, done) {
+          if (++commits === 2) done(new Error('EIO'));
+          else disk.journalDevice.commit(side, from, to, zerosEnd, done);
+        },
+      },
+    }));
+    await add(block(1, 0));
+    await assert.rejects(add(block(1, 1)), /EIO/);
+    assert.equal((await failure).message, 'cannot write the journal: EIO');
+    await assert.rejects(add(block(1, 1)), /EIO/);
+    await assert.rejects(storage.fence(1), /EIO/);
+    assert.equal(commits, 2);
+    await crash();
+  });
+});
+
+describe("a bookie's record of a ledger", () => {
+  it('holds exactly the entries added, in any order, as the fewest runs', () => {
+    const ranges = fc.array(fc.tuple(fc.nat(40), fc.nat(3)), { maxLength: 40 });
+    const property = fc.property(ranges, (added) => {
+      const ledger = new Ledger(1, false);
+      const model = new Set<number>();
+      for (const [first, more] of added) {
+        const entries = Array.from({ length: more + 1 }, (_, step) => first + step);
+        const overlaps = entries.some((entry) => model.has(entry));
+        assert.equal(ledger.holdsAny(first, first + more), overlaps);
+        if (overlaps) continue;
+        ledger.hold(first, first + more);
+        for (const entry of entries) model.add(entry);
+      }
+      for (let entry = 0; entry < 45; entry++) assert.equal(ledger.holdsAny(entry), model.has(entry));
+      assert.equal(ledger.runs.length, [...model].filter((entry) => !model.has(entry - 1)).length);
+    });
+    fc.assert(property, { seed: 7, numRuns: 300 });
+  });
+});
