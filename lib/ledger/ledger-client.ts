@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { setMaxListeners } from 'node:events';
+import { once, setMaxListeners } from 'node:events';
 import { LRUCache } from 'lru-cache';
 import type { Logger } from 'pino';
 import type { LedgerRecord } from '../../proto/generated/geminga/LedgerRecord.js';
@@ -176,10 +176,13 @@ class LedgerClient implements Ledgers {
 
   async #mint(after: number, signal: AbortSignal): Promise<number> {
     const { stamps, store } = this.options.region;
+    // A reservation of stamps is shared with other callers, so it cannot be called off: it is left behind.
+    const calledOff = once(signal, 'abort').then(() => undefined);
     for (let failures = 0; ; failures++) {
       signal.throwIfAborted();
       try {
-        return await stamps.mint(after);
+        const stamp = await Promise.race([stamps.mint(after), calledOff]);
+        if (stamp !== undefined) return stamp;
       } catch (error) {
         if (!(error instanceof MetadataUnavailableError) || store.closed.aborted) throw error;
         await pause(backoffMs(failures, 1000), signal);
