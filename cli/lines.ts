@@ -1,3 +1,5 @@
+import { SetupError } from '../lib/runtime/errors.js';
+
 const LF = 0x0a;
 const CR = 0x0d;
 const UTF8_BOM = Buffer.from('\ufeff');
@@ -8,7 +10,7 @@ export async function* readLines(input: AsyncIterable<Buffer>, lineBytesMax: num
   let parts: Buffer[] = [];
   let heldBytes = 0;
   let lineNumber = 1;
-  const tooLong = (): Error => new Error(`line ${lineNumber} is over the limit of ${lineBytesMax} bytes`);
+  const tooLong = (): Error => new SetupError(`line ${lineNumber} is over the limit of ${lineBytesMax} bytes`);
   const takeLine = (): Buffer => {
     const whole = lineNumber === 1 ? withoutBom(Buffer.concat(parts)) : Buffer.concat(parts);
     const line = whole.at(-1) === CR ? whole.subarray(0, -1) : whole;
@@ -35,6 +37,6 @@ export async function* readLines(input: AsyncIterable<Buffer>, lineBytesMax: num
 
 function withoutBom(line: Buffer): Buffer {
   if (UTF16_BOMS.includes(line.toString('hex', 0, 2)))
-    throw new Error('UTF-16 input is not supported: save it as UTF-8');
+    throw new SetupError('UTF-16 input is not supported: save it as UTF-8');
   return line.subarray(0, UTF8_BOM.length).equals(UTF8_BOM) ? line.subarray(UTF8_BOM.length) : line;
 }

@@ -2,7 +2,8 @@ import { isUtf8 } from 'node:buffer';
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { z } from 'zod';
 import type { Client, Consumer, Message, Reader, SubscriptionType } from '../../client/index.js';
-import { toError } from '../../lib/runtime/errors.js';
+import { SetupError, toError } from '../../lib/runtime/errors.js';
+import { withClient } from '../with-client.js';
 
 const NEWLINE = Buffer.from('\n');
 const STOP_SIGNALS = ['SIGINT', 'SIGTERM'];
@@ -48,9 +49,11 @@ function parseCount(text: string): number {
 }
 
 async function consume(topic: string, flags: ConsumeFlags): Promise<void> {
-  if (flags.type !== undefined && flags.subscription === undefined) throw new Error('--type needs --subscription');
-  const { Client } = await import('../../client/index.js');
-  const client = new Client({ serviceUrl: flags.url });
+  if (flags.type !== undefined && flags.subscription === undefined) throw new SetupError('--type needs --subscription');
+  await withClient(flags.url, (client) => consumeUntilStopped(client, topic, flags));
+}
+
+async function consumeUntilStopped(client: Client, topic: string, flags: ConsumeFlags): Promise<void> {
   const stopping = new AbortController();
   let source: Consumer | Reader | undefined;
   const stop = (): void => {
@@ -66,9 +69,6 @@ async function consume(topic: string, flags: ConsumeFlags): Promise<void> {
     await print(source, flags, stopping);
   } catch (error) {
     if (source !== undefined || !stopping.signal.aborted) throw error;
-  } finally {
-    await client.close();
-    for (const signal of STOP_SIGNALS) process.off(signal, stop);
   }
 }
 
@@ -98,7 +98,7 @@ async function print(source: Consumer | Reader, flags: ConsumeFlags, stopping: A
     if (error !== signal.reason && (error as NodeJS.ErrnoException).code !== 'EPIPE') throw error;
   }
   await source.close();
-  if (ackFailure !== undefined) throw new Error(`printed messages may come again: ${ackFailure.message}`);
+  if (ackFailure !== undefined) throw new SetupError(`printed messages may come again: ${ackFailure.message}`);
 }
 
 function writeLine(line: Buffer): Promise<void> {

@@ -1,8 +1,9 @@
 import { InvalidArgumentError, type Command } from 'commander';
 import type { Producer } from '../../client/index.js';
-import { messageOf, toError } from '../../lib/runtime/errors.js';
+import { SetupError, toError } from '../../lib/runtime/errors.js';
 import { MESSAGE_BYTES_MAX } from '../../lib/wire/frames.js';
 import { readLines } from '../lines.js';
+import { withClient } from '../with-client.js';
 
 interface ProduceFlags {
   url: string;
@@ -29,14 +30,10 @@ function addProperty(text: string, properties: Record<string, string> | undefine
 }
 
 async function produce(topic: string, messages: string[], flags: ProduceFlags): Promise<void> {
-  const { Client } = await import('../../client/index.js');
-  const client = new Client({ serviceUrl: flags.url });
-  try {
+  await withClient(flags.url, async (client) => {
     const sentCount = await sendAll(await client.createProducer({ topic }), messages, flags);
     console.log(`Sent ${counted(sentCount)} to ${topic}`);
-  } finally {
-    await client.close();
-  }
+  });
 }
 
 async function sendAll(producer: Producer, messages: string[], { key, property }: ProduceFlags): Promise<number> {
@@ -62,7 +59,7 @@ async function sendAll(producer: Producer, messages: string[], { key, property }
   }
   await producer.close();
   if (failure === undefined) return sentCount;
-  throw new Error(`${messageOf(failure)}; ${counted(sentCount)} confirmed as sent`, { cause: failure });
+  throw new SetupError(`${failure.message}; ${counted(sentCount)} confirmed as sent`, { cause: failure });
 }
 
 function counted(count: number): string {
