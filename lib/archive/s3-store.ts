@@ -91,6 +91,8 @@ export class S3Store implements ObjectStore {
     setMaxListeners(0, this.#closing.signal);
     this.#bucket = bucket;
     this.#description = endpoint ? `bucket ${bucket} at ${new URL(endpoint).origin}` : `bucket ${bucket}`;
+    // On Node 20 the SDK prints a notice about its later versions, which would bury an error and break a JSON log.
+    process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
     const agent = { maxSockets: SOCKETS_MAX };
     this.#client = new S3Client({
       region: region ?? (process.env.AWS_REGION || 'us-east-1'),

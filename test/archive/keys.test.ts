@@ -1,0 +1,26 @@
+import assert from 'node:assert/strict';
+import fc from 'fast-check';
+import { keyPart, lifeFolder } from '../../lib/archive/keys.js';
+import { TopicName } from '../../lib/log/names.js';
+
+describe('keys', () => {
+  it('keep plain names as they are, and have a fixed form for the others', () => {
+    const folderOf = (topic: string) => lifeFolder('p/q', { name: 'east', identity: 'id' }, TopicName.parse(topic), 42);
+    assert.equal(
+      folderOf('acme/eu.1/orders-partition-3'),
+      'p/q/east/acme/eu.1/orders-partition-3/0000000000000042/id/',
+    );
+    assert.equal(keyPart('A'), '_a-559aead08264d5795d3909718cdd05ab');
+  });
+
+  it('turn any name into short, lower-case ASCII that no other name shares', () => {
+    const tricky = ['a', 'A', '\u00e9', 'e\u0301', '..a', 'a.', '%2e', '%2E', '.', 'a\\b', 'nul', 'x'.repeat(255)];
+    const names = [
+      ...tricky,
+      ...tricky.map(keyPart),
+      ...fc.sample(fc.string({ unit: 'binary', maxLength: 255, size: 'max' }), { seed: 3, numRuns: 2000 }),
+    ];
+    for (const name of names) assert.match(keyPart(name), /^[a-z0-9_]([a-z0-9._-]{0,72}[a-z0-9])?$/);
+    assert.equal(new Set(names.map(keyPart)).size, new Set(names).size);
+  });
+});

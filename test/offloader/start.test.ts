@@ -1,0 +1,62 @@
+import assert from 'node:assert/strict';
+import { status } from '@grpc/grpc-js';
+import type { OffloaderConfig } from '../../services/offloader/config.js';
+import { startOffloader } from '../../services/offloader/offloader.js';
+import { startS3Proxy } from '../archive/s3-proxy.js';
+import { useS3 } from '../archive/use-s3.js';
+import { eventually } from '../support/eventually.js';
+import { temporaryFolder } from '../support/folders.js';
+import { Cluster } from './cluster.js';
+
+describe("the offloader's start", () => {
+  const s3 = useS3();
+  let cluster: Cluster;
+  before(async () => (cluster = await Cluster.start({ bucket: s3().bucket, s3Endpoint: s3().endpoint })));
+  afterEach(() => cluster.stopOffloaders());
+  after(() => cluster.stop());
+
+  const refuses = (settings: Partial<OffloaderConfig>, message: RegExp) =>
+    assert.rejects(startOffloader({ ...cluster.config, ...settings }, cluster.contextOf()), {
+      name: 'SetupError',
+      message,
+    });
+
+  it('needs exactly one place for the history', async () => {
+    await refuses({ bucket: undefined }, /exactly one of/);
+    await refuses({ bucketDir: temporaryFolder() }, /exactly one of/);
+    await refuses({ bucket: undefined, bucketDir: temporaryFolder() }, /go with --bucket/);
+  });
+
+  it('names a bucket that does not exist', () =>
+    refuses({ bucket: 'absent' }, /^bucket absent at \S+ does not exist$/));
+
+  it('says in one line that its credentials are refused', async () => {
+    process.env.AWS_ACCESS_KEY_ID = 'unknown';
+    try {
+      await refuses({}, /^bucket .* refused the credentials: InvalidAccessKeyId.*$/);
+    } finally {
+      process.env.AWS_ACCESS_KEY_ID = s3().env.AWS_ACCESS_KEY_ID;
+    }
+  });
+
+  it('names a port that is taken', async () => {
+    const { address } = (await cluster.startOffloader()).service;
+    await refuses({ port: Number(address.split(':')[1]) }, /already in use/);
+  });
+
+  it('warns of a bucket that it cannot reach, and offloads once it can', async () => {
+    const proxy = await startS3Proxy(s3().endpoint);
+    try {
+      proxy.faults.push(...Array<'reset'>(10_000).fill('reset'));
+      const offloader = await cluster.startOffloader({ settings: { s3Endpoint: proxy.endpoint } });
+      assert.match(cluster.warnings[0] ?? '', /^cannot reach the bucket, and will keep trying: bucket /);
+      const topic = await (await cluster.topic()).addSegments(1);
+      await assert.rejects(offloader.offload(topic), { code: status.UNAVAILABLE, details: new RegExp(proxy.endpoint) });
+      proxy.faults.length = 0;
+      await eventually(() => offloader.offload(topic));
+      await offloader.readsBack(topic);
+    } finally {
+      await proxy.stop();
+    }
+  });
+});
