@@ -161,3 +161,9 @@ export async function createDefaultSettings(region: Region, peers: readonly stri
     offloadDeletionLagMs: null,
   }));
 }
+
+/** The other regions that a namespace replicates with: none, if this region is not itself on its list. */
+export function replicationPeers(region: string, namespace: SettingRecord | undefined): string[] {
+  const regions = settingValue('namespaces', namespace)?.replicationClusters ?? [];
+  return regions.includes(region) ? regions.filter((name) => name !== region) : [];
+}

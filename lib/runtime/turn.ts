@@ -17,3 +17,20 @@ function runTasks(): void {
 export const atTurnEnd: TurnScheduler = (task) => {
   if (tasks.push(task) === 1) setImmediate(runTasks);
 };
+
+/** Gathers items, and hands them over together at the end of the turn. */
+export class TurnBatch<Item> implements TurnTask {
+  #items: Item[] = [];
+
+  constructor(private readonly flush: (items: Item[]) => unknown) {}
+
+  add(item: Item): void {
+    if (this.#items.push(item) === 1) atTurnEnd(this);
+  }
+
+  endTurn(): void {
+    const items = this.#items;
+    this.#items = [];
+    this.flush(items);
+  }
+}

@@ -1,0 +1,73 @@
+import Fastify, { type FastifyError, type FastifyInstance } from 'fastify';
+import { messageOf } from '../../../lib/runtime/errors.js';
+import { BrokerError, notSupported, toBrokerError } from '../errors.js';
+import type { BrokerParts } from '../parts.js';
+import { addClusterRoutes } from './cluster-routes.js';
+import { Redirect } from './http.js';
+import { addNamespaceRoutes } from './namespace-routes.js';
+import { addPartitionRoutes } from './partition-routes.js';
+import { addSubscriptionRoutes } from './subscription-routes.js';
+import { addTenantRoutes } from './tenant-routes.js';
+import { addTopicRoutes } from './topic-routes.js';
+
+const BODY_BYTES_MAX = 1 << 20;
+const REQUEST_TIMEOUT_MS = 30_000;
+
+/** Pulsar's admin REST API. The caller makes `server` listen. */
+export async function createAdminServer(parts: BrokerParts): Promise<FastifyInstance> {
+  const app = Fastify({
+    bodyLimit: BODY_BYTES_MAX,
+    requestTimeout: REQUEST_TIMEOUT_MS,
+    forceCloseConnections: true,
+    routerOptions: { maxParamLength: 2048, ignoreTrailingSlash: true },
+  });
+  // Fastify closes only a server that it has itself made listen.
+  app.addHook('onClose', () => {
+    app.server.close();
+    app.server.closeAllConnections();
+    return Promise.resolve();
+  });
+
+  // Every body is JSON, whatever its label: curl calls it a form, and Pulsar's clients label empty bodies too.
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, body: Buffer, done) => {
+    const text = new TextDecoder().decode(body).trim();
+    try {
+      done(null, text === '' ? undefined : JSON.parse(text));
+    } catch (error) {
+      done(new BrokerError('malformed', `the body is not JSON: ${messageOf(error)}`));
+    }
+  });
+
+  // Without this, any web page could post to a broker on its visitor's loopback.
+  app.addHook('onRequest', ({ headers: { origin, host } }, _reply, done) => {
+    const isForeign = origin !== undefined && origin !== `http://${host ?? ''}`;
+    done(isForeign ? new BrokerError('forbidden', 'requests from other web pages are refused') : undefined);
+  });
+
+  app.addHook('onSend', (request, reply, payload, done) => {
+    if (reply.statusCode === 200 && payload === undefined && request.method !== 'HEAD') reply.code(204);
+    done();
+  });
+
+  app.setNotFoundHandler(({ method, url }) => {
+    throw notSupported(`${method} ${url.split('?')[0] ?? ''}`);
+  });
+
+  app.setErrorHandler((error: FastifyError, _request, reply) => {
+    if (error instanceof Redirect) return reply.redirect(error.location, 307);
+    if (error.statusCode && error.statusCode < 500) return reply.code(error.statusCode).send({ reason: error.message });
+    const { kind, httpStatus, message } = toBrokerError(error);
+    if (kind === 'internal') parts.logger.error({ err: error }, 'an admin request failed');
+    return reply.code(httpStatus).send({ reason: message });
+  });
+
+  addClusterRoutes(app, parts);
+  addTenantRoutes(app, parts);
+  addNamespaceRoutes(app, parts);
+  addTopicRoutes(app, parts);
+  addPartitionRoutes(app, parts);
+  addSubscriptionRoutes(app, parts);
+  await app.ready();
+  return app;
+}

@@ -1,0 +1,45 @@
+import type { FastifyRequest } from 'fastify';
+import { z } from 'zod';
+import { checkPlainName, TopicName } from '../../../lib/log/names.js';
+import { BrokerError } from '../errors.js';
+
+export const ADMIN = '/admin/v2';
+
+/** Sends the client to the topic's owner, with its method and body. */
+export class Redirect extends Error {
+  override readonly name = 'Redirect';
+  constructor(readonly location: string) {
+    super(`moved to ${location}`);
+  }
+}
+
+export function parse<Schema extends z.ZodType>(schema: Schema, value: unknown, what: string): z.infer<Schema> {
+  const result = schema.safeParse(value);
+  if (result.success) return result.data;
+  const causes = result.error.issues.map(({ path, message }) => [...path.map(String), message].join(': '));
+  throw new BrokerError('malformed', `${what} is not valid: ${causes.slice(0, 3).join('; ')}`);
+}
+
+export function param(request: FastifyRequest, name: string): string {
+  return (request.params as Record<string, string | undefined>)[name] ?? '';
+}
+
+export function flag(request: FastifyRequest, name: string): boolean {
+  return parse(z.stringbool().default(false), (request.query as Record<string, unknown>)[name], name);
+}
+
+export function tenantOf(request: FastifyRequest): string {
+  return checkPlainName('tenant', param(request, 'tenant'));
+}
+
+export function namespaceOf(request: FastifyRequest): string {
+  return `${tenantOf(request)}/${checkPlainName('namespace', param(request, 'namespace'))}`;
+}
+
+export function topicOf(request: FastifyRequest): TopicName {
+  return new TopicName(param(request, 'tenant'), param(request, 'namespace'), param(request, 'topic'));
+}
+
+export function topicUrlPath({ namespace, local }: TopicName): string {
+  return `${ADMIN}/persistent/${namespace}/${encodeURIComponent(local)}`;
+}

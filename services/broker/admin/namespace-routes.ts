@@ -1,0 +1,147 @@
+import type { FastifyInstance, FastifyRequest } from 'fastify';
+import { z } from 'zod';
+import {
+  deleteSetting,
+  listSettings,
+  readSetting,
+  settingName,
+  writeSetting,
+  type NamespaceSettings,
+} from '../../../lib/metadata/settings.js';
+import { BrokerError, notSupported } from '../errors.js';
+import type { BrokerParts } from '../parts.js';
+import { ADMIN, namespaceOf, parse, tenantOf } from './http.js';
+import { checkRegionsExist, namesSchema, requireTenant } from './tenant-routes.js';
+
+/** Pulsar takes a negative lag to mean the default. */
+const lagSchema = z.int().transform((lagMs) => (lagMs < 0 ? null : lagMs));
+const retentionSchema = z.object({ retentionTimeInMinutes: z.int(), retentionSizeInMB: z.int() });
+const policiesSchema = z.looseObject({
+  replication_clusters: namesSchema.nullish(),
+  offload_deletion_lag_ms: lagSchema.nullish(),
+});
+
+const KEPT_FOR_EVER = { retentionTimeInMinutes: -1, retentionSizeInMB: -1 };
+/** Built, or without meaning here: shards stand in for bundles, and there are no schemas to update. */
+const ACCEPTED_POLICIES = [...Object.keys(policiesSchema.shape), 'bundles', 'is_allow_auto_update_schema'];
+
+/** Admin clients send every policy, with these values for the ones that no one has set. */
+function isUnset(value: unknown): boolean {
+  if (typeof value === 'object' && value !== null) return Object.values(value).every(isUnset);
+  return !value || value === -1 || value === 'None' || value === 'UNDEFINED';
+}
+
+export function addNamespaceRoutes(app: FastifyInstance, { region, catalog }: BrokerParts): void {
+  const path = `${ADMIN}/namespaces/:tenant/:namespace`;
+  const missing = (namespace: string): BrokerError =>
+    new BrokerError('notFound', `namespace ${namespace} does not exist`);
+
+  const read = async (request: FastifyRequest): Promise<NamespaceSettings> => {
+    const settings = await readSetting(region, 'namespaces', namespaceOf(request));
+    if (!settings) throw missing(namespaceOf(request));
+    return settings;
+  };
+
+  const update = async (request: FastifyRequest, fields: Partial<NamespaceSettings>): Promise<void> => {
+    const namespace = namespaceOf(request);
+    await writeSetting(region, 'namespaces', namespace, (current) => {
+      if (!current) throw missing(namespace);
+      return fields;
+    });
+    await catalog.settings.refresh(settingName('namespaces', namespace));
+  };
+
+  const checkAllowed = async (tenant: string, regions: readonly string[]): Promise<void> => {
+    const { allowedClusters } = await requireTenant(region, tenant);
+    await checkRegionsExist(region, regions);
+    const refused = regions.find((name) => !allowedClusters.includes(name));
+    if (refused) throw new BrokerError('forbidden', `tenant ${tenant} is not allowed to use cluster ${refused}`);
+  };
+
+  app.get(`${ADMIN}/namespaces/:tenant`, async (request) => {
+    await requireTenant(region, tenantOf(request));
+    return listSettings(region, 'namespaces', `${tenantOf(request)}/`);
+  });
+
+  app.get(path, async (request) => {
+    const { replicationClusters, offloadDeletionLagMs } = await read(request);
+    return {
+      replication_clusters: replicationClusters,
+      offload_deletion_lag_ms: offloadDeletionLagMs,
+      retention_policies: KEPT_FOR_EVER,
+    };
+  });
+
+  app.put(path, async (request) => {
+    const namespace = namespaceOf(request);
+    const policies = parse(policiesSchema, request.body ?? {}, 'the policies');
+    const unbuilt = Object.keys(policies).find((name) => !ACCEPTED_POLICIES.includes(name) && !isUnset(policies[name]));
+    if (unbuilt) throw notSupported(`the policy ${unbuilt}`);
+    const replicationClusters = policies.replication_clusters?.length ? policies.replication_clusters : [region.name];
+    await checkAllowed(tenantOf(request), replicationClusters);
+    await writeSetting(region, 'namespaces', namespace, (current) => {
+      if (current) throw new BrokerError('conflict', `namespace ${namespace} already exists`);
+      return { replicationClusters, offloadDeletionLagMs: policies.offload_deletion_lag_ms ?? null };
+    });
+  });
+
+  app.delete(path, async (request) => {
+    const namespace = namespaceOf(request);
+    if ((await read(request)).replicationClusters.some((name) => name !== region.name)) {
+      throw new BrokerError(
+        'notAllowed',
+        `namespace ${namespace} is in use by other clusters: take them off its list first`,
+      );
+    }
+    const [topic] = [...(await catalog.listTopics(namespace)), ...(await catalog.listPartitioned(namespace))];
+    if (topic) throw new BrokerError('conflict', `namespace ${namespace} still has topics, such as ${topic}`);
+    await deleteSetting(region, 'namespaces', namespace);
+    await catalog.settings.refresh(settingName('namespaces', namespace));
+  });
+
+  app.get(`${path}/topics`, async (request) => {
+    const { mode } = parse(
+      z.object({ mode: z.enum(['PERSISTENT', 'NON_PERSISTENT', 'ALL']).optional() }),
+      request.query,
+      'the query',
+    );
+    const topics = await catalog.listTopics(namespaceOf(request));
+    return mode === 'NON_PERSISTENT' ? [] : topics;
+  });
+
+  app.get(`${path}/replication`, async (request) => (await read(request)).replicationClusters);
+
+  app.post(`${path}/replication`, async (request) => {
+    const replicationClusters = parse(namesSchema, request.body, 'the list of clusters');
+    if (replicationClusters.length === 0) throw new BrokerError('notAllowed', 'a namespace needs at least one cluster');
+    await checkAllowed(tenantOf(request), replicationClusters);
+    await update(request, { replicationClusters });
+  });
+
+  app.get(`${path}/offloadDeletionLagMs`, async (request, reply) => {
+    const lagMs = (await read(request)).offloadDeletionLagMs;
+    return lagMs === null ? reply.code(204).send() : lagMs;
+  });
+
+  app.put(`${path}/offloadDeletionLagMs`, (request) =>
+    update(request, { offloadDeletionLagMs: parse(lagSchema, request.body, 'the lag') }),
+  );
+
+  app.delete(`${path}/offloadDeletionLagMs`, (request) => update(request, { offloadDeletionLagMs: null }));
+
+  // The next two policies have one value so far. Scripts written for Pulsar set it, since there it is not the default.
+  app.get(`${path}/retention`, (request) => read(request).then(() => KEPT_FOR_EVER));
+
+  app.post(`${path}/retention`, async (request) => {
+    await read(request);
+    const limits = Object.values(parse(retentionSchema, request.body, 'the retention'));
+    if (limits.some((limit) => limit !== -1)) throw notSupported('a limit on retention (messages are kept for ever)');
+  });
+
+  app.put(`${path}/offloadThreshold`, async (request) => {
+    await read(request);
+    if (parse(z.int(), request.body, 'the threshold') !== 0) {
+      throw notSupported('an offload threshold other than 0 (ledgers are offloaded once sealed)');
+    }
+  });
+}

@@ -1,0 +1,80 @@
+import type { FastifyRequest } from 'fastify';
+import type { TopicName } from '../../../lib/log/names.js';
+import { mapConcurrently } from '../../../lib/runtime/async.js';
+import { messageOf } from '../../../lib/runtime/errors.js';
+import { BrokerError, errorForStatus } from '../errors.js';
+import type { BrokerParts } from '../parts.js';
+import { countPartitions, findOwner } from '../protocol/discovery.js';
+import type { Topic } from '../topic/topic.js';
+import { Redirect, topicOf, topicUrlPath } from './http.js';
+
+const PARTITIONS_AT_ONCE = 16;
+const PARTITION_TIMEOUT_MS = 60_000;
+
+export interface PartitionRequest {
+  readonly method: string;
+  /** What follows the topic's name in the URL. */
+  readonly suffix: string;
+  readonly body?: unknown;
+  /** Statuses that count as having nothing to say. */
+  readonly tolerated: readonly number[];
+}
+
+/** Returns on the topic's owner, and redirects anywhere else. The topic must not be a partitioned one. */
+export async function requireOwner(parts: BrokerParts, request: FastifyRequest): Promise<TopicName> {
+  const name = topicOf(request);
+  if ((await countPartitions(parts, name, true)) > 0) {
+    throw new BrokerError('wrongKind', `${name.full} is partitioned: ask one of its partitions`);
+  }
+  const owner = await findOwner(parts, name);
+  if (owner.incarnation !== parts.incarnation) throw new Redirect(owner.adminUrl + request.url);
+  return name;
+}
+
+export async function openOwned(parts: BrokerParts, request: FastifyRequest): Promise<Topic> {
+  return parts.topics.open(await requireOwner(parts, request), 'never');
+}
+
+/** Asks each partition's owner. Resolves to the bodies of those that succeeded, by the partition's full name. */
+export async function askPartitions(
+  parts: BrokerParts,
+  topic: TopicName,
+  partitions: number,
+  { method, suffix, body, tolerated }: PartitionRequest,
+): Promise<Map<string, unknown>> {
+  const names = Array.from({ length: partitions }, (_, index) => topic.partitionName(index));
+  const answers = await mapConcurrently(names, PARTITIONS_AT_ONCE, async (name): Promise<[string, unknown][]> => {
+    const url = (await findOwner(parts, name)).adminUrl + topicUrlPath(name) + suffix;
+    const signal = AbortSignal.timeout(PARTITION_TIMEOUT_MS);
+    const response = await fetch(url, { method, body: JSON.stringify(body), signal }).catch((error: unknown) => {
+      throw new BrokerError('tryAgain', `cannot reach the owner of ${name.full}: ${messageOf(error)}`);
+    });
+    const answer: unknown = response.status === 204 ? undefined : await response.json();
+    if (response.ok) return [[name.full, answer]];
+    if (tolerated.includes(response.status)) return [];
+    throw errorForStatus(response.status, (answer as { reason: string }).reason);
+  });
+  return new Map(answers.flat());
+}
+
+/**
+ * Makes a handler work on partitioned topics too, by repeating the request on each partition. It fails with the
+ * `tolerated` status only if every partition does, so that a request which failed halfway can be repeated.
+ */
+export function overPartitions<Result>(
+  parts: BrokerParts,
+  handle: (request: FastifyRequest) => Promise<Result>,
+  { tolerated = 404, merge }: { tolerated?: number; merge?: (results: Result[]) => Result } = {},
+): (request: FastifyRequest) => Promise<Result | undefined> {
+  return async (request) => {
+    const topic = topicOf(request);
+    const partitions = await countPartitions(parts, topic, true);
+    if (partitions === 0) return handle(request);
+    const suffix = request.url.replace(/^(\/[^/?]*){6}/, '');
+    const repeated = { method: request.method, suffix, body: request.body };
+    let answers = await askPartitions(parts, topic, partitions, { ...repeated, tolerated: [tolerated] });
+    // For the first partition's own words.
+    if (answers.size === 0) answers = await askPartitions(parts, topic, 1, { ...repeated, tolerated: [] });
+    return merge?.([...answers.values()] as Result[]);
+  };
+}

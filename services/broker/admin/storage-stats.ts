@@ -1,0 +1,103 @@
+import { positionFromRecord } from '../../../lib/log/position.js';
+import { listSegments } from '../../../lib/metadata/segments.js';
+import { stampName } from '../../../lib/metadata/stamps.js';
+import type { BrokerParts } from '../parts.js';
+import type { Subscription } from '../topic/subscription.js';
+import type { Topic } from '../topic/topic.js';
+import { entryIdToText } from './message-id-json.js';
+
+interface LedgerStats {
+  readonly ledgerId: number;
+  readonly entries: number;
+  readonly size: number;
+  readonly offloaded: boolean;
+  readonly bookkeeperDeleted: boolean;
+}
+
+export interface Storage {
+  readonly onBookies: LedgerStats[];
+  readonly archivedSegments: number;
+  readonly archivedBytes: number;
+  /** Each entry counted once, wherever it is. */
+  readonly totalBytes: number;
+}
+
+const ARCHIVED_LEDGERS_SHOWN_MAX = 1000;
+const RANGES_SHOWN_MAX = 100;
+
+export async function storageOf({ region }: BrokerParts, topic: Topic): Promise<Storage> {
+  const rows = await listSegments(region, topic.life.origin);
+  const root = (await region.archives.get(stampName(topic.life.origin)))?.value;
+  const archivedEnd = positionFromRecord(root?.end).offset;
+  const onBookies = rows.map(({ value: { ledgerId, sealedAtMs, start, end, sizeBytes } }): LedgerStats => {
+    if (sealedAtMs > 0) {
+      const [first, last] = [positionFromRecord(start).offset, positionFromRecord(end).offset];
+      return {
+        ledgerId,
+        entries: last - first,
+        size: sizeBytes,
+        offloaded: last <= archivedEnd,
+        bookkeeperDeleted: false,
+      };
+    }
+    const open = topic.log.segments.all.find((segment) => segment.ledgerId === ledgerId);
+    const entries = open ? (open.end ?? topic.log.end).offset - open.start.offset : 0;
+    const size = entries > 0 && !open?.end ? topic.log.openLedgerBytes : 0;
+    return { ledgerId, entries, size, offloaded: false, bookkeeperDeleted: false };
+  });
+  const archivedBytes = root?.sizeBytes ?? 0;
+  return {
+    onBookies,
+    archivedSegments: root?.segmentCount ?? 0,
+    archivedBytes,
+    totalBytes: onBookies.reduce((bytes, ledger) => bytes + (ledger.offloaded ? 0 : ledger.size), archivedBytes),
+  };
+}
+
+async function cursorStats(topic: Topic, subscription: Subscription): Promise<object> {
+  const firstUnacked = await subscription.firstUnackedOffset();
+  const markDelete = await topic.ids.at(firstUnacked - 1);
+  const read = await topic.ids.at((subscription.dispatcher.readOffset ?? firstUnacked) - 1);
+  const { cursor } = subscription;
+  const ranges: string[] = [];
+  let rangeCount = 0;
+  for (const [origin, firstSequence, endSequence] of cursor.ackedRanges()) {
+    if (firstSequence < cursor.firstUnacked(origin, 1)) continue;
+    if (rangeCount++ < RANGES_SHOWN_MAX) ranges.push(`(${origin}:${firstSequence - 1}..${origin}:${endSequence - 1}]`);
+  }
+  return {
+    markDeletePosition: entryIdToText(markDelete),
+    readPosition: entryIdToText({ stamp: read.stamp, offset: read.offset + 1 }),
+    individuallyDeletedMessages: `[${ranges.join(',')}]`,
+    totalNonContiguousDeletedMessagesRange: rangeCount,
+    active: subscription.consumers.length > 0,
+  };
+}
+
+/** Pulsar's `internalStats`. */
+export async function internalStatsOf(parts: BrokerParts, topic: Topic): Promise<object> {
+  const { onBookies, archivedSegments, totalBytes } = await storageOf(parts, topic);
+  const isAnyOnlyArchived = archivedSegments > onBookies.filter((ledger) => ledger.offloaded).length;
+  const archived = isAnyOnlyArchived ? await parts.offloaders.listSegments(topic.life, ARCHIVED_LEDGERS_SHOWN_MAX) : [];
+  const onlyArchived = archived
+    .filter(({ ledgerId }) => ledgerId < (onBookies[0]?.ledgerId ?? Infinity))
+    .map(({ ledgerId, startOffset, endOffset, sizeBytes }): LedgerStats => {
+      return { ledgerId, entries: endOffset - startOffset, size: sizeBytes, offloaded: true, bookkeeperDeleted: true };
+    });
+  const cursors: [string, object][] = [];
+  for (const subscription of topic.subscriptions.all)
+    cursors.push([subscription.name, await cursorStats(topic, subscription)]);
+  const entries = topic.reader.endOffset;
+  return {
+    entriesAddedCounter: entries,
+    numberOfEntries: entries,
+    totalSize: totalBytes,
+    lastConfirmedEntry: entryIdToText({
+      stamp: topic.log.segments.lastStamp || topic.life.origin,
+      offset: entries - 1,
+    }),
+    state: topic.log.openLedgerBytes > 0 ? 'LedgerOpened' : 'ClosedLedger',
+    ledgers: [...onlyArchived, ...onBookies],
+    cursors: Object.fromEntries(cursors),
+  };
+}

@@ -1,0 +1,79 @@
+import type { FastifyInstance, FastifyRequest } from 'fastify';
+import { z } from 'zod';
+import type { Region } from '../../../lib/metadata/region.js';
+import {
+  deleteSetting,
+  listSettings,
+  readSetting,
+  writeSetting,
+  type TenantSettings,
+} from '../../../lib/metadata/settings.js';
+import { BrokerError } from '../errors.js';
+import type { BrokerParts } from '../parts.js';
+import { knownRegions } from './cluster-routes.js';
+import { ADMIN, parse, tenantOf } from './http.js';
+
+export const namesSchema = z
+  .array(z.string().max(255))
+  .max(100)
+  .transform((names) => [...new Set(names)]);
+
+const tenantSchema = z.object({ adminRoles: namesSchema.nullish(), allowedClusters: namesSchema.nullish() }).optional();
+
+export async function requireTenant(region: Region, tenant: string): Promise<TenantSettings> {
+  const settings = await readSetting(region, 'tenants', tenant);
+  if (!settings) throw new BrokerError('notFound', `tenant ${tenant} does not exist`);
+  return settings;
+}
+
+export async function checkRegionsExist(region: Region, names: readonly string[]): Promise<void> {
+  const known = await knownRegions(region);
+  const unknown = names.find((name) => !known.includes(name));
+  if (unknown !== undefined) {
+    throw new BrokerError('notAllowed', `cluster ${unknown} does not exist: the clusters are ${known.join(', ')}`);
+  }
+}
+
+export function addTenantRoutes(app: FastifyInstance, { region }: BrokerParts): void {
+  const path = `${ADMIN}/tenants/:tenant`;
+
+  const settingsOf = async (request: FastifyRequest): Promise<TenantSettings> => {
+    const body = parse(tenantSchema, request.body, 'the tenant');
+    const allowedClusters = body?.allowedClusters?.length ? body.allowedClusters : await knownRegions(region);
+    await checkRegionsExist(region, allowedClusters);
+    return { adminRoles: body?.adminRoles ?? [], allowedClusters };
+  };
+
+  app.get(`${ADMIN}/tenants`, () => listSettings(region, 'tenants'));
+
+  app.get(path, (request) => requireTenant(region, tenantOf(request)));
+
+  app.put(path, async (request) => {
+    const [tenant, settings] = [tenantOf(request), await settingsOf(request)];
+    await writeSetting(region, 'tenants', tenant, (current) => {
+      if (current) throw new BrokerError('conflict', `tenant ${tenant} already exists`);
+      return settings;
+    });
+  });
+
+  app.post(path, async (request) => {
+    const [tenant, settings] = [tenantOf(request), await settingsOf(request)];
+    for (const namespace of await listSettings(region, 'namespaces', `${tenant}/`)) {
+      const used = (await readSetting(region, 'namespaces', namespace))?.replicationClusters ?? [];
+      const dropped = used.find((name) => !settings.allowedClusters.includes(name));
+      if (dropped) throw new BrokerError('conflict', `namespace ${namespace} still uses cluster ${dropped}`);
+    }
+    await writeSetting(region, 'tenants', tenant, (current) => {
+      if (!current) throw new BrokerError('notFound', `tenant ${tenant} does not exist`);
+      return settings;
+    });
+  });
+
+  app.delete(path, async (request) => {
+    const tenant = tenantOf(request);
+    await requireTenant(region, tenant);
+    const [namespace] = await listSettings(region, 'namespaces', `${tenant}/`);
+    if (namespace) throw new BrokerError('conflict', `tenant ${tenant} still has namespaces, such as ${namespace}`);
+    await deleteSetting(region, 'tenants', tenant);
+  });
+}

@@ -1,0 +1,69 @@
+import type { FastifyInstance } from 'fastify';
+import type { TopicName } from '../../../lib/log/names.js';
+import { BrokerError, notSupported } from '../errors.js';
+import type { BrokerParts } from '../parts.js';
+import { countPartitions } from '../protocol/discovery.js';
+import { ADMIN, flag, namespaceOf, topicOf } from './http.js';
+import { entryIdFromJson, entryIdToJson } from './message-id-json.js';
+import { OffloadJobs } from './offload-jobs.js';
+import { openOwned, overPartitions, requireOwner } from './routing.js';
+import { internalStatsOf } from './storage-stats.js';
+import { statsOf } from './topic-stats.js';
+
+export const TOPIC_PATH = `${ADMIN}/persistent/:tenant/:namespace/:topic`;
+
+/** A peer would bring the topic back, without what this region had sent it. */
+export function checkDeletable({ catalog }: BrokerParts, topic: TopicName): void {
+  if (catalog.peersOf(topic.namespace).length > 0) {
+    throw notSupported(`deleting a replicated topic (first take the other clusters off namespace ${topic.namespace})`);
+  }
+}
+
+export function addTopicRoutes(app: FastifyInstance, parts: BrokerParts): void {
+  const { catalog, topics } = parts;
+  const offloads = new OffloadJobs(parts);
+
+  app.get(`${ADMIN}/persistent/:tenant/:namespace`, (request) => catalog.listTopics(namespaceOf(request)));
+
+  app.put(TOPIC_PATH, async (request) => {
+    if (Object.keys(request.body ?? {}).length > 0) throw notSupported('topic properties');
+    const name = topicOf(request);
+    if ((await countPartitions(parts, name, true)) > 0)
+      throw new BrokerError('conflict', `${name.full} already exists`);
+    await topics.create(await requireOwner(parts, request));
+  });
+
+  app.delete(TOPIC_PATH, async (request) => {
+    const name = await requireOwner(parts, request);
+    checkDeletable(parts, name);
+    await topics.delete(name, flag(request, 'force'));
+  });
+
+  app.get(`${TOPIC_PATH}/stats`, async (request) => statsOf(parts, await openOwned(parts, request)));
+
+  app.get(`${TOPIC_PATH}/internalStats`, async (request) => internalStatsOf(parts, await openOwned(parts, request)));
+
+  app.get(`${TOPIC_PATH}/lastMessageId`, async (request) => {
+    const topic = await openOwned(parts, request);
+    const last = await topic.ids.last();
+    return {
+      ...entryIdToJson(last, topic.name.partition),
+      ...(last.batchSize > 0 && { batchIndex: last.batchSize - 1 }),
+    };
+  });
+
+  app.put(
+    `${TOPIC_PATH}/unload`,
+    overPartitions(parts, async (request) => {
+      const name = await requireOwner(parts, request);
+      await countPartitions(parts, name, false);
+      await topics.unload(name);
+    }),
+  );
+
+  app.put(`${TOPIC_PATH}/offload`, async (request) => {
+    await offloads.start(await openOwned(parts, request), entryIdFromJson(request.body));
+  });
+
+  app.get(`${TOPIC_PATH}/offload`, async (request) => offloads.describe(await openOwned(parts, request)));
+}

@@ -1,0 +1,120 @@
+import type { BrokerParts } from '../parts.js';
+import type { Feed } from '../replication/feed.js';
+import type { Consumer } from '../topic/consumer.js';
+import type { Meter } from '../topic/meter.js';
+import type { Producer } from '../topic/producer.js';
+import type { Subscription } from '../topic/subscription.js';
+import type { Topic } from '../topic/topic.js';
+import { storageOf } from './storage-stats.js';
+
+type Stats = Record<string, unknown>;
+
+function sum<Item>(items: readonly Item[], valueOf: (item: Item) => number): number {
+  return items.reduce((total, item) => total + valueOf(item), 0);
+}
+
+function inflow({ messagesPerSecond, bytesPerSecond }: Meter): Stats {
+  const averageMsgSize = messagesPerSecond > 0 ? bytesPerSecond / messagesPerSecond : 0;
+  return { msgRateIn: messagesPerSecond, msgThroughputIn: bytesPerSecond, averageMsgSize };
+}
+
+function outflow(meters: readonly Meter[]): Stats {
+  return {
+    msgRateOut: sum(meters, (meter) => meter.messagesPerSecond),
+    msgThroughputOut: sum(meters, (meter) => meter.bytesPerSecond),
+    msgOutCounter: sum(meters, (meter) => meter.messages),
+    bytesOutCounter: sum(meters, (meter) => meter.bytes),
+  };
+}
+
+function publisherStats({ identity, meter, attachedAtMs }: Producer): Stats {
+  return {
+    producerId: Number(identity.id),
+    producerName: identity.name,
+    accessMode: 'Shared',
+    address: identity.link.address,
+    connectedSince: new Date(attachedAtMs).toISOString(),
+    ...inflow(meter),
+  };
+}
+
+function consumerStats(consumer: Consumer): Stats {
+  return {
+    consumerName: consumer.identity.name,
+    availablePermits: consumer.permits,
+    unackedMessages: consumer.unackedMessages,
+    address: consumer.identity.link.address,
+    connectedSince: new Date(consumer.attachedAtMs).toISOString(),
+    ...outflow([consumer.meter]),
+  };
+}
+
+function subscriptionStats(subscription: Subscription, isReplicated: boolean): Stats {
+  const { consumers, isDurable } = subscription;
+  const first = consumers[0]?.identity;
+  return {
+    type: first?.type ?? 'None',
+    msgBacklog: subscription.backlog,
+    unackedMessages: sum(consumers, (consumer) => consumer.unackedMessages),
+    ...(first?.type === 'Exclusive' && { activeConsumerName: first.name }),
+    isDurable,
+    isReplicated: isDurable && isReplicated,
+    // Pulsar's Java admin client reads the same two under these names.
+    durable: isDurable,
+    replicated: isDurable && isReplicated,
+    consumers: consumers.map(consumerStats),
+    ...outflow([subscription.meter]),
+  };
+}
+
+function replicationStats({ isConnected, entryBacklog, cursorBacklog, failure }: Feed): Stats {
+  // Cursors count too, so that 0 means that a failover now would be exact.
+  const replicationBacklog = entryBacklog + cursorBacklog;
+  return {
+    connected: isConnected,
+    replicationBacklog,
+    entryBacklog,
+    cursorBacklog,
+    ...(failure && { lastError: failure }),
+  };
+}
+
+/** Pulsar's `stats`. */
+export async function statsOf(parts: BrokerParts, topic: Topic): Promise<Stats> {
+  const { totalBytes, archivedBytes } = await storageOf(parts, topic);
+  topic.checkOpen();
+  const { producers, feeds } = topic;
+  const subscriptions = topic.subscriptions.all;
+  return {
+    ...inflow(producers.meter),
+    msgInCounter: producers.meter.messages,
+    bytesInCounter: producers.meter.bytes,
+    ...outflow(subscriptions.map(({ meter }) => meter)),
+    storageSize: totalBytes,
+    offloadedStorageSize: archivedBytes,
+    deduplicationStatus: 'Disabled',
+    publishers: producers.all.map(publisherStats),
+    subscriptions: Object.fromEntries(
+      subscriptions.map((one) => [one.name, subscriptionStats(one, feeds.all.length > 0)]),
+    ),
+    replication: Object.fromEntries(feeds.all.map((feed) => [feed.peer, replicationStats(feed)])),
+  };
+}
+
+function add(total: unknown, more: unknown, name = ''): unknown {
+  if (total === undefined) return more;
+  if (typeof total === 'number' && typeof more === 'number') return total + more;
+  if (name === 'connected') return total === true && more === true;
+  if (Array.isArray(total) && Array.isArray(more)) return [...(total as unknown[]), ...(more as unknown[])];
+  if (typeof total !== 'object') return total;
+  const fields = new Map(Object.entries(total as Stats));
+  for (const [field, value] of Object.entries(more as Stats)) fields.set(field, add(fields.get(field), value, field));
+  return Object.fromEntries(fields);
+}
+
+/** The stats of several partitions as those of one topic. */
+export function addStats(partitions: readonly unknown[]): Stats {
+  const total = partitions.reduce((soFar, stats) => add(soFar, stats), {}) as Stats;
+  const rate = Number(total.msgRateIn);
+  return { ...total, averageMsgSize: rate > 0 ? Number(total.msgThroughputIn) / rate : 0 };
+}

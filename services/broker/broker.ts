@@ -1,0 +1,119 @@
+import { randomUUID } from 'node:crypto';
+import pLimit from 'p-limit';
+import { openLedgers } from '../../lib/ledger/ledger-client.js';
+import { Mirror } from '../../lib/metadata/mirror.js';
+import { createDefaultSettings } from '../../lib/metadata/settings.js';
+import { ShardMap } from '../../lib/metadata/shard-map.js';
+import { pause } from '../../lib/runtime/async.js';
+import { SetupError } from '../../lib/runtime/errors.js';
+import { serveGrpc } from '../../lib/runtime/grpc.js';
+import { listen } from '../../lib/runtime/listen.js';
+import type { RunningService, ServiceContext } from '../../lib/runtime/service.js';
+import { createAdminServer } from './admin/admin-server.js';
+import { Catalog } from './catalog.js';
+import type { BrokerConfig } from './config.js';
+import { BlockCache } from './log/block-cache.js';
+import { Offloaders } from './log/offloaders.js';
+import { Shards } from './ownership/shards.js';
+import { TopicRegistry } from './ownership/topic-registry.js';
+import type { BrokerParts } from './parts.js';
+import { createProtocolServer } from './protocol/protocol-server.js';
+import { FeedLinks } from './replication/feed-links.js';
+import { addReplicationService } from './replication/replication-service.js';
+
+export interface RunningBroker extends RunningService {
+  readonly serviceUrl: string;
+  readonly adminUrl: string;
+}
+
+const SWEEP_MS = 5000;
+const BOOKIE_READS_AT_ONCE = 16;
+const COLD_READS_AT_ONCE = 16;
+/** After this a stop leaves what is still open to the next owner's recovery. */
+const STOP_MS = 5000;
+
+export async function startBroker(config: BrokerConfig, context: ServiceContext): Promise<RunningBroker> {
+  if (config.ackCopies > config.copies) {
+    throw new SetupError(`ack-copies (${config.ackCopies}) cannot be more than copies (${config.copies})`);
+  }
+  const undoSteps: (() => unknown)[] = [];
+  const stop = async (): Promise<void> => {
+    for (const undo of undoSteps.splice(0).reverse()) await undo();
+  };
+  try {
+    return { ...(await assemble(config, context, (undo) => undoSteps.push(undo))), stop };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}
+
+async function assemble(
+  config: BrokerConfig,
+  { region, logger }: ServiceContext,
+  onStop: (undo: () => unknown) => void,
+): Promise<Omit<RunningBroker, 'stop'>> {
+  const stopping = new AbortController();
+  onStop(stopping.abort.bind(stopping));
+  await createDefaultSettings(region);
+  const ledgers = await openLedgers({ region, logger, writeQuorum: config.copies, ackQuorum: config.ackCopies });
+  onStop(ledgers.stop.bind(ledgers));
+  const offloaders = new Offloaders(await Mirror.open(region.nodes('offloader'), stopping.signal));
+  onStop(offloaders.close.bind(offloaders));
+  const shardMap = await ShardMap.open(region, stopping.signal);
+  const catalog = new Catalog(region, await Mirror.open(region.settings, stopping.signal));
+
+  const incarnation = randomUUID();
+  const feedLinks = new FeedLinks();
+  const shards = new Shards({ region, ledgers, shardMap, incarnation, logger });
+  const topics = new TopicRegistry(shards, shardMap, catalog, {
+    sources: {
+      ledgers,
+      offloaders,
+      limitBookieReads: pLimit(BOOKIE_READS_AT_ONCE),
+      limitColdReads: pLimit(COLD_READS_AT_ONCE),
+    },
+    cache: new BlockCache(config.cacheMegabytes * 2 ** 20),
+    ledgerBytesMax: config.ledgerMegabytes * 2 ** 20,
+    feedLinks,
+    logger,
+  });
+  const sweeper = setInterval(topics.sweep.bind(topics), SWEEP_MS);
+  onStop(() => {
+    clearInterval(sweeper);
+  });
+
+  const parts: BrokerParts = {
+    region,
+    incarnation,
+    ackCopies: config.ackCopies,
+    shardMap,
+    catalog,
+    topics,
+    offloaders,
+    logger,
+  };
+  const protocol = createProtocolServer(parts);
+  onStop(protocol.close.bind(protocol));
+  const brokerId = await listen(protocol.server, config, config.port);
+  const admin = await createAdminServer(parts);
+  onStop(() => admin.close());
+  const urls = {
+    serviceUrl: `pulsar://${brokerId}`,
+    adminUrl: `http://${await listen(admin.server, config, config.adminPort)}`,
+  };
+  const grpc = await serveGrpc(config, config.grpcPort, (server) => {
+    addReplicationService(server, { topics, catalog, feedLinks });
+  });
+  onStop(grpc.close.bind(grpc));
+
+  onStop(await region.register('broker', brokerId, { incarnation, address: grpc.address, zone: config.zone, ...urls }));
+  await shardMap.brokers.refresh(brokerId);
+  onStop(async () => {
+    const patience = new AbortController();
+    await Promise.race([topics.close().then(() => shards.close()), pause(STOP_MS, patience.signal)]);
+    patience.abort();
+    shards.abandon();
+  });
+  return { address: grpc.address, ...urls };
+}

@@ -1,0 +1,92 @@
+import type { SettingRecord } from '../../proto/generated/geminga/SettingRecord.js';
+import { checkPlainName, TopicName } from '../../lib/log/names.js';
+import type { Mirror } from '../../lib/metadata/mirror.js';
+import type { Region } from '../../lib/metadata/region.js';
+import {
+  listSettings,
+  replicationPeers,
+  settingName,
+  settingValue,
+  type NamespaceSettings,
+  type SettingKind,
+  type SettingKinds,
+} from '../../lib/metadata/settings.js';
+import { MetadataUnavailableError } from '../../lib/metadata/store.js';
+import { BrokerError } from './errors.js';
+
+/** Answers what exists: namespaces, partitioned topics and topics. */
+export class Catalog {
+  constructor(
+    private readonly region: Region,
+    readonly settings: Mirror<SettingRecord>,
+  ) {}
+
+  /** The other regions that a namespace replicates with. */
+  peersOf(namespace: string): string[] {
+    return replicationPeers(this.region.name, this.settings.get(settingName('namespaces', namespace))?.value);
+  }
+
+  async namespace(name: string): Promise<NamespaceSettings> {
+    const settings = await this.#find('namespaces', name);
+    if (!settings) throw new BrokerError('notFound', `namespace ${name} does not exist`);
+    return settings;
+  }
+
+  /** 0 if the topic is not partitioned. */
+  async partitionCount(topic: TopicName, { isLoaded }: { isLoaded: boolean }): Promise<number> {
+    if (topic.partition >= 0) return 0;
+    try {
+      return (await this.#find('partitioned', topic.path))?.partitions ?? 0;
+    } catch (error) {
+      // An open topic takes new clients while the store is down.
+      if (isLoaded && error instanceof MetadataUnavailableError) return 0;
+      throw error;
+    }
+  }
+
+  async checkCreatable(topic: TopicName): Promise<void> {
+    await this.namespace(topic.namespace);
+    const partitions = await this.partitionCount(topic.base, { isLoaded: false });
+    if (topic.partition < 0 && partitions > 0) {
+      throw new BrokerError('conflict', `${topic.full} is partitioned, so only its partitions hold messages`);
+    }
+    if (topic.partition >= partitions) {
+      throw new BrokerError('notFound', `${topic.base.full} has no partition ${topic.partition}`);
+    }
+  }
+
+  async checkWritable(topic: TopicName): Promise<void> {
+    if (!(await this.namespace(topic.namespace)).replicationClusters.includes(this.region.name)) {
+      const cause = `${this.region.name} is not among the replication clusters of namespace ${topic.namespace}`;
+      throw new BrokerError('notAllowed', cause);
+    }
+  }
+
+  async exists(topic: TopicName): Promise<boolean> {
+    return (await this.region.topics.get(topic.path)) !== undefined;
+  }
+
+  /** Full names, with each partition listed singly. */
+  async listTopics(namespace: string): Promise<string[]> {
+    await this.#checkListable(namespace);
+    return (await this.region.topics.list(`${namespace}/`)).map((row) => `persistent://${row.name}`);
+  }
+
+  async listPartitioned(namespace: string): Promise<string[]> {
+    await this.#checkListable(namespace);
+    return (await listSettings(this.region, 'partitioned', `${namespace}/`)).map((path) => TopicName.parse(path).full);
+  }
+
+  async #checkListable(namespace: string): Promise<void> {
+    for (const part of namespace.split('/')) checkPlainName('namespace', part);
+    await this.namespace(namespace);
+  }
+
+  /** A miss is checked against the store, since another broker may have created the setting just now. */
+  async #find<Kind extends SettingKind>(kind: Kind, name: string): Promise<SettingKinds[Kind] | undefined> {
+    const key = settingName(kind, name);
+    return (
+      settingValue(kind, this.settings.get(key)?.value) ?? settingValue(kind, (await this.settings.refresh(key))?.value)
+    );
+  }
+}

@@ -1,0 +1,63 @@
+import type { CursorLogRecord } from '../../../proto/generated/geminga/CursorLogRecord.js';
+import type { NewLedger } from '../../../lib/ledger/ledgers.js';
+import { stampName } from '../../../lib/metadata/stamps.js';
+import { outwaitOutage, type Transaction } from '../../../lib/metadata/store.js';
+import type { Row } from '../../../lib/metadata/table.js';
+import { commitAsOwner, guarded, type Tenure } from '../ownership/tenure.js';
+
+const NO_LEDGERS: CursorLogRecord = { snapshotLedgerId: 0, deltaLedgerIds: [], unfinishedLedgerId: 0 };
+
+/** The record that lists the ledgers of a shard's cursor log. A ledger is deleted by the write that unlists it. */
+export class CursorLedgers {
+  constructor(private readonly tenure: Tenure) {}
+
+  async read(): Promise<CursorLogRecord> {
+    return (await this.#row())?.value ?? NO_LEDGERS;
+  }
+
+  newDelta(): Promise<Omit<NewLedger, 'listener'>> {
+    return this.#newLedger((record, ledgerId) => ({ ...record, deltaLedgerIds: [...record.deltaLedgerIds, ledgerId] }));
+  }
+
+  newSnapshot(): Promise<Omit<NewLedger, 'listener'>> {
+    return this.#newLedger((record, ledgerId) => ({ ...record, unfinishedLedgerId: ledgerId }));
+  }
+
+  /** The snapshot stands for everything before the delta ledger. */
+  async install(snapshotLedgerId: number, deltaLedgerId: number): Promise<void> {
+    const row = await outwaitOutage(this.tenure.signal, () => this.#row());
+    const next = { snapshotLedgerId, deltaLedgerIds: [deltaLedgerId], unfinishedLedgerId: 0 };
+    await commitAsOwner(this.tenure, this.#change(row, next));
+  }
+
+  #row(): Promise<Row<CursorLogRecord> | undefined> {
+    return this.tenure.region.cursorLogs.get(String(this.tenure.shard));
+  }
+
+  async #newLedger(
+    add: (record: CursorLogRecord, ledgerId: number) => CursorLogRecord,
+  ): Promise<Omit<NewLedger, 'listener'>> {
+    const { region, shard, signal } = this.tenure;
+    const row = await outwaitOutage(signal, () => this.#row());
+    const referrer = region.cursorLogs.key(String(shard));
+    return {
+      after: 0,
+      signal,
+      reference: (ledgerId) =>
+        guarded(this.tenure, { referrer, ...this.#change(row, add(row?.value ?? NO_LEDGERS, ledgerId)) }),
+    };
+  }
+
+  #change(row: Row<CursorLogRecord> | undefined, next: CursorLogRecord): Transaction {
+    const { cursorLogs, ledgers } = this.tenure.region;
+    const name = String(this.tenure.shard);
+    const listed = (record: CursorLogRecord): number[] =>
+      [record.snapshotLedgerId, record.unfinishedLedgerId, ...record.deltaLedgerIds].filter((id) => id !== 0);
+    const unlisted = listed(row?.value ?? NO_LEDGERS).filter((id) => !listed(next).includes(id));
+    return {
+      guards: [cursorLogs.guard(name, row)],
+      puts: [cursorLogs.put(name, next)],
+      deletes: unlisted.map((id) => ledgers.key(stampName(id))),
+    };
+  }
+}

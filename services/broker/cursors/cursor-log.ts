@@ -1,0 +1,203 @@
+import pLimit from 'p-limit';
+import type { TopicChange } from '../../../proto/generated/geminga/TopicChange.js';
+import { deferred, type Deferred } from '../../../lib/runtime/async.js';
+import { toError } from '../../../lib/runtime/errors.js';
+import { atTurnEnd, type TurnScheduler, type TurnTask } from '../../../lib/runtime/turn.js';
+import { RollingWriter } from '../log/rolling-writer.js';
+import type { Tenure } from '../ownership/tenure.js';
+import { CursorLedgers } from './cursor-ledgers.js';
+import { encodeChanges, readEntries } from './cursor-log-format.js';
+import { Snapshot, SnapshotWriter } from './snapshot.js';
+import { TopicState } from './topic-state.js';
+
+/** A loaded topic, which gathers its changes until the log asks for them. */
+export interface ChangeSource {
+  readonly state: TopicState;
+  takeChanges(): TopicChange[];
+}
+
+export interface CursorLogOptions {
+  readonly saveClock: TurnScheduler;
+  /** Deltas are folded into a snapshot once they are larger than both this and the last snapshot. */
+  readonly deltaBytesMax: number;
+  readonly onFailure: (error: Error) => void;
+}
+
+const DELTA_LEDGERS_MAX = 4;
+
+/** The cursors and checkpoints of one shard's topics: a snapshot, then ledgers of deltas. One write is in flight. */
+export class CursorLog implements TurnTask {
+  readonly #ledgers: CursorLedgers;
+  readonly #writer: RollingWriter;
+  /** Loads and snapshots take turns, so that no load reads a snapshot that is being replaced. */
+  readonly #exclusively = pLimit(1);
+  readonly #states = new Map<number, TopicState>();
+  readonly #inUse = new Set<TopicState>();
+  readonly #newerThanSnapshot = new Set<TopicState>();
+  /** Deltas read at the start, for topics that have not been loaded since. */
+  readonly #replayed = new Map<number, TopicChange[]>();
+  readonly #changed = new Set<ChangeSource>();
+  #deltaBytes = 0;
+  #deltaLedgers = 0;
+  #deltaLedgerId = 0;
+  #unconfirmedBlocks = 0;
+  #writeDone: Deferred<void> | undefined;
+  #nextWriteDone: Deferred<void> | undefined;
+  #snapshotting: Promise<void> | undefined;
+  #ended: Error | undefined;
+
+  private constructor(
+    private readonly tenure: Tenure,
+    private readonly options: CursorLogOptions,
+    private snapshot: Snapshot,
+  ) {
+    this.#ledgers = new CursorLedgers(tenure);
+    this.#writer = new RollingWriter({
+      create: async (listener) => tenure.ledgers.create({ ...(await this.#ledgers.newDelta()), listener }),
+      started: ({ ledgerId }) => {
+        this.#deltaLedgerId = ledgerId;
+        return undefined;
+      },
+      retired: () => Promise.resolve(),
+      confirmed: () => {
+        if (--this.#unconfirmedBlocks === 0) this.#onWritten();
+      },
+      failed: (error) => {
+        this.#fail(error);
+      },
+    });
+  }
+
+  /** Fences the previous owner's deltas, and reads them. */
+  static async open(tenure: Tenure, options: CursorLogOptions): Promise<CursorLog> {
+    const { snapshotLedgerId, deltaLedgerIds } = await new CursorLedgers(tenure).read();
+    const log = new CursorLog(tenure, options, await Snapshot.open(tenure.ledgers, snapshotLedgerId));
+    for (const ledgerId of deltaLedgerIds) await log.#replay(ledgerId);
+    return log;
+  }
+
+  /** The state stays in memory until it is released. */
+  load(origin: number): Promise<TopicState> {
+    return this.#exclusively(async () => {
+      const state = this.#states.get(origin) ?? (await this.#readState(origin));
+      if (this.#replayed.delete(origin)) this.#newerThanSnapshot.add(state);
+      this.#states.set(origin, state);
+      this.#inUse.add(state);
+      return state;
+    });
+  }
+
+  release(state: TopicState): void {
+    this.#inUse.delete(state);
+    if (!this.#newerThanSnapshot.has(state)) this.#states.delete(state.origin);
+  }
+
+  /** Called on every change. The source is asked for its changes soon. */
+  noteChange(source: ChangeSource): void {
+    if (this.#changed.size === 0) this.options.saveClock(this);
+    this.#changed.add(source);
+    this.#newerThanSnapshot.add(source.state);
+  }
+
+  /** Resolves when every change noted so far is durable. */
+  save(): Promise<void> {
+    if (this.#ended) return Promise.reject(this.#ended);
+    if (this.#changed.size === 0) return this.#writeDone?.promise ?? Promise.resolve();
+    if (!this.#nextWriteDone) atTurnEnd(this);
+    return (this.#nextWriteDone ??= deferred()).promise;
+  }
+
+  endTurn(): void {
+    if (this.#writeDone || this.#changed.size === 0 || this.#ended) return;
+    const changes: TopicChange[] = [];
+    for (const source of this.#changed) for (const change of source.takeChanges()) changes.push(change);
+    this.#changed.clear();
+    this.#writeDone = this.#nextWriteDone ?? deferred();
+    this.#nextWriteDone = undefined;
+    for (const block of encodeChanges(changes)) {
+      this.#unconfirmedBlocks++;
+      this.#deltaBytes += block.length;
+      this.#writer.append(block, 1);
+    }
+    if (this.#unconfirmedBlocks === 0) this.#onWritten();
+  }
+
+  async close(): Promise<void> {
+    await this.save();
+    await this.#snapshotting;
+    await this.#writer.close();
+  }
+
+  abandon(reason: Error): void {
+    this.#ended ??= reason;
+    this.#writer.abandon(reason);
+    this.#writeDone?.reject(reason);
+    this.#nextWriteDone?.reject(reason);
+  }
+
+  #fail(error: Error): void {
+    if (this.#ended) return;
+    this.abandon(error);
+    this.options.onFailure(error);
+  }
+
+  #onWritten(): void {
+    this.#writeDone?.resolve();
+    this.#writeDone = undefined;
+    if (this.#nextWriteDone) atTurnEnd(this);
+    else if (this.#changed.size > 0) this.options.saveClock(this);
+    const isLong = this.#deltaBytes > Math.max(this.options.deltaBytesMax, this.snapshot.sizeBytes);
+    if (this.#snapshotting || !(isLong || this.#deltaLedgers >= DELTA_LEDGERS_MAX)) return;
+    this.#snapshotting = this.#exclusively(() => this.#takeSnapshot()).then(
+      () => {
+        this.#snapshotting = undefined;
+      },
+      (error: unknown) => {
+        this.#fail(toError(error));
+      },
+    );
+  }
+
+  async #replay(ledgerId: number): Promise<void> {
+    const { lastEntry, sizeBytes } = await this.tenure.ledgers.recover(ledgerId);
+    this.#deltaBytes += sizeBytes;
+    this.#deltaLedgers++;
+    for await (const { changes } of readEntries(this.tenure.ledgers, ledgerId, 0, lastEntry)) {
+      for (const change of changes) {
+        const earlier = this.#replayed.get(change.origin);
+        if (earlier) earlier.push(change);
+        else this.#replayed.set(change.origin, [change]);
+      }
+    }
+  }
+
+  async #readState(origin: number): Promise<TopicState> {
+    const state = new TopicState(origin);
+    for (const change of await this.snapshot.read(origin)) state.apply(change);
+    for (const change of this.#replayed.get(origin) ?? []) state.apply(change);
+    return state;
+  }
+
+  /** Topics go on changing meanwhile. Their changes are in the new delta ledger, whose replay is harmless. */
+  async #takeSnapshot(): Promise<void> {
+    this.#deltaBytes = 0;
+    this.#deltaLedgers = 0;
+    await this.#writer.roll();
+    const writer = await SnapshotWriter.create(this.tenure.ledgers, await this.#ledgers.newSnapshot());
+    try {
+      for (const origin of new Set([...this.snapshot.origins(), ...this.#replayed.keys(), ...this.#states.keys()])) {
+        const state = this.#states.get(origin) ?? (await this.#readState(origin));
+        this.#newerThanSnapshot.delete(state);
+        if (!this.#inUse.has(state)) this.#states.delete(origin);
+        await writer.add(state.toChanges());
+      }
+      const snapshot = await writer.finish();
+      await this.save();
+      await this.#ledgers.install(snapshot.ledgerId, this.#deltaLedgerId);
+      this.snapshot = snapshot;
+      this.#replayed.clear();
+    } finally {
+      writer.abandon();
+    }
+  }
+}

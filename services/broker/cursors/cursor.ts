@@ -1,0 +1,194 @@
+import type { CursorRecord } from '../../../proto/generated/geminga/CursorRecord.js';
+import { sequenceIn, vectorFromRecord, vectorToRecord, type Vector } from '../../../lib/log/vector.js';
+import { RangeSet } from './range-set.js';
+
+/** A seek or an unsubscribe starts an epoch. The highest one wins everywhere. */
+export interface Epoch {
+  readonly counter: number;
+  readonly region: string;
+}
+
+export const FIRST_EPOCH: Epoch = { counter: 0, region: '' };
+
+/** A record is cut at about this size, so that any cursor fits in blocks and frames. */
+const RECORD_BYTES_MAX = 256 << 10;
+const RANGE_BYTES = 8;
+
+export function epochOf(record: CursorRecord): Epoch {
+  return { counter: record.epochCounter, region: record.epochRegion };
+}
+
+export function compareEpochs(one: Epoch, other: Epoch): number {
+  return one.counter - other.counter || Number(one.region > other.region) - Number(one.region < other.region);
+}
+
+export function estimateRecordBytes(record: CursorRecord): number {
+  let bytes = 64 + record.name.length + 16 * record.start.length;
+  for (const { ranges } of record.acks) bytes += (ranges.length / 2) * RANGE_BYTES;
+  for (const { pending } of record.batches) bytes += 24 + pending.length;
+  return bytes;
+}
+
+function bitsToBytes(bits: bigint): Buffer {
+  const digits = bits.toString(16);
+  return Buffer.from(digits.length % 2 ? `0${digits}` : digits, 'hex');
+}
+
+/**
+ * What a subscription has acknowledged in one epoch, named by origin and sequence, so that it means the same in every
+ * region. A set of changes to a cursor is itself a cursor.
+ */
+export class Cursor {
+  #start: Vector;
+  readonly #acks = new Map<number, RangeSet>();
+  /** For batches that are partly acknowledged: by origin and sequence, the bits of the messages that are not. */
+  #batches: Map<number, Map<number, bigint>> | undefined;
+
+  constructor(
+    readonly name: string,
+    readonly epoch: Epoch,
+    start: Vector,
+    readonly unsubscribed = false,
+  ) {
+    this.#start = start;
+  }
+
+  /** Returns whichever is the cursor afterwards: `cursor`, with the record merged if it is of its epoch, or a new one. */
+  static merge(cursor: Cursor | undefined, record: CursorRecord): Cursor {
+    const order = cursor ? compareEpochs(epochOf(record), cursor.epoch) : 1;
+    const merged =
+      cursor && order <= 0
+        ? cursor
+        : new Cursor(record.name, epochOf(record), vectorFromRecord(record.start), record.unsubscribed);
+    if (order >= 0) merged.absorb(record);
+    return merged;
+  }
+
+  /** What was there before the subscription began. It is replaced, never changed in place. */
+  get start(): Vector {
+    return this.#start;
+  }
+
+  /** The same cursor with nothing acknowledged, to gather changes in. */
+  blank(): Cursor {
+    return new Cursor(this.name, this.epoch, this.#start, this.unsubscribed);
+  }
+
+  isAcked(origin: number, sequence: number): boolean {
+    return this.firstUnacked(origin, sequence) !== sequence;
+  }
+
+  firstUnacked(origin: number, fromSequence: number): number {
+    const sequence = Math.max(fromSequence, sequenceIn(this.#start, origin) + 1);
+    return this.#acks.get(origin)?.firstMissing(sequence) ?? sequence;
+  }
+
+  pendingInBatch(origin: number, sequence: number): bigint | undefined {
+    return this.#batches?.get(origin)?.get(sequence);
+  }
+
+  /** Acknowledges a half-open range, and says whether any of it was new. */
+  ack(origin: number, firstSequence: number, endSequence: number): boolean {
+    let acks = this.#acks.get(origin);
+    if (!acks) this.#acks.set(origin, (acks = new RangeSet()));
+    if (acks.add(firstSequence, endSequence) === 0) return false;
+    const batches = this.#batches?.get(origin);
+    if (batches && batches.size < endSequence - firstSequence) {
+      for (const sequence of batches.keys()) if (acks.has(sequence)) batches.delete(sequence);
+    } else if (batches) {
+      for (let sequence = firstSequence; sequence < endSequence; sequence++) batches.delete(sequence);
+    }
+    return true;
+  }
+
+  /** Acknowledges the messages of a batch whose bits are clear, and says whether any of them was new. */
+  ackInBatch(origin: number, sequence: number, pending: bigint): boolean {
+    if (this.#acks.get(origin)?.has(sequence)) return false;
+    const before = this.pendingInBatch(origin, sequence);
+    const after = pending & (before ?? pending);
+    if (after === 0n) return this.ack(origin, sequence, sequence + 1);
+    this.#batches ??= new Map();
+    this.#batches.set(origin, (this.#batches.get(origin) ?? new Map<number, bigint>()).set(sequence, after));
+    return after !== before;
+  }
+
+  /** For each origin of `held`, the end of the unbroken acknowledged run that follows `from`. */
+  ackedRuns(held: Vector, from: Vector): Vector {
+    return new Map(
+      Array.from(held.keys(), (origin) => [origin, this.firstUnacked(origin, sequenceIn(from, origin) + 1) - 1]),
+    );
+  }
+
+  /** How many of the entries in `held` are not fully acknowledged. */
+  backlog(held: Vector): number {
+    let count = 0;
+    for (const [origin, last] of held) {
+      const first = sequenceIn(this.#start, origin) + 1;
+      if (last >= first) count += last + 1 - first - (this.#acks.get(origin)?.countIn(first, last + 1) ?? 0);
+    }
+    return count;
+  }
+
+  *ackedRanges(): Generator<[origin: number, firstSequence: number, endSequence: number]> {
+    for (const [origin, acks] of this.#acks) for (const [start, end] of acks.ranges()) yield [origin, start, end];
+  }
+
+  /** Starts merge by minimum, and acks by union. The record's epoch is not looked at. */
+  absorb(record: CursorRecord): void {
+    for (const [origin, sequence] of this.#start) {
+      const other = record.start.find((item) => item.origin === origin)?.sequence ?? 0;
+      if (other < sequence) this.#start = new Map(this.#start).set(origin, other);
+    }
+    for (const { origin, ranges } of record.acks) {
+      for (let at = 0, end = 0; at < ranges.length; at += 2) {
+        const start = end + (ranges[at] ?? 0);
+        end = start + (ranges[at + 1] ?? 0);
+        this.ack(origin, start, end);
+      }
+    }
+    for (const { origin, sequence, pending } of record.batches) {
+      this.ackInBatch(origin, sequence, BigInt(`0x0${pending.toString('hex')}`));
+    }
+  }
+
+  /** At least one. */
+  toRecords(): CursorRecord[] {
+    let record = this.#blankRecord();
+    const records = [record];
+    let recordBytes = 0;
+    const makeRoom = (bytes: number): void => {
+      recordBytes += bytes;
+      if (recordBytes <= RECORD_BYTES_MAX) return;
+      records.push((record = this.#blankRecord()));
+      recordBytes = bytes;
+    };
+    let previousEnd = 0;
+    for (const [origin, start, end] of this.ackedRanges()) {
+      makeRoom(RANGE_BYTES);
+      const current = record.acks.at(-1);
+      if (current?.origin === origin) current.ranges.push(start - previousEnd, end - start);
+      else record.acks.push({ origin, ranges: [start, end - start] });
+      previousEnd = end;
+    }
+    for (const [origin, batches] of this.#batches ?? []) {
+      for (const [sequence, bits] of batches) {
+        const pending = bitsToBytes(bits);
+        makeRoom(24 + pending.length);
+        record.batches.push({ origin, sequence, pending });
+      }
+    }
+    return records;
+  }
+
+  #blankRecord(): CursorRecord {
+    return {
+      name: this.name,
+      epochCounter: this.epoch.counter,
+      epochRegion: this.epoch.region,
+      unsubscribed: this.unsubscribed,
+      start: vectorToRecord(this.#start),
+      acks: [],
+      batches: [],
+    };
+  }
+}

@@ -1,0 +1,120 @@
+import type { TopicChange } from '../../../proto/generated/geminga/TopicChange.js';
+import type { Ledgers, LedgerWriter, NewLedger } from '../../../lib/ledger/ledgers.js';
+import { deferred, type Deferred } from '../../../lib/runtime/async.js';
+import { encodeChanges, encodeEntry, estimateChangeBytes, readEntries } from './cursor-log-format.js';
+
+type Index = Map<number, { readonly firstEntry: number; readonly lastEntry: number }>;
+
+/** Small topics share an entry up to about this size, which is then what loading one of them reads. */
+const GROUP_BYTES = 16 << 10;
+const UNCONFIRMED_BYTES_MAX = 4 << 20;
+
+/** A sealed ledger with the whole state of a shard's topics, read topic by topic. */
+export class Snapshot {
+  #lastRead: { firstEntry: number; changes: TopicChange[] } | undefined;
+
+  constructor(
+    private readonly ledgers: Ledgers,
+    readonly ledgerId: number,
+    readonly sizeBytes: number,
+    private readonly index: Index,
+  ) {}
+
+  /** Ledger id 0 stands for an empty snapshot. */
+  static async open(ledgers: Ledgers, ledgerId: number): Promise<Snapshot> {
+    const index: Index = new Map();
+    if (ledgerId === 0) return new Snapshot(ledgers, 0, 0, index);
+    const { lastEntry, sizeBytes } = await ledgers.recover(ledgerId);
+    for await (const entry of readEntries(ledgers, ledgerId, lastEntry, lastEntry)) {
+      entry.indexOrigins.forEach((origin, at) => {
+        index.set(origin, { firstEntry: entry.indexFirstEntries[at] ?? 0, lastEntry: entry.indexLastEntries[at] ?? 0 });
+      });
+    }
+    return new Snapshot(ledgers, ledgerId, sizeBytes, index);
+  }
+
+  /** In the order stored. */
+  origins(): Iterable<number> {
+    return this.index.keys();
+  }
+
+  async read(origin: number): Promise<TopicChange[]> {
+    const place = this.index.get(origin);
+    if (!place) return [];
+    let changes = this.#lastRead?.firstEntry === place.firstEntry ? this.#lastRead.changes : undefined;
+    if (!changes) {
+      changes = [];
+      for await (const entry of readEntries(this.ledgers, this.ledgerId, place.firstEntry, place.lastEntry)) {
+        changes.push(...entry.changes);
+      }
+      // Copying a snapshot asks for each topic of a group in turn.
+      if (place.firstEntry === place.lastEntry) this.#lastRead = { firstEntry: place.firstEntry, changes };
+    }
+    return changes.filter((change) => change.origin === origin);
+  }
+}
+
+export class SnapshotWriter {
+  readonly #index: Index = new Map();
+  #writer!: LedgerWriter;
+  #group: TopicChange[] = [];
+  #groupBytes = 0;
+  #confirmedBytes = 0;
+  #progress: Deferred<void> = deferred();
+
+  private constructor(private readonly ledgers: Ledgers) {}
+
+  static async create(ledgers: Ledgers, ledger: Omit<NewLedger, 'listener'>): Promise<SnapshotWriter> {
+    const snapshot = new SnapshotWriter(ledgers);
+    snapshot.#writer = await ledgers.create({
+      ...ledger,
+      listener: {
+        confirmed(block) {
+          snapshot.#confirmedBytes += block.length;
+          snapshot.#progress.resolve();
+          snapshot.#progress = deferred();
+        },
+        failed(error) {
+          snapshot.#progress.reject(error);
+        },
+      },
+    });
+    return snapshot;
+  }
+
+  /** Takes all the changes of one topic. */
+  async add(changes: readonly TopicChange[]): Promise<void> {
+    for (const change of changes) {
+      this.#group.push(change);
+      this.#groupBytes += estimateChangeBytes(change);
+    }
+    if (this.#groupBytes >= GROUP_BYTES) this.#writeGroup();
+    while (this.#writer.sizeBytes - this.#confirmedBytes > UNCONFIRMED_BYTES_MAX) await this.#progress.promise;
+  }
+
+  async finish(): Promise<Snapshot> {
+    this.#writeGroup();
+    const places = [...this.#index.values()];
+    const index = encodeEntry({
+      indexOrigins: [...this.#index.keys()],
+      indexFirstEntries: places.map((place) => place.firstEntry),
+      indexLastEntries: places.map((place) => place.lastEntry),
+    });
+    this.#writer.append(index, 1);
+    const { sizeBytes } = await this.#writer.close();
+    return new Snapshot(this.ledgers, this.#writer.ledgerId, sizeBytes, this.#index);
+  }
+
+  abandon(): void {
+    this.#writer.abandon();
+  }
+
+  #writeGroup(): void {
+    const firstEntry = this.#writer.nextEntry;
+    for (const block of encodeChanges(this.#group)) this.#writer.append(block, 1);
+    const place = { firstEntry, lastEntry: this.#writer.nextEntry - 1 };
+    for (const { origin } of this.#group) this.#index.set(origin, place);
+    this.#group = [];
+    this.#groupBytes = 0;
+  }
+}

@@ -1,0 +1,128 @@
+import type { CursorRecord } from '../../../proto/generated/geminga/CursorRecord.js';
+import type { TopicChange } from '../../../proto/generated/geminga/TopicChange.js';
+import type { TopicCheckpoint } from '../../../proto/generated/geminga/TopicCheckpoint.js';
+import type { Vector } from '../../../lib/log/vector.js';
+import type { ChangeSource, CursorLog } from './cursor-log.js';
+import { Cursor, FIRST_EPOCH, type Epoch } from './cursor.js';
+import { topicChange, type TopicState } from './topic-state.js';
+
+/** Every change to a loaded topic's stored state goes through here, to be logged and, if made in this region, shared. */
+export class TopicCursors implements ChangeSource {
+  #queued: TopicChange[] = [];
+  readonly #localDeltas = new Map<string, Cursor>();
+
+  constructor(
+    readonly state: TopicState,
+    private readonly log: Pick<CursorLog, 'noteChange' | 'save' | 'release'>,
+    private readonly region: string,
+    private readonly share: (record: CursorRecord) => void,
+  ) {}
+
+  /** How many cursors have changes that have not been shared yet. */
+  get unsharedCount(): number {
+    return this.#localDeltas.size;
+  }
+
+  get(name: string): Cursor | undefined {
+    const cursor = this.state.cursors.get(name);
+    return cursor?.unsubscribed ? undefined : cursor;
+  }
+
+  all(): Cursor[] {
+    return [...this.state.cursors.values()].filter((cursor) => !cursor.unsubscribed);
+  }
+
+  /** The epoch names no region, so that two regions which create the same subscription merge it. */
+  create(name: string, start: Vector): Cursor {
+    const tombstone = this.state.cursors.get(name);
+    return this.#put(
+      new Cursor(name, tombstone ? { counter: tombstone.epoch.counter + 1, region: '' } : FIRST_EPOCH, start),
+    );
+  }
+
+  reset(name: string, start: Vector): Cursor {
+    return this.#put(new Cursor(name, this.#nextEpoch(name), start));
+  }
+
+  /** Brings back a cursor that another region has unsubscribed. */
+  revive(previous: Cursor): Cursor {
+    const cursor = this.reset(previous.name, previous.start);
+    for (const record of previous.toRecords()) {
+      cursor.absorb(record);
+      this.changesTo(cursor).absorb(record);
+    }
+    return cursor;
+  }
+
+  unsubscribe(name: string, isReplicated: boolean): void {
+    if (isReplicated) {
+      this.#put(new Cursor(name, this.#nextEpoch(name), new Map(), true));
+      return;
+    }
+    this.#localDeltas.delete(name);
+    this.#applyAndQueue({ forgottenCursors: [name] });
+  }
+
+  /** Where to repeat a change that has been made to the cursor. */
+  changesTo(cursor: Cursor): Cursor {
+    let delta = this.#localDeltas.get(cursor.name);
+    if (delta?.epoch !== cursor.epoch) this.#localDeltas.set(cursor.name, (delta = cursor.blank()));
+    this.log.noteChange(this);
+    return delta;
+  }
+
+  mergeFromPeer(record: CursorRecord): void {
+    this.#applyAndQueue({ cursors: [record] });
+  }
+
+  checkpoint(checkpoint: TopicCheckpoint): void {
+    this.#queued = this.#queued.filter((change) => !change.checkpoint);
+    this.#applyAndQueue({ checkpoint });
+  }
+
+  deleteAll(): void {
+    this.#localDeltas.clear();
+    this.#applyAndQueue({ deleted: true });
+  }
+
+  /** Resolves when every change so far is durable. */
+  save(): Promise<void> {
+    return this.log.save();
+  }
+
+  release(): void {
+    this.log.release(this.state);
+  }
+
+  takeChanges(): TopicChange[] {
+    const changes = this.#queued;
+    this.#queued = [];
+    for (const delta of this.#localDeltas.values()) {
+      for (const record of delta.toRecords()) {
+        changes.push(topicChange(this.state.origin, { cursors: [record] }));
+        this.share(record);
+      }
+    }
+    this.#localDeltas.clear();
+    return changes;
+  }
+
+  /** Following the clock makes the later of two regions' seeks win, and keeps a crash from reusing a counter. */
+  #nextEpoch(name: string): Epoch {
+    const previous = this.state.cursors.get(name)?.epoch.counter ?? 0;
+    return { counter: Math.max(previous + 1, Date.now()), region: this.region };
+  }
+
+  #put(cursor: Cursor): Cursor {
+    this.state.cursors.set(cursor.name, cursor);
+    this.changesTo(cursor);
+    return cursor;
+  }
+
+  #applyAndQueue(parts: Partial<TopicChange>): void {
+    const change = topicChange(this.state.origin, parts);
+    this.state.apply(change);
+    this.#queued.push(change);
+    this.log.noteChange(this);
+  }
+}

@@ -1,0 +1,60 @@
+import { LedgerError } from '../../lib/ledger/ledgers.js';
+import { NameError } from '../../lib/log/names.js';
+import { NoBrokerError } from '../../lib/metadata/shard-map.js';
+import { MetadataUnavailableError } from '../../lib/metadata/store.js';
+import { messageOf } from '../../lib/runtime/errors.js';
+import type { ServerError } from '../../lib/wire/commands.js';
+
+/** How each kind of refusal is told to a client of the binary protocol, and of the admin API. */
+const REFUSALS = {
+  malformed: ['NotAllowedError', 400],
+  forbidden: ['AuthorizationError', 403],
+  notFound: ['TopicNotFound', 404],
+  noSubscription: ['SubscriptionNotFound', 404],
+  noConsumer: ['ConsumerNotFound', 404],
+  wrongKind: ['NotAllowedError', 405],
+  conflict: ['NotAllowedError', 409],
+  badName: ['InvalidTopicName', 412],
+  notAllowed: ['NotAllowedError', 412],
+  producerBusy: ['ProducerBusy', 412],
+  consumerBusy: ['ConsumerBusy', 412],
+  badChecksum: ['ChecksumError', 412],
+  outOfRange: ['NotAllowedError', 422],
+  internal: ['UnknownError', 500],
+  notSupported: ['NotAllowedError', 501],
+  tryAgain: ['ServiceNotReady', 503],
+} as const satisfies Record<string, readonly [ServerError, number]>;
+
+export type RefusalKind = keyof typeof REFUSALS;
+
+export class BrokerError extends Error {
+  override readonly name = 'BrokerError';
+  readonly serverError: ServerError;
+  readonly httpStatus: number;
+
+  constructor(
+    readonly kind: RefusalKind,
+    message: string,
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+    [this.serverError, this.httpStatus] = REFUSALS[kind];
+  }
+}
+
+export function notSupported(feature: string): BrokerError {
+  return new BrokerError('notSupported', `not supported: ${feature}`);
+}
+
+export function toBrokerError(cause: unknown): BrokerError {
+  if (cause instanceof BrokerError) return cause;
+  if (cause instanceof NameError) return new BrokerError('badName', cause.message);
+  const passes = [MetadataUnavailableError, LedgerError, NoBrokerError].some((kind) => cause instanceof kind);
+  return new BrokerError(passes ? 'tryAgain' : 'internal', messageOf(cause), { cause });
+}
+
+/** Passes on another broker's refusal. */
+export function errorForStatus(httpStatus: number, message: string): BrokerError {
+  const kind = (Object.keys(REFUSALS) as RefusalKind[]).find((name) => REFUSALS[name][1] === httpStatus);
+  return new BrokerError(kind ?? 'internal', message);
+}

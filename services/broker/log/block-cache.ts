@@ -1,0 +1,132 @@
+import type { TopicBlock } from '../../../lib/log/topic-block.js';
+
+const SPAN_BYTES_TARGET = 256 << 10;
+const SPANS_PER_TOPIC_MAX = 512;
+/** What a cached block costs beyond its bytes. */
+const BLOCK_OVERHEAD_BYTES = 300;
+
+/** Consecutive blocks of one topic, evicted together. */
+export interface Span {
+  readonly blocks: TopicBlock[];
+  readonly firstOffset: number;
+  endOffset: number;
+  bytes: number;
+  /** Whether a read of what follows is still to be started. */
+  wantsReadAhead: boolean;
+  readonly pool: Pool;
+  readonly topic: TopicCache;
+}
+
+/** Evicts the oldest span first. */
+class Pool {
+  readonly spans = new Set<Span>();
+  bytes = 0;
+
+  constructor(private readonly bytesMax: number) {}
+
+  grow(span: Span, block: TopicBlock): void {
+    const bytes = block.bytes.length + BLOCK_OVERHEAD_BYTES;
+    span.blocks.push(block);
+    span.endOffset = block.endOffset;
+    span.bytes += bytes;
+    this.bytes += bytes;
+    if (this.bytes <= this.bytesMax) return;
+    for (const oldest of this.spans) {
+      if (this.bytes <= this.bytesMax || oldest === span) break;
+      oldest.topic.evict(oldest);
+    }
+  }
+}
+
+/** One budget for all of a broker's topics, in two halves, so that catch-up reads do not evict the tail. */
+export class BlockCache {
+  readonly tail: Pool;
+  readonly history: Pool;
+
+  constructor(bytesMax: number) {
+    this.tail = new Pool(bytesMax / 2);
+    this.history = new Pool(bytesMax / 2);
+  }
+}
+
+export class TopicCache {
+  readonly #spans = new Set<Span>();
+  #growing: Span | undefined;
+  #lastFound: Span | undefined;
+
+  constructor(private readonly cache: BlockCache) {}
+
+  addToTail(block: TopicBlock): void {
+    let span = this.#growing;
+    if (span?.endOffset !== block.firstOffset || span.bytes >= SPAN_BYTES_TARGET) {
+      span = this.#growing = this.#newSpan(this.cache.tail, block.firstOffset);
+    }
+    this.cache.tail.grow(span, block);
+  }
+
+  addHistory(blocks: readonly TopicBlock[]): void {
+    if (!blocks[0]) return;
+    const span = this.#newSpan(this.cache.history, blocks[0].firstOffset);
+    span.wantsReadAhead = true;
+    for (const block of blocks) this.cache.history.grow(span, block);
+  }
+
+  spanAt(offset: number): Span | undefined {
+    const last = this.#lastFound;
+    if (last && last.firstOffset <= offset && offset < last.endOffset) return last;
+    for (const span of this.#spans) {
+      if (span.firstOffset <= offset && offset < span.endOffset) return (this.#lastFound = span);
+    }
+    return undefined;
+  }
+
+  blockAt(offset: number): TopicBlock | undefined {
+    const blocks = this.spanAt(offset)?.blocks;
+    if (!blocks) return undefined;
+    let low = 0;
+    for (let high = blocks.length - 1; low < high;) {
+      const middle = (low + high) >> 1;
+      if ((blocks[middle]?.endOffset ?? 0) > offset) high = middle;
+      else low = middle + 1;
+    }
+    return blocks[low];
+  }
+
+  evict(span: Span): void {
+    this.#spans.delete(span);
+    span.pool.spans.delete(span);
+    span.pool.bytes -= span.bytes;
+    if (this.#growing === span) this.#growing = undefined;
+    if (this.#lastFound === span) this.#lastFound = undefined;
+  }
+
+  /** Frees the part of the tail that every reader has passed. */
+  dropTailBefore(offset: number): void {
+    for (const span of this.#spans) {
+      if (span.pool !== this.cache.tail) continue;
+      if (span.endOffset > offset) return;
+      this.evict(span);
+    }
+  }
+
+  clear(): void {
+    for (const span of this.#spans) this.evict(span);
+  }
+
+  #newSpan(pool: Pool, firstOffset: number): Span {
+    const [oldest] = this.#spans;
+    if (oldest && this.#spans.size >= SPANS_PER_TOPIC_MAX) this.evict(oldest);
+    const span = {
+      blocks: [],
+      firstOffset,
+      endOffset: firstOffset,
+      bytes: 0,
+      wantsReadAhead: false,
+      pool,
+      topic: this,
+    };
+    this.#spans.add(span);
+    pool.spans.add(span);
+    return span;
+  }
+}

@@ -1,0 +1,141 @@
+import assert from 'node:assert';
+import { isPast, LOG_START, type Target } from '../../../lib/log/position.js';
+import type { TopicBlock } from '../../../lib/log/topic-block.js';
+import { sequenceIn, type Vector } from '../../../lib/log/vector.js';
+import type { TopicCache } from './block-cache.js';
+import { RunIndex, type Run } from './run-index.js';
+import type { StoredBlocks } from './stored-blocks.js';
+import type { TopicLog } from './topic-log.js';
+
+const FETCH_BYTES = 1 << 20;
+
+/** The reading end of a topic: cached blocks, searches, and the translation of offsets into origins and sequences. */
+export class LogReader {
+  readonly #runs = new RunIndex();
+  readonly #fetches = new Map<number, Promise<TopicBlock>>();
+  /** Covers the whole log for as long as that has one origin, which spares most topics every look-up. */
+  #onlyRun: Run | undefined;
+  #newest: TopicBlock | undefined;
+  #isClosed = false;
+
+  constructor(
+    private readonly log: TopicLog,
+    private readonly stored: StoredBlocks,
+    private readonly cache: TopicCache,
+  ) {}
+
+  get endOffset(): number {
+    return this.log.end.offset;
+  }
+
+  /** Every entry that can be read. It moves in place. */
+  get vector(): Vector {
+    return this.log.end.vector;
+  }
+
+  /** Makes a newly confirmed block readable, until `keepFrom` decides whether anyone still needs it. */
+  offer(block: TopicBlock): void {
+    this.#newest = block;
+    if (this.vector.size > 1) this.#runs.learn(block);
+  }
+
+  /** Caches the tail only for readers that are behind, so that a block which all have had dies young. */
+  keepFrom(offset: number): void {
+    if (this.#newest && offset < this.#newest.endOffset) this.cache.addToTail(this.#newest);
+    this.cache.dropTailBefore(offset);
+    this.#newest = undefined;
+  }
+
+  cached(offset: number): TopicBlock | undefined {
+    return this.#newest && offset >= this.#newest.firstOffset ? this.#newest : this.cache.blockAt(offset);
+  }
+
+  /** The block that holds an offset. Those after it are cached too. `reader` names one who goes on in sequence. */
+  fetch(offset: number, reader = ''): Promise<TopicBlock> {
+    const block = this.cached(offset);
+    if (block) return Promise.resolve(block);
+    const fetching =
+      this.#fetches.get(offset) ?? this.#read(offset, reader).finally(() => this.#fetches.delete(offset));
+    this.#fetches.set(offset, fetching);
+    return fetching;
+  }
+
+  /** Keeps one read ahead of a reader that is catching up. */
+  readAhead(offset: number, reader: string): void {
+    const span = this.cache.spanAt(offset);
+    if (!span?.wantsReadAhead) return;
+    span.wantsReadAhead = false;
+    // The reader meets any failure itself when it gets there.
+    if (span.endOffset < this.endOffset) this.fetch(span.endOffset, reader).catch(() => undefined);
+  }
+
+  /** The blocks that hold a half-open range of offsets. */
+  async *scan(firstOffset: number, endOffset: number): AsyncGenerator<TopicBlock> {
+    for (let offset = firstOffset; offset < endOffset;) {
+      const block = await this.fetch(offset, 'scan');
+      yield block;
+      offset = block.endOffset;
+    }
+  }
+
+  /** The offset of the target, or the log's end if no entry is it yet. */
+  async find(target: Target): Promise<number> {
+    if (!isPast(this.log.end, target)) return this.endOffset;
+    if (target.kind === 'offset') return target.value;
+    if (target.kind === 'vector') {
+      const only = this.#soleRun();
+      if (only) return sequenceIn(target.covered, only.origin);
+      if ([...target.covered.values()].every((sequence) => sequence === 0)) return 0;
+    }
+    const [block] = await this.stored.read(target, 1);
+    return block.offsetOf(target);
+  }
+
+  /** Undefined if it takes a `fetch` to know. */
+  runAt(offset: number): Run | undefined {
+    return this.#soleRun() ?? this.#runs.at(offset);
+  }
+
+  async learnRunAt(offset: number): Promise<Run> {
+    const known = this.runAt(offset);
+    if (known) return known;
+    this.#runs.learn(await this.fetch(offset));
+    const run = this.runAt(offset);
+    assert(run);
+    return run;
+  }
+
+  /** Covers the entries before the offset. */
+  async vectorAt(offset: number): Promise<Vector> {
+    if (offset >= this.endOffset) return new Map(this.vector);
+    return offset === 0 ? LOG_START.vector : vectorThrough(await this.learnRunAt(offset - 1), offset - 1);
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    this.cache.clear();
+  }
+
+  #soleRun(): Run | undefined {
+    if (this.vector.size !== 1) return undefined;
+    if (this.#onlyRun) return this.#onlyRun;
+    const [origin = 0] = this.vector.keys();
+    return (this.#onlyRun = { origin, firstOffset: 0, firstSequence: 1, endOffset: Infinity, vectorBefore: new Map() });
+  }
+
+  async #read(offset: number, reader: string): Promise<TopicBlock> {
+    const blocks = await this.stored.read({ kind: 'offset', value: offset }, FETCH_BYTES, reader);
+    if (!this.#isClosed) this.cache.addHistory(blocks);
+    if (this.vector.size > 1) for (const block of blocks) this.#runs.learn(block);
+    return blocks[0];
+  }
+}
+
+export function sequenceInRun(run: Run, offset: number): number {
+  return run.firstSequence + offset - run.firstOffset;
+}
+
+/** Covers the entry at the offset and all before it. */
+export function vectorThrough(run: Run, offset: number): Vector {
+  return new Map(run.vectorBefore).set(run.origin, sequenceInRun(run, offset));
+}

@@ -1,0 +1,122 @@
+import type { LedgerWriter, WriterListener } from '../../../lib/ledger/ledgers.js';
+import { deferred, type Deferred } from '../../../lib/runtime/async.js';
+import { toError } from '../../../lib/runtime/errors.js';
+
+export interface LedgerSequence {
+  /** Creates and records the next ledger. */
+  create(listener: WriterListener): Promise<LedgerWriter>;
+  /** Everything before this ledger is confirmed. Returns the block that it should start with, if any. */
+  started(writer: LedgerWriter): Buffer | undefined;
+  /** The ledger has been closed. */
+  retired(writer: LedgerWriter): Promise<void>;
+  confirmed(block: Buffer): void;
+  failed(error: Error): void;
+}
+
+/**
+ * One log over a series of ledgers. The first is created on the first append. A ledger stays in use until its successor
+ * is recorded, and the successor gets nothing until it is fully confirmed, so recovery never finds a gap between them.
+ */
+export class RollingWriter implements WriterListener {
+  #writer: LedgerWriter | undefined;
+  #held: { block: Buffer; entryCount: number }[] | undefined = [];
+  #unconfirmedBlocks = 0;
+  #drained: Deferred<void> | undefined;
+  #rolling: Promise<void> | undefined;
+  #isClosing = false;
+  #ended: Error | undefined;
+  readonly #live = new Set<LedgerWriter>();
+
+  constructor(private readonly sequence: LedgerSequence) {}
+
+  /** Of the ledger being written. */
+  get sizeBytes(): number {
+    return this.#writer?.sizeBytes ?? 0;
+  }
+
+  append(block: Buffer, entryCount: number): void {
+    if (this.#ended) return;
+    if (this.#writer && !this.#held) {
+      this.#unconfirmedBlocks++;
+      this.#writer.append(block, entryCount);
+      return;
+    }
+    this.#held?.push({ block, entryCount });
+    if (!this.#writer) this.startRolling();
+  }
+
+  /** A failure goes to the sequence. */
+  startRolling(): void {
+    if (this.#rolling) return;
+    this.#rolling = this.#roll().then(
+      () => {
+        this.#rolling = undefined;
+      },
+      (error: unknown) => {
+        this.failed(toError(error));
+      },
+    );
+  }
+
+  /** Resolves when everything appended before the call is in retired ledgers, or a close is seeing to that. */
+  async roll(): Promise<void> {
+    await this.#rolling;
+    if (!this.#isClosing) this.startRolling();
+    await this.#rolling;
+    this.#throwIfEnded();
+  }
+
+  /** Nothing may be appended from here on. */
+  async close(): Promise<void> {
+    this.#isClosing = true;
+    await this.#rolling;
+    this.#throwIfEnded();
+    if (this.#writer) await this.#retire(this.#writer);
+  }
+
+  abandon(reason: Error): void {
+    this.#ended ??= reason;
+    this.#held = [];
+    this.#drained?.reject(reason);
+    for (const writer of this.#live) writer.abandon();
+  }
+
+  confirmed(block: Buffer): void {
+    this.sequence.confirmed(block);
+    if (--this.#unconfirmedBlocks === 0) this.#drained?.resolve();
+  }
+
+  failed(error: Error): void {
+    if (this.#ended) return;
+    this.abandon(error);
+    this.sequence.failed(error);
+  }
+
+  async #roll(): Promise<void> {
+    this.#throwIfEnded();
+    const successor = await this.sequence.create(this);
+    this.#live.add(successor);
+    if (this.#ended) successor.abandon();
+    this.#throwIfEnded();
+    const held = (this.#held ??= []);
+    if (this.#unconfirmedBlocks > 0) await (this.#drained = deferred()).promise;
+    this.#throwIfEnded();
+    const predecessor = this.#writer;
+    this.#writer = successor;
+    this.#held = undefined;
+    const first = this.sequence.started(successor);
+    if (first) this.append(first, 1);
+    for (const { block, entryCount } of held) this.append(block, entryCount);
+    if (predecessor) await this.#retire(predecessor);
+  }
+
+  async #retire(writer: LedgerWriter): Promise<void> {
+    await writer.close();
+    this.#live.delete(writer);
+    await this.sequence.retired(writer);
+  }
+
+  #throwIfEnded(): void {
+    if (this.#ended) throw this.#ended;
+  }
+}

@@ -1,0 +1,48 @@
+import type { TopicBlock } from '../../../lib/log/topic-block.js';
+import type { Vector } from '../../../lib/log/vector.js';
+
+/** Consecutive entries of one origin. */
+export interface Run {
+  readonly origin: number;
+  readonly firstOffset: number;
+  readonly firstSequence: number;
+  endOffset: number;
+  readonly vectorBefore: Vector;
+}
+
+const RUNS_MAX = 4096;
+
+/** Remembers which origin and sequence are at the offsets seen lately, so that an ack needs no read. */
+export class RunIndex {
+  /** Sorted, and never overlapping. */
+  #runs: Run[] = [];
+
+  at(offset: number): Run | undefined {
+    const run = this.#runs[this.#firstEndingAfter(offset)];
+    return run && run.firstOffset <= offset ? run : undefined;
+  }
+
+  learn(block: TopicBlock): void {
+    const { origin, firstOffset, firstSequence, endOffset } = block;
+    const index = this.#firstEndingAfter(firstOffset);
+    if ((this.#runs[index]?.firstOffset ?? Infinity) <= firstOffset) return;
+    const previous = this.#runs[index - 1];
+    if (previous?.endOffset === firstOffset && previous.origin === origin) {
+      previous.endOffset = endOffset;
+      return;
+    }
+    this.#runs.splice(index, 0, { origin, firstOffset, firstSequence, endOffset, vectorBefore: block.start.vector });
+    // Acks follow deliveries closely, so the runs just before this one are the ones to keep.
+    if (this.#runs.length > RUNS_MAX) this.#runs = this.#runs.slice(Math.max(0, index - RUNS_MAX / 2), index + 1);
+  }
+
+  #firstEndingAfter(offset: number): number {
+    let low = 0;
+    for (let high = this.#runs.length; low < high;) {
+      const middle = (low + high) >> 1;
+      if ((this.#runs[middle]?.endOffset ?? 0) > offset) high = middle;
+      else low = middle + 1;
+    }
+    return low;
+  }
+}

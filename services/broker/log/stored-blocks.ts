@@ -1,0 +1,75 @@
+import assert from 'node:assert';
+import { LedgerError, type Ledgers } from '../../../lib/ledger/ledgers.js';
+import { isPast, type Target } from '../../../lib/log/position.js';
+import { FIRST_TOPIC_ENTRY, TopicBlock } from '../../../lib/log/topic-block.js';
+import type { LimitFunction } from 'p-limit';
+import type { Offloaders, TopicLife } from './offloaders.js';
+import type { Segment } from './segment-list.js';
+import type { TopicLog } from './topic-log.js';
+
+/** Shared by a broker's topics. Each source has its own bound on reads in flight, so a slow bucket delays no other read. */
+export interface BlockSources {
+  readonly ledgers: Ledgers;
+  readonly offloaders: Offloaders;
+  readonly limitBookieReads: LimitFunction;
+  readonly limitColdReads: LimitFunction;
+}
+
+/** Reads a topic's confirmed blocks from wherever they are: the bookies, or the archive. */
+export class StoredBlocks {
+  constructor(
+    private readonly life: TopicLife,
+    private readonly log: TopicLog,
+    private readonly sources: BlockSources,
+  ) {}
+
+  /** Consecutive blocks, from the one that contains the target, which must be before the log's end. */
+  async read(target: Target, bytesMax: number, reader = ''): Promise<[TopicBlock, ...TopicBlock[]]> {
+    for (;;) {
+      const segment = this.log.segments.all.find(({ end }) => isPast(end ?? this.log.end, target));
+      if (!segment || isPast(segment.start, target)) {
+        const { offloaders, limitColdReads } = this.sources;
+        return this.#checked(await limitColdReads(() => offloaders.read(this.life, target, bytesMax, reader)), target);
+      }
+      try {
+        return await this.#readSegment(segment, target, bytesMax);
+      } catch (error) {
+        if (!(error instanceof LedgerError && error.code === 'deleted')) throw error;
+        this.log.segments.forgetThrough(segment.ledgerId);
+      }
+    }
+  }
+
+  async #readSegment(segment: Segment, target: Target, bytesMax: number): Promise<[TopicBlock, ...TopicBlock[]]> {
+    if (target.kind === 'offset') return this.#readAt(segment, target.value, bytesMax);
+    for (let low = segment.start.offset, high = (segment.end ?? this.log.end).offset; ;) {
+      assert(low < high);
+      const [block] = await this.#readAt(segment, Math.floor((low + high) / 2), 1);
+      if (!isPast(block.end, target)) low = block.endOffset;
+      else if (isPast(block.start, target)) high = block.firstOffset;
+      else return [block];
+    }
+  }
+
+  async #readAt(segment: Segment, offset: number, bytesMax: number): Promise<[TopicBlock, ...TopicBlock[]]> {
+    const { ledgers, limitBookieReads } = this.sources;
+    const entryOf = (entryOffset: number): number => FIRST_TOPIC_ENTRY + entryOffset - segment.start.offset;
+    const range = {
+      firstEntry: entryOf(offset),
+      lastEntry: entryOf((segment.end ?? this.log.end).offset - 1),
+      bytesMax,
+    };
+    const blocks = await limitBookieReads(() => ledgers.read(segment.ledgerId, range));
+    return this.#checked(blocks, { kind: 'offset', value: offset });
+  }
+
+  #checked(bytes: Buffer[], target: Target): [TopicBlock, ...TopicBlock[]] {
+    const [first, ...rest] = bytes.map((block) => new TopicBlock(block));
+    assert(
+      first && isPast(first.end, target) && !isPast(first.start, target),
+      `${this.life.topic}: read the wrong block`,
+    );
+    assert(rest.every((block, index) => block.firstOffset === (rest[index - 1] ?? first).endOffset));
+    return [first, ...rest];
+  }
+}

@@ -1,0 +1,170 @@
+import assert from 'node:assert';
+import { blockFirstEntry } from '../../../lib/ledger/block.js';
+import { ENTRY_HEADER_BYTES, type NewEntry } from '../../../lib/log/entry.js';
+import type { Position } from '../../../lib/log/position.js';
+import { encodeTopicBlock, FIRST_TOPIC_ENTRY, TopicBlock } from '../../../lib/log/topic-block.js';
+import { sequenceIn } from '../../../lib/log/vector.js';
+import { deferred, type Deferred } from '../../../lib/runtime/async.js';
+import { atTurnEnd, type TurnTask } from '../../../lib/runtime/turn.js';
+import { RollingWriter } from './rolling-writer.js';
+import type { SegmentList } from './segment-list.js';
+
+export interface Append extends NewEntry {
+  /** Called in order, once the entry is on an ack quorum. */
+  stored?(stamp: number, offset: number): void;
+}
+
+export interface LogListener {
+  confirmed(block: TopicBlock): void;
+  /** Nothing more can be appended. Recovery may or may not keep what was unconfirmed. */
+  failed(error: Error): void;
+}
+
+interface MovingPosition {
+  offset: number;
+  messages: number;
+  time: number;
+  readonly vector: Map<number, number>;
+}
+
+const BLOCK_BYTES_TARGET = 256 << 10;
+
+function copyOf(position: Position): MovingPosition {
+  return { ...position, vector: new Map(position.vector) };
+}
+
+function advance(position: MovingPosition, origin: number, entries: readonly NewEntry[]): void {
+  position.offset += entries.length;
+  position.vector.set(origin, sequenceIn(position.vector, origin) + entries.length);
+  for (const { batchSize, publishTime } of entries) {
+    position.messages += batchSize || 1;
+    if (publishTime > position.time) position.time = publishTime;
+  }
+}
+
+/** The writing end of a topic: gathers a turn's entries into a block, and reports blocks as they are confirmed. */
+export class TopicLog implements TurnTask {
+  readonly #writer: RollingWriter;
+  readonly #confirmed: MovingPosition;
+  /** After the last block that was cut. */
+  readonly #cut: MovingPosition;
+  #gathered: Append[] = [];
+  #gatheredOrigin = 0;
+  #gatheredBytes = 0;
+  #isScheduled = false;
+  /** The entries of each unconfirmed block. */
+  #unconfirmed: Append[][] = [];
+  #waiters: { offset: number; done: Deferred<void> }[] = [];
+  #ended: Error | undefined;
+
+  constructor(
+    readonly segments: SegmentList,
+    end: Position,
+    private readonly ledgerBytesMax: number,
+    private readonly listener: LogListener,
+  ) {
+    this.#confirmed = copyOf(end);
+    this.#cut = copyOf(end);
+    this.#writer = new RollingWriter({
+      create: (writerListener) => segments.create(writerListener),
+      started: ({ ledgerId }) => segments.start(ledgerId, copyOf(this.#confirmed)),
+      retired: async (writer) => {
+        await segments.seal(writer, copyOf(this.#confirmed));
+        // Only to keep the list short: a read finds out for itself.
+        await segments.forgetDropped().catch(() => undefined);
+      },
+      confirmed: (block) => {
+        if (blockFirstEntry(block) >= FIRST_TOPIC_ENTRY) this.#onConfirmed(new TopicBlock(block));
+      },
+      failed: (error) => {
+        this.abandon(error);
+        listener.failed(error);
+      },
+    });
+  }
+
+  /** After the last confirmed entry. It moves in place: copy what must last beyond the turn. */
+  get end(): Position {
+    return this.#confirmed;
+  }
+
+  get openLedgerBytes(): number {
+    return this.#writer.sizeBytes;
+  }
+
+  /** The highest sequence of the origin that has been appended, confirmed or not. */
+  lastSequence(origin: number): number {
+    return sequenceIn(this.#cut.vector, origin) + (origin === this.#gatheredOrigin ? this.#gathered.length : 0);
+  }
+
+  /** The entry gets the origin's next sequence. The caller bounds what is unconfirmed. */
+  append(origin: number, entry: Append): void {
+    if (this.#ended) return;
+    const bytes = ENTRY_HEADER_BYTES + entry.payload.length;
+    if (origin !== this.#gatheredOrigin || this.#gatheredBytes + bytes > BLOCK_BYTES_TARGET) this.#cutBlock();
+    this.#gatheredOrigin = origin;
+    this.#gatheredBytes += bytes;
+    this.#gathered.push(entry);
+    if (this.#isScheduled) return;
+    this.#isScheduled = true;
+    atTurnEnd(this);
+  }
+
+  endTurn(): void {
+    this.#isScheduled = false;
+    this.#cutBlock();
+  }
+
+  /** Resolves when everything appended so far is confirmed. */
+  settle(): Promise<void> {
+    if (this.#ended) return Promise.reject(this.#ended);
+    const offset = this.#cut.offset + this.#gathered.length;
+    if (offset === this.#confirmed.offset) return Promise.resolve();
+    let waiter = this.#waiters.at(-1);
+    if (waiter?.offset !== offset) this.#waiters.push((waiter = { offset, done: deferred() }));
+    return waiter.done.promise;
+  }
+
+  /** Resolves when every entry before the offset is in a sealed segment. */
+  async sealThrough(offset: number): Promise<void> {
+    const open = this.segments.all.at(-1);
+    if (open && !open.end && open.start.offset < offset) await this.#writer.roll();
+  }
+
+  /** Nothing may be appended from here on. */
+  async close(): Promise<void> {
+    await this.settle();
+    await this.#writer.close();
+  }
+
+  abandon(reason: Error): void {
+    this.#ended ??= reason;
+    this.#writer.abandon(reason);
+    this.#gathered = [];
+    this.#unconfirmed = [];
+    for (const { done } of this.#waiters.splice(0)) done.reject(reason);
+  }
+
+  #cutBlock(): void {
+    const entries = this.#gathered;
+    if (entries.length === 0) return;
+    this.#gathered = [];
+    this.#gatheredBytes = 0;
+    const block = encodeTopicBlock(this.#cut, this.#gatheredOrigin, entries);
+    advance(this.#cut, this.#gatheredOrigin, entries);
+    this.#unconfirmed.push(entries);
+    this.#writer.append(block, entries.length);
+    if (this.#writer.sizeBytes >= this.ledgerBytesMax) this.#writer.startRolling();
+  }
+
+  #onConfirmed(block: TopicBlock): void {
+    const entries = this.#unconfirmed.shift();
+    assert(entries && block.firstOffset === this.#confirmed.offset);
+    advance(this.#confirmed, block.origin, entries);
+    this.segments.lastStamp = block.stamp;
+    let offset = block.firstOffset;
+    for (const entry of entries) entry.stored?.(block.stamp, offset++);
+    this.listener.confirmed(block);
+    while ((this.#waiters[0]?.offset ?? Infinity) <= offset) this.#waiters.shift()?.done.resolve();
+  }
+}

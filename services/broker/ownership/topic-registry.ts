@@ -1,0 +1,196 @@
+import type { TopicName } from '../../../lib/log/names.js';
+import { dropAllSegments } from '../../../lib/metadata/segments.js';
+import type { ShardMap } from '../../../lib/metadata/shard-map.js';
+import { stampName } from '../../../lib/metadata/stamps.js';
+import { mapConcurrently } from '../../../lib/runtime/async.js';
+import { messageOf } from '../../../lib/runtime/errors.js';
+import type { Catalog } from '../catalog.js';
+import { BrokerError } from '../errors.js';
+import { Topic, type TopicServices } from '../topic/topic.js';
+import type { Shards } from './shards.js';
+import { commitAsOwner, type Tenure } from './tenure.js';
+
+/** Whether a missing topic is created: never, if the catalog allows the name, or because a peer has it. */
+export type Creation = 'never' | 'ifAllowed' | 'always';
+
+interface Loaded {
+  readonly topic: Topic;
+  readonly tenure: Tenure;
+  usedAtMs: number;
+  /** Abandons the topic, and forgets it. */
+  readonly discard: () => void;
+}
+
+const IDLE_MS = 60_000;
+const UNLOADS_AT_ONCE = 32;
+
+/** The topics that are loaded. Loading, unloading and deleting one topic take turns. */
+export class TopicRegistry {
+  readonly #loaded = new Map<string, Loaded>();
+  readonly #transitions = new Map<string, Promise<unknown>>();
+  #isSweepUnloading = false;
+  #isStopping = false;
+
+  constructor(
+    private readonly shards: Shards,
+    private readonly shardMap: ShardMap,
+    private readonly catalog: Catalog,
+    private readonly services: TopicServices,
+  ) {
+    catalog.settings.onChange((name) => {
+      if (!name.startsWith('namespaces/')) return;
+      const namespace = name.slice('namespaces/'.length);
+      const peers = catalog.peersOf(namespace);
+      for (const { topic } of this.#loaded.values())
+        if (topic.name.namespace === namespace) topic.feeds.setPeers(peers);
+    });
+  }
+
+  isLoaded(name: TopicName): boolean {
+    return this.#loaded.has(name.path);
+  }
+
+  async open(name: TopicName, creation: Creation): Promise<Topic> {
+    const loaded = await this.#ensureLoaded(name, creation);
+    loaded.usedAtMs = Date.now();
+    return loaded.topic;
+  }
+
+  /** Loads a topic for just as long as its feeds need it. */
+  async wake(name: TopicName): Promise<void> {
+    await this.#ensureLoaded(name, 'never');
+  }
+
+  create(name: TopicName): Promise<void> {
+    return this.#inTurn(name, async () => {
+      if (await this.catalog.exists(name)) throw new BrokerError('conflict', `${name.full} already exists`);
+      await this.#load(name, 'ifAllowed');
+    });
+  }
+
+  unload(name: TopicName): Promise<void> {
+    return this.#inTurn(name, () => this.#unload(name));
+  }
+
+  delete(name: TopicName, force: boolean): Promise<void> {
+    return this.#inTurn(name, async () => {
+      const { topic, tenure, discard } = this.#loaded.get(name.path) ?? (await this.#load(name, 'never'));
+      if (topic.hasClients && !force) {
+        throw new BrokerError('notAllowed', `${name.full} has connected producers or consumers`);
+      }
+      const { region } = tenure;
+      try {
+        await topic.close();
+        const row = await region.topics.get(name.path);
+        await commitAsOwner(tenure, {
+          guards: [region.topics.guard(name.path, row)],
+          puts: [region.trash.put(stampName(topic.life.origin), topic.life)],
+          deletes: [region.topics.key(name.path)],
+        });
+        topic.cursors.deleteAll();
+        await topic.cursors.save();
+      } finally {
+        discard();
+      }
+      await dropAllSegments(region, topic.life.origin);
+    });
+  }
+
+  /** Called every few seconds. */
+  sweep(): void {
+    const nowMs = Date.now();
+    const idle: Loaded[] = [];
+    for (const loaded of this.#loaded.values()) {
+      if (this.#transitions.has(loaded.topic.name.path)) continue;
+      loaded.topic.sweep(nowMs);
+      if (loaded.topic.hasClients) loaded.usedAtMs = nowMs;
+      else if (this.#isIdle(loaded)) idle.push(loaded);
+    }
+    if (this.#isSweepUnloading) return;
+    this.#isSweepUnloading = true;
+    void this.#unloadEach(idle, (loaded) => this.#isIdle(loaded)).then(() => (this.#isSweepUnloading = false));
+  }
+
+  async close(): Promise<void> {
+    this.#isStopping = true;
+    await Promise.allSettled(this.#transitions.values());
+    await this.#unloadEach([...this.#loaded.values()], () => true);
+  }
+
+  #isIdle({ topic, usedAtMs }: Loaded): boolean {
+    return Date.now() - usedAtMs > IDLE_MS && !topic.hasClients && !topic.feeds.isBusy;
+  }
+
+  async #unloadEach(candidates: Loaded[], isDue: (loaded: Loaded) => boolean): Promise<void> {
+    await mapConcurrently(candidates, UNLOADS_AT_ONCE, async (loaded) => {
+      const { name } = loaded.topic;
+      try {
+        if (this.#loaded.get(name.path) === loaded && isDue(loaded)) await this.unload(name);
+      } catch (error) {
+        this.services.logger.warn({ topic: name.full }, `the topic is left for recovery: ${messageOf(error)}`);
+      }
+    });
+  }
+
+  #ensureLoaded(name: TopicName, creation: Creation): Loaded | Promise<Loaded> {
+    const loaded = this.#transitions.has(name.path) ? undefined : this.#loaded.get(name.path);
+    return loaded ?? this.#inTurn(name, async () => this.#loaded.get(name.path) ?? (await this.#load(name, creation)));
+  }
+
+  #inTurn<Result>({ path }: TopicName, transition: () => Promise<Result>): Promise<Result> {
+    const result = (this.#transitions.get(path) ?? Promise.resolve()).then(transition);
+    const settled = Promise.allSettled([result]).then(() => {
+      if (this.#transitions.get(path) === settled) this.#transitions.delete(path);
+    });
+    this.#transitions.set(path, settled);
+    return result;
+  }
+
+  async #load(name: TopicName, creation: Creation): Promise<Loaded> {
+    if (this.#isStopping) throw new BrokerError('tryAgain', 'the broker is stopping');
+    const shard = await this.shards.own(this.shardMap.shardOf(name));
+    const { tenure } = shard;
+    await this.catalog.namespace(name.namespace);
+    const origin =
+      (await tenure.region.topics.get(name.path))?.value.origin ?? (await this.#createRecord(name, tenure, creation));
+    const discard = (): void => {
+      if (this.#loaded.get(name.path)?.topic !== topic) return;
+      this.#loaded.delete(name.path);
+      tenure.signal.removeEventListener('abort', discard);
+      topic.abandon();
+    };
+    const topic = await Topic.load(name, origin, this.services, {
+      tenure,
+      cursorLog: await shard.cursorLog,
+      onFailure: discard,
+    });
+    const loaded = { topic, tenure, usedAtMs: 0, discard };
+    this.#loaded.set(name.path, loaded);
+    tenure.signal.addEventListener('abort', discard);
+    if (tenure.signal.aborted) discard();
+    topic.checkOpen();
+    topic.feeds.setPeers(this.catalog.peersOf(name.namespace));
+    return loaded;
+  }
+
+  async #createRecord(name: TopicName, tenure: Tenure, creation: Creation): Promise<number> {
+    if (creation === 'never') throw new BrokerError('notFound', `${name.full} does not exist`);
+    if (creation === 'ifAllowed') await this.catalog.checkCreatable(name);
+    const { stamps, topics } = tenure.region;
+    const origin = await stamps.mint();
+    await commitAsOwner(tenure, {
+      guards: [topics.guard(name.path, undefined)],
+      puts: [topics.put(name.path, { origin })],
+    });
+    return origin;
+  }
+
+  async #unload(name: TopicName): Promise<void> {
+    const loaded = this.#loaded.get(name.path);
+    try {
+      await loaded?.topic.close();
+    } finally {
+      loaded?.discard();
+    }
+  }
+}

@@ -1,0 +1,19 @@
+import type { Logger } from 'pino';
+import type { Region } from '../../lib/metadata/region.js';
+import type { ShardMap } from '../../lib/metadata/shard-map.js';
+import type { Catalog } from './catalog.js';
+import type { Offloaders } from './log/offloaders.js';
+import type { TopicRegistry } from './ownership/topic-registry.js';
+
+/** What the two front ends, the binary protocol and the admin API, work with. */
+export interface BrokerParts {
+  readonly region: Region;
+  /** Of this run of the broker. */
+  readonly incarnation: string;
+  readonly ackCopies: number;
+  readonly shardMap: ShardMap;
+  readonly catalog: Catalog;
+  readonly topics: TopicRegistry;
+  readonly offloaders: Offloaders;
+  readonly logger: Logger;
+}

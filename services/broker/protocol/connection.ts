@@ -1,0 +1,155 @@
+import type { Socket } from 'node:net';
+import type { Logger } from 'pino';
+import { deferred, type Deferred } from '../../../lib/runtime/async.js';
+import { messageOf } from '../../../lib/runtime/errors.js';
+import { FrameSplitter, ProtocolError, type FrameSink } from '../../../lib/wire/frames.js';
+import type { ClientLink } from '../topic/client-link.js';
+import type { Intake, Throttled } from './intake.js';
+import { Outbox } from './outbox.js';
+
+export interface ConnectionHandler extends FrameSink {
+  readonly isGreeted: boolean;
+  onClosed(): void;
+}
+
+const HELD_BYTES_MAX = 16 << 20;
+/** Deliveries stop here. */
+const DELIVERY_BYTES_MAX = 1 << 20;
+/** Reading stops here, since nearly every command adds an answer. */
+const OUTBOX_BYTES_MAX = 16 << 20;
+const PROBE_MS = 5000;
+
+/** One client's socket: its framing, its back-pressure in both directions, and whether the client is still there. */
+export class Connection implements ClientLink, Throttled {
+  readonly address: string;
+  readonly outbox: Outbox;
+  readonly logger: Logger;
+  /** The clock at the last read, which stands for that of every frame in it. */
+  readAtMs = 0;
+  readonly #handler: ConnectionHandler;
+  readonly #waitingForRoom = new Set<{ onRoom(): void }>();
+  #heldBytes = 0;
+  #isPaused = false;
+  #silentChecks = 0;
+  #probe: Deferred<void> | undefined;
+
+  constructor(
+    private readonly socket: Socket,
+    private readonly intake: Intake,
+    logger: Logger,
+    createHandler: (connection: Connection) => ConnectionHandler,
+  ) {
+    this.address = `${socket.remoteAddress ?? ''}:${socket.remotePort ?? 0}`;
+    this.logger = logger.child({ client: this.address });
+    this.outbox = new Outbox(socket, () => {
+      this.#onWritten();
+    });
+    this.#handler = createHandler(this);
+    const splitter = new FrameSplitter(this.#handler);
+    socket.on('data', (chunk: Buffer) => {
+      this.#onData(splitter, chunk);
+    });
+    socket.on('error', (error) => {
+      this.logger.debug(`the connection broke: ${error.message}`);
+    });
+    socket.on('close', () => {
+      this.#waitingForRoom.clear();
+      this.#handler.onClosed();
+      this.#probe?.resolve();
+    });
+  }
+
+  get isClosed(): boolean {
+    return this.socket.destroyed;
+  }
+
+  hasRoom(waiter: { onRoom(): void }): boolean {
+    if (this.outbox.pendingBytes < DELIVERY_BYTES_MAX && !this.socket.destroyed) return true;
+    this.#waitingForRoom.add(waiter);
+    return false;
+  }
+
+  hold(bytes: number): void {
+    this.#heldBytes += bytes;
+    this.intake.hold(bytes);
+  }
+
+  release(bytes: number): void {
+    this.#heldBytes -= bytes;
+    this.intake.release(bytes);
+    if (this.#isPaused) this.reconsider();
+  }
+
+  /** Overshoots a bound by at most one read. Resuming at half avoids flapping. */
+  reconsider(): void {
+    const share = this.#isPaused ? 0.5 : 1;
+    const isFull =
+      this.#heldBytes >= HELD_BYTES_MAX * share ||
+      this.outbox.pendingBytes >= OUTBOX_BYTES_MAX * share ||
+      (this.#heldBytes > 0 && !this.intake.hasRoom(this));
+    if (isFull === this.#isPaused) return;
+    this.#isPaused = isFull;
+    if (isFull) this.socket.pause();
+    else this.socket.resume();
+  }
+
+  async probe(): Promise<void> {
+    if (this.#probe) return this.#probe.promise;
+    const probe = (this.#probe = deferred());
+    this.outbox.send({ ping: {} });
+    const timer = setTimeout(() => {
+      if (this.#isWaitingForDisk) probe.resolve();
+      else this.close('another client wants its place, and it did not answer a ping');
+    }, PROBE_MS);
+    await probe.promise;
+    clearTimeout(timer);
+    this.#probe = undefined;
+  }
+
+  /** Called at every keep-alive interval. */
+  checkAlive(): void {
+    if (this.#isWaitingForDisk) return;
+    this.#silentChecks++;
+    if (this.#silentChecks < 2) return;
+    if (!this.#handler.isGreeted) this.close('it sent no Connect');
+    else if (this.#silentChecks > 2) this.close('it did not answer a ping');
+    else this.outbox.send({ ping: {} });
+  }
+
+  onPong(): void {
+    this.#probe?.resolve();
+  }
+
+  close(cause?: string): void {
+    if (cause && !this.socket.destroyed) this.logger.warn(`closing a connection: ${cause}`);
+    this.socket.destroy();
+  }
+
+  /** Then the silence is the broker's own doing. */
+  get #isWaitingForDisk(): boolean {
+    return this.#isPaused && this.outbox.pendingBytes < OUTBOX_BYTES_MAX / 2;
+  }
+
+  #onData(splitter: FrameSplitter, chunk: Buffer): void {
+    this.readAtMs = Date.now();
+    try {
+      splitter.push(chunk);
+      if (this.#handler.isGreeted) this.#silentChecks = 0;
+      this.reconsider();
+    } catch (error) {
+      if (!(error instanceof ProtocolError)) throw error;
+      this.close(messageOf(error));
+    }
+  }
+
+  #onWritten(): void {
+    if (this.#isPaused) this.reconsider();
+    if (this.#waitingForRoom.size === 0) return;
+    // Those who find no room go to the back, so that one busy consumer does not starve the others.
+    for (const waiter of [...this.#waitingForRoom]) {
+      if (this.outbox.pendingBytes >= DELIVERY_BYTES_MAX) return;
+      this.#waitingForRoom.delete(waiter);
+      waiter.onRoom();
+    }
+  }
+}

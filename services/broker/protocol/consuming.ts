@@ -1,0 +1,211 @@
+import type { CloseConsumer } from '../../../proto/generated/pulsar/CloseConsumer.js';
+import type { ConsumerStats } from '../../../proto/generated/pulsar/ConsumerStats.js';
+import type { GetLastMessageId } from '../../../proto/generated/pulsar/GetLastMessageId.js';
+import type { MessageId } from '../../../proto/generated/pulsar/MessageId.js';
+import type { Redeliver } from '../../../proto/generated/pulsar/Redeliver.js';
+import type { Seek } from '../../../proto/generated/pulsar/Seek.js';
+import type { Subscribe } from '../../../proto/generated/pulsar/Subscribe.js';
+import type { Unsubscribe } from '../../../proto/generated/pulsar/Unsubscribe.js';
+import { TopicName } from '../../../lib/log/names.js';
+import { toError } from '../../../lib/runtime/errors.js';
+import { ackSetToBits } from '../../../lib/wire/commands.js';
+import { toInt64, type Int64 } from '../../../lib/wire/int64.js';
+import { BrokerError, notSupported } from '../errors.js';
+import type { BrokerParts } from '../parts.js';
+import type { Consumer } from '../topic/consumer.js';
+import type { EntryId } from '../topic/message-ids.js';
+import type { Topic } from '../topic/topic.js';
+import { Attachments } from './attachments.js';
+import type { Connection } from './connection.js';
+import type { AckCommand } from './hot-commands.js';
+import { REQUEST_BYTES, serve, serveRequest } from './requests.js';
+
+interface Attached {
+  readonly topic: Topic;
+  readonly consumer: Consumer;
+  close(): void;
+}
+
+/** Sent by a consumer that takes whatever schema the topic has, none included. */
+const AUTO_CONSUME_SCHEMA = 21;
+
+function entryIdOf({ ledgerId, entryId }: MessageId): EntryId {
+  return { stamp: Number(ledgerId), offset: Number(entryId) };
+}
+
+async function startOffsetOf(command: Subscribe, { ids, reader }: Topic): Promise<number> {
+  const rollbackSeconds = Number(command.startRollbackSeconds);
+  if (rollbackSeconds > 0)
+    return reader.find({ kind: 'time', value: Math.max(0, Date.now() - rollbackSeconds * 1000) });
+  // An id that means nothing here must not cost messages, so it rewinds.
+  if (!command.durable && command.startMessageId) return (await ids.startOf(entryIdOf(command.startMessageId))) ?? 0;
+  return command.initialPosition === 'earliest' ? 0 : reader.endOffset;
+}
+
+/** The consumers of one connection, and their commands. */
+export class Consuming {
+  readonly #consumers = new Attachments<Attached>();
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly parts: BrokerParts,
+  ) {}
+
+  onSubscribe(command: Subscribe): void {
+    const { requestId } = command;
+    serveRequest(this.connection, requestId, async () => {
+      await this.#consumers.attach(
+        toInt64(command.consumerId),
+        () => this.#open(command),
+        () => {
+          this.connection.outbox.send({ success: { requestId } });
+        },
+      );
+      return undefined;
+    });
+  }
+
+  onFlow(consumerId: Int64, permits: number): void {
+    this.#consumers.get(consumerId)?.consumer.grant(permits);
+  }
+
+  onAck(command: AckCommand): void {
+    let outcome: Promise<void> | undefined;
+    try {
+      if (command.isTransactional) throw notSupported('transactions');
+      const { consumer } = this.#attached(command.consumerId);
+      outcome = consumer.subscription.acknowledge(consumer, command.ids, command.isCumulative);
+      if (command.requestId !== undefined) outcome = Promise.all([outcome, consumer.subscription.saveAcks()]).then();
+    } catch (error) {
+      if (!(error instanceof BrokerError)) throw error;
+      outcome = Promise.reject(toError(error));
+    }
+    if (outcome) this.#answerAck(command, outcome);
+  }
+
+  onRedeliver({ consumerId, messageIds, consumerEpoch }: Redeliver): void {
+    const consumer = this.#consumers.get(toInt64(consumerId))?.consumer;
+    if (!consumer) return;
+    if (toInt64(consumerEpoch) > consumer.epoch) consumer.epoch = toInt64(consumerEpoch);
+    consumer.subscription.redeliver(consumer, messageIds.map(entryIdOf));
+  }
+
+  onSeek({ consumerId, requestId, messageId, publishTime }: Seek): void {
+    serveRequest(this.connection, requestId, async () => {
+      const { topic, consumer } = this.#attached(toInt64(consumerId));
+      if (messageId) {
+        const pending = messageId.ackSet.length > 0 ? ackSetToBits(messageId.ackSet) : undefined;
+        await consumer.subscription.seek(await topic.ids.requireStartOf(entryIdOf(messageId)), pending);
+      } else {
+        if (Number(publishTime) < 0) throw new BrokerError('malformed', 'a seek needs a message id or a time');
+        const value = Math.min(Number(publishTime), Number.MAX_SAFE_INTEGER);
+        await consumer.subscription.seek(await topic.reader.find({ kind: 'time', value }));
+      }
+      return { success: { requestId } };
+    });
+  }
+
+  onGetLastMessageId({ consumerId, requestId }: GetLastMessageId): void {
+    serveRequest(this.connection, requestId, async () => {
+      const { topic, consumer } = this.#attached(toInt64(consumerId));
+      const { partition } = topic.name;
+      const acked = await topic.ids.at((await consumer.subscription.firstUnackedOffset()) - 1);
+      const last = await topic.ids.last();
+      return {
+        getLastMessageIdResponse: {
+          requestId,
+          lastMessageId: { ledgerId: last.stamp, entryId: last.offset, partition, batchIndex: last.batchSize - 1 },
+          markDeletePosition: { ledgerId: acked.stamp, entryId: acked.offset, partition },
+        },
+      };
+    });
+  }
+
+  onConsumerStats({ consumerId, requestId }: ConsumerStats): void {
+    const consumer = this.#consumers.get(toInt64(consumerId))?.consumer;
+    const stats = consumer && {
+      messageRateOut: consumer.meter.messagesPerSecond,
+      throughputOut: consumer.meter.bytesPerSecond,
+      consumerName: consumer.identity.name,
+      availablePermits: Math.max(0, consumer.permits),
+      unackedMessages: consumer.unackedMessages,
+      address: this.connection.address,
+      connectedSince: new Date(consumer.attachedAtMs).toISOString(),
+      type: consumer.identity.type,
+      backlog: consumer.subscription.backlog,
+    };
+    const answer =
+      stats ?? ({ error: 'ConsumerNotFound', message: `consumer ${consumerId} is not connected` } as const);
+    this.connection.outbox.send({ consumerStatsResponse: { requestId, ...answer } });
+  }
+
+  onUnsubscribe({ consumerId, requestId, force }: Unsubscribe): void {
+    serveRequest(this.connection, requestId, async () => {
+      const attached = this.#attached(toInt64(consumerId));
+      const { topic, consumer } = attached;
+      const removed = topic.unsubscribe(consumer.subscription.name, force, consumer);
+      this.#consumers.take(consumer.id);
+      await removed;
+      return { success: { requestId } };
+    });
+  }
+
+  onCloseConsumer({ consumerId, requestId }: CloseConsumer): void {
+    const consumer = this.#consumers.take(toInt64(consumerId))?.consumer;
+    consumer?.close();
+    serveRequest(this.connection, requestId, async () => {
+      await consumer?.subscription.saveAcks();
+      return { success: { requestId } };
+    });
+  }
+
+  closeAll(): void {
+    this.#consumers.closeAll();
+  }
+
+  #attached(consumerId: Int64): Attached {
+    const attached = this.#consumers.get(consumerId);
+    if (!attached) throw new BrokerError('noConsumer', `consumer ${consumerId} is not connected`);
+    return attached;
+  }
+
+  #answerAck(command: AckCommand, outcome: Promise<void>): void {
+    const receipt =
+      command.requestId === undefined
+        ? undefined
+        : { consumerId: String(command.consumerId), requestId: String(command.requestId) };
+    serve(
+      this.connection,
+      () => outcome.then(() => receipt && { ackResponse: receipt }),
+      (refusal) => receipt && { ackResponse: { ...receipt, ...refusal } },
+      REQUEST_BYTES / 4 + 64 * command.ids.length,
+    );
+  }
+
+  async #open(command: Subscribe): Promise<Attached> {
+    const { type, schema, durable } = command;
+    const topicName = TopicName.parse(command.topic);
+    if (type !== 'Exclusive' && type !== 'Shared') throw notSupported(`${type} subscriptions`);
+    if (command.keySharing?.hashRanges.length) throw notSupported('reading by key range');
+    if (schema && schema.type > 0 && schema.type !== AUTO_CONSUME_SCHEMA)
+      throw notSupported('schemas (receive bytes instead)');
+    if (command.readCompacted && type === 'Shared') {
+      throw new BrokerError('notAllowed', 'a Shared subscription cannot read a compacted topic');
+    }
+    const topic = await this.parts.topics.open(topicName, command.forceTopicCreation ? 'ifAllowed' : 'never');
+    const id = toInt64(command.consumerId);
+    const consumer = await topic.subscriptions.subscribe(
+      { name: command.subscription, isDurable: durable, startOffset: () => startOffsetOf(command, topic) },
+      {
+        link: this.connection,
+        id,
+        name: command.consumerName.slice(0, 255),
+        type,
+        priority: command.priorityLevel,
+        epoch: toInt64(command.consumerEpoch),
+        onEvicted: () => this.#consumers.take(id),
+      },
+    );
+    return { topic, consumer, close: consumer.close.bind(consumer) };
+  }
+}

@@ -1,0 +1,62 @@
+import type { NodeRecord } from '../../../proto/generated/geminga/NodeRecord.js';
+import type { GetTopics } from '../../../proto/generated/pulsar/GetTopics.js';
+import type { Lookup } from '../../../proto/generated/pulsar/Lookup.js';
+import type { Partitions } from '../../../proto/generated/pulsar/Partitions.js';
+import { TopicName } from '../../../lib/log/names.js';
+import { MESSAGE_BYTES_MAX } from '../../../lib/wire/frames.js';
+import { BrokerError, notSupported } from '../errors.js';
+import type { BrokerParts } from '../parts.js';
+import type { Connection } from './connection.js';
+import { serve, serveRequest } from './requests.js';
+
+export async function findOwner({ catalog, shardMap }: BrokerParts, topic: TopicName): Promise<NodeRecord> {
+  await catalog.namespace(topic.namespace);
+  return (await shardMap.ownerOf(shardMap.shardOf(topic))).value;
+}
+
+/** 0 for a topic that is not partitioned. One that does not exist counts as such only if it may be created. */
+export async function countPartitions(parts: BrokerParts, topic: TopicName, mayCreate: boolean): Promise<number> {
+  const { catalog, topics } = parts;
+  await catalog.namespace(topic.namespace);
+  const isLoaded = topics.isLoaded(topic);
+  const partitions = await catalog.partitionCount(topic, { isLoaded });
+  if (partitions === 0 && !mayCreate && !isLoaded && !(await catalog.exists(topic))) {
+    throw new BrokerError('notFound', `${topic.full} does not exist`);
+  }
+  return partitions;
+}
+
+export function onLookup(connection: Connection, parts: BrokerParts, { topic, requestId, listenerName }: Lookup): void {
+  serve(
+    connection,
+    async () => {
+      if (listenerName) throw notSupported('named listeners');
+      const { serviceUrl } = await findOwner(parts, TopicName.parse(topic));
+      return { lookupResponse: { requestId, outcome: 'connect', brokerUrl: serviceUrl, authoritative: true } };
+    },
+    (refusal) => ({ lookupResponse: { requestId, outcome: 'failed', ...refusal } }),
+  );
+}
+
+export function onPartitions(connection: Connection, parts: BrokerParts, command: Partitions): void {
+  const { requestId } = command;
+  serve(
+    connection,
+    async () => {
+      const partitions = await countPartitions(parts, TopicName.parse(command.topic), command.autoCreation);
+      return { partitionsResponse: { requestId, outcome: 'success', partitions } };
+    },
+    (refusal) => ({ partitionsResponse: { requestId, outcome: 'failed', ...refusal } }),
+  );
+}
+
+export function onGetTopics(connection: Connection, { catalog }: BrokerParts, command: GetTopics): void {
+  const { requestId, namespace, mode } = command;
+  serveRequest(connection, requestId, async () => {
+    const topics = mode === 'nonPersistent' ? [] : await catalog.listTopics(namespace);
+    if (topics.reduce((bytes, name) => bytes + Buffer.byteLength(name) + 3, 0) > MESSAGE_BYTES_MAX) {
+      throw new BrokerError('notAllowed', `the names of the topics of ${namespace} do not fit in one frame`);
+    }
+    return { getTopicsResponse: { requestId, topics } };
+  });
+}

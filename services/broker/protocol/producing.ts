@@ -1,0 +1,131 @@
+import { randomUUID } from 'node:crypto';
+import type { CloseProducer } from '../../../proto/generated/pulsar/CloseProducer.js';
+import type { Producer as ProducerCommand } from '../../../proto/generated/pulsar/Producer.js';
+import { checkName, TopicName } from '../../../lib/log/names.js';
+import type { FieldReader } from '../../../lib/wire/field-reader.js';
+import { MESSAGE_BYTES_MAX, ProtocolError } from '../../../lib/wire/frames.js';
+import { toInt64 } from '../../../lib/wire/int64.js';
+import { hasChecksum, isChecksumRight, withChecksum } from '../../../lib/wire/payload.js';
+import { BrokerError, notSupported } from '../errors.js';
+import type { BrokerParts } from '../parts.js';
+import type { Producer } from '../topic/producer.js';
+import { Attachments } from './attachments.js';
+import type { Connection } from './connection.js';
+import { readMessageFacts, readSend, type MessageFacts, type SendCommand } from './hot-commands.js';
+import { serveRequest } from './requests.js';
+
+/** Leaves room in the frame for the command that delivers the message. */
+const PAYLOAD_BYTES_MAX = MESSAGE_BYTES_MAX + (9 << 10);
+const UNREADABLE: MessageFacts = {
+  sequenceId: 0,
+  publishTime: 0,
+  batchSize: 0,
+  deliverAtTime: 0,
+  isChunk: false,
+  namesRegions: false,
+};
+
+function refusalOf(command: SendCommand, facts: MessageFacts, payload: Buffer, nowMs: number): BrokerError | undefined {
+  if (payload.length > PAYLOAD_BYTES_MAX) {
+    return new BrokerError(
+      'notAllowed',
+      `a message of ${payload.length} bytes is over the limit of ${MESSAGE_BYTES_MAX}`,
+    );
+  }
+  if (command.isTransactional) return notSupported('transactions');
+  if (facts.deliverAtTime > nowMs) return notSupported('delayed delivery');
+  if (facts.isChunk) return notSupported('chunked messages');
+  if (facts.namesRegions) return notSupported('choosing regions message by message');
+  return undefined;
+}
+
+/** The producers of one connection, and their commands. */
+export class Producing {
+  readonly #producers = new Attachments<Producer>();
+  #hasEvicted = false;
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly parts: BrokerParts,
+  ) {}
+
+  onProducer(command: ProducerCommand): void {
+    const { connection } = this;
+    const { requestId } = command;
+    serveRequest(connection, requestId, async () => {
+      await this.#producers.attach(
+        toInt64(command.producerId),
+        () => this.#open(command),
+        ({ identity }) => {
+          const producerSuccess = { requestId, producerName: identity.name, schemaVersion: Buffer.alloc(0) };
+          connection.outbox.send({ producerSuccess: { ...producerSuccess, lastSequenceId: -1, ready: true } });
+        },
+      );
+      return undefined;
+    });
+  }
+
+  /** The reader is on the command's body. */
+  onSend(reader: FieldReader, received: Buffer): void {
+    const command = readSend(reader);
+    const producer = this.#producers.get(command.producerId);
+    if (!producer) {
+      // These were on their way when the producer was evicted. The client sends them again.
+      if (this.#hasEvicted) return;
+      throw new ProtocolError(`a send names producer ${command.producerId}, which does not exist`);
+    }
+    const nowMs = this.connection.readAtMs;
+    // Some clients discard a delivery that has no checksum.
+    const payload = hasChecksum(received) ? received : withChecksum(received);
+    if (isChecksumRight(payload)) {
+      const facts = readMessageFacts(reader, payload);
+      producer.send(command, facts, payload, nowMs, refusalOf(command, facts, payload, nowMs));
+    } else {
+      producer.send(
+        command,
+        UNREADABLE,
+        payload,
+        nowMs,
+        new BrokerError('badChecksum', "the message's checksum is wrong"),
+      );
+    }
+  }
+
+  onCloseProducer({ producerId, requestId }: CloseProducer): void {
+    const producer = this.#producers.take(toInt64(producerId));
+    serveRequest(this.connection, requestId, async () => {
+      // If the log has failed, the sends that have no receipt say so; closing still succeeds.
+      await producer?.settle().catch(() => undefined);
+      producer?.close();
+      return { success: { requestId } };
+    });
+  }
+
+  closeAll(): void {
+    this.#producers.closeAll();
+  }
+
+  async #open(command: ProducerCommand): Promise<Producer> {
+    const { catalog, topics, region } = this.parts;
+    const topicName = TopicName.parse(command.topic);
+    if (command.accessMode !== 'Shared') throw notSupported(`the producer access mode ${command.accessMode}`);
+    if (command.schema && command.schema.type > 0) throw notSupported('schemas (send bytes instead)');
+    const isNewName = command.producerName === '';
+    const name = isNewName ? `${region.name}-${randomUUID().slice(-12)}` : checkName('producer', command.producerName);
+    await catalog.checkWritable(topicName);
+    const topic = await topics.open(topicName, 'ifAllowed');
+    if (command.initialSubscription) {
+      await topic.subscriptions.open({
+        name: command.initialSubscription,
+        isDurable: true,
+        startOffset: () => Promise.resolve(0),
+      });
+    }
+    const id = toInt64(command.producerId);
+    const onEvicted = (): void => {
+      this.#hasEvicted = true;
+      this.#producers.take(id);
+    };
+    return topic.producers.attach({ link: this.connection, id, name, onEvicted }, isNewName);
+  }
+}

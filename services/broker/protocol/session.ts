@@ -1,0 +1,134 @@
+import type { Connect } from '../../../proto/generated/pulsar/Connect.js';
+import { decodeCommand, PROTOCOL_VERSION, type Command } from '../../../lib/wire/commands.js';
+import { FieldReader } from '../../../lib/wire/field-reader.js';
+import { MESSAGE_BYTES_MAX, ProtocolError } from '../../../lib/wire/frames.js';
+import { notSupported } from '../errors.js';
+import type { BrokerParts } from '../parts.js';
+import type { Connection, ConnectionHandler } from './connection.js';
+import { Consuming } from './consuming.js';
+import { onGetTopics, onLookup, onPartitions } from './discovery.js';
+import { ACK, FLOW, openCommand, readAck, readFirstNumber, readFlow, SEND } from './hot-commands.js';
+import { Producing } from './producing.js';
+
+const CONNECT = 2;
+/** Requests that are not built, by their first and last types. Each has its request's id as its first field. */
+const UNSUPPORTED = [
+  { first: 50, last: 63, feature: 'transactions' },
+  { first: 64, last: 67, feature: 'topic watchers' },
+  { first: 70, last: 81, feature: 'scalable topics' },
+];
+
+const reader = new FieldReader();
+
+/** Routes the commands of one connection. */
+export class Session implements ConnectionHandler {
+  isGreeted = false;
+  readonly #producing: Producing;
+  readonly #consuming: Consuming;
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly parts: BrokerParts,
+  ) {
+    this.#producing = new Producing(connection, parts);
+    this.#consuming = new Consuming(connection, parts);
+  }
+
+  onFrame(bytes: Buffer, commandAt: number, payloadAt: number, end: number): void {
+    const type = openCommand(reader.reset(bytes, commandAt, payloadAt));
+    if (this.isGreeted === (type === CONNECT)) {
+      throw new ProtocolError(this.isGreeted ? 'a second Connect' : `a command of type ${type} came before Connect`);
+    }
+    if (type === SEND) {
+      this.#producing.onSend(reader, bytes.subarray(payloadAt, end));
+    } else if (type === ACK) {
+      this.#consuming.onAck(readAck(reader));
+    } else if (type === FLOW) {
+      const { consumerId, permits } = readFlow(reader);
+      this.#consuming.onFlow(consumerId, permits);
+    } else {
+      const feature = UNSUPPORTED.find(({ first, last }) => first <= type && type <= last)?.feature;
+      if (feature) this.#refuse(String(readFirstNumber(reader)), feature);
+      else this.#route(type, decodeCommand(bytes.subarray(commandAt, payloadAt)));
+    }
+  }
+
+  onClosed(): void {
+    this.#producing.closeAll();
+    this.#consuming.closeAll();
+  }
+
+  #route(type: number, command: Command): void {
+    const { connection, parts } = this;
+    const bodyOf = <Name extends keyof Command>(name: Name): NonNullable<Command[Name]> => {
+      const body = command[name];
+      if (!body) throw new ProtocolError(`a ${name} command has no body`);
+      return body;
+    };
+    /* eslint-disable @typescript-eslint/no-confusing-void-expression -- one line for each command reads best */
+    switch (command.type) {
+      case 'connect':
+        return this.#onConnect(bodyOf('connect'));
+      case 'ping':
+        return connection.outbox.send({ pong: {} });
+      case 'pong':
+        return connection.onPong();
+      case 'lookup':
+        return onLookup(connection, parts, bodyOf('lookup'));
+      case 'partitions':
+        return onPartitions(connection, parts, bodyOf('partitions'));
+      case 'getTopics':
+        return onGetTopics(connection, parts, bodyOf('getTopics'));
+      case 'producer':
+        return this.#producing.onProducer(bodyOf('producer'));
+      case 'closeProducer':
+        return this.#producing.onCloseProducer(bodyOf('closeProducer'));
+      case 'subscribe':
+        return this.#consuming.onSubscribe(bodyOf('subscribe'));
+      case 'redeliver':
+        return this.#consuming.onRedeliver(bodyOf('redeliver'));
+      case 'seek':
+        return this.#consuming.onSeek(bodyOf('seek'));
+      case 'getLastMessageId':
+        return this.#consuming.onGetLastMessageId(bodyOf('getLastMessageId'));
+      case 'consumerStats':
+        return this.#consuming.onConsumerStats(bodyOf('consumerStats'));
+      case 'unsubscribe':
+        return this.#consuming.onUnsubscribe(bodyOf('unsubscribe'));
+      case 'closeConsumer':
+        return this.#consuming.onCloseConsumer(bodyOf('closeConsumer'));
+      case 'getSchema': {
+        // This error is how the protocol says that a topic has no schema.
+        const { requestId } = bodyOf('getSchema');
+        return connection.outbox.send({
+          getSchemaResponse: { requestId, error: 'TopicNotFound', message: 'the topic has no schema' },
+        });
+      }
+      case 'getOrCreateSchema': {
+        const { requestId } = bodyOf('getOrCreateSchema');
+        const { serverError: error, message } = notSupported('schemas');
+        return connection.outbox.send({ getOrCreateSchemaResponse: { requestId, error, message } });
+      }
+      default:
+        throw new ProtocolError(`a command of type ${type} is not supported from a client`);
+    }
+    /* eslint-enable @typescript-eslint/no-confusing-void-expression */
+  }
+
+  #onConnect({ protocolVersion }: Connect): void {
+    this.isGreeted = true;
+    this.connection.outbox.send({
+      connected: {
+        serverVersion: 'Geminga',
+        protocolVersion: Math.min(protocolVersion, PROTOCOL_VERSION),
+        maxMessageSize: MESSAGE_BYTES_MAX,
+        features: { partitionsWithoutAutoCreation: true },
+      },
+    });
+  }
+
+  #refuse(requestId: string, feature: string): void {
+    const { serverError: error, message } = notSupported(feature);
+    this.connection.outbox.send({ error: { requestId, error, message } });
+  }
+}

@@ -1,0 +1,65 @@
+import type { CursorRecord } from '../../../proto/generated/geminga/CursorRecord.js';
+import type { PeerProgress } from '../../../proto/generated/geminga/PeerProgress.js';
+import type { TopicBlock } from '../../../lib/log/topic-block.js';
+import { covers, vectorFromRecord, vectorToRecord, type Vector } from '../../../lib/log/vector.js';
+import type { FeedLinks } from './feed-links.js';
+import { Feed, type FeedSource } from './feed.js';
+
+/** The feeds of one topic: one for each other region of its namespace. */
+export class Feeds {
+  #all: Feed[] = [];
+
+  constructor(
+    private readonly source: FeedSource,
+    private readonly links: FeedLinks,
+  ) {}
+
+  get all(): readonly Feed[] {
+    return this.#all;
+  }
+
+  /** Whether a peer that can be reached is still owed something. */
+  get isBusy(): boolean {
+    return this.#all.some((feed) => this.links.isOpen(feed.peer) && !feed.isCaughtUp);
+  }
+
+  setPeers(peers: readonly string[]): void {
+    for (const feed of this.#all) if (!peers.includes(feed.peer)) this.links.remove(feed, false);
+    this.#all = peers.map((peer) => this.#all.find((feed) => feed.peer === peer) ?? this.#add(peer));
+  }
+
+  share(record: CursorRecord): void {
+    for (const feed of this.#all) feed.share(record);
+  }
+
+  /** Returns the first offset that any feed still needs. */
+  onConfirmed(block: TopicBlock): number {
+    let neededFrom = Infinity;
+    for (const feed of this.#all) neededFrom = Math.min(neededFrom, feed.onConfirmed(block));
+    return neededFrom;
+  }
+
+  /** Checkpointed, so that the backlog toward a peer that is down is still known after a takeover. */
+  takeProgress(): { progress: PeerProgress[]; hasMoved: boolean } {
+    return {
+      progress: this.#all.map((feed) => ({ region: feed.peer, vector: vectorToRecord(feed.peerVector) })),
+      hasMoved: this.#all.some((feed) => !covers(this.#checkpointed(feed.peer), feed.peerVector)),
+    };
+  }
+
+  close(): void {
+    for (const feed of this.#all) this.links.remove(feed, !feed.isCaughtUp);
+    this.#all = [];
+  }
+
+  #checkpointed(peer: string): Vector {
+    const progress = this.source.cursors.state.checkpoint?.peers.find(({ region }) => region === peer);
+    return vectorFromRecord(progress?.vector ?? []);
+  }
+
+  #add(peer: string): Feed {
+    const feed = new Feed(this.source, peer, this.#checkpointed(peer));
+    this.links.add(feed);
+    return feed;
+  }
+}

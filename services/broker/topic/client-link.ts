@@ -1,0 +1,16 @@
+import type { Logger } from 'pino';
+import type { Outbox } from '../protocol/outbox.js';
+
+/** What producers and consumers need of their connection. */
+export interface ClientLink {
+  readonly address: string;
+  readonly outbox: Outbox;
+  readonly logger: Logger;
+  /** Whether a delivery may be added. If not, the waiter is called once it may. */
+  hasRoom(waiter: { onRoom(): void }): boolean;
+  /** Counts bytes that wait for the disk. Past a bound, the socket is not read. */
+  hold(bytes: number): void;
+  release(bytes: number): void;
+  /** Resolves once the client has shown that it is there, or has been cut off for not doing so. */
+  probe(): Promise<void>;
+}

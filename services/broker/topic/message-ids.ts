@@ -1,0 +1,56 @@
+import { entryBatchSize } from '../../../lib/log/entry.js';
+import { tagOf } from '../../../lib/metadata/stamps.js';
+import { BrokerError } from '../errors.js';
+import type { LogReader } from '../log/log-reader.js';
+
+/** Pulsar's ledger id and entry id. The offset alone finds the entry; the stamp says whose log it counts in. */
+export interface EntryId {
+  readonly stamp: number;
+  readonly offset: number;
+}
+
+export interface AckedId extends EntryId {
+  /** The messages of the batch that are still unacknowledged. Undefined means the whole entry. */
+  readonly pending: bigint | undefined;
+}
+
+/** Translates between the ids that clients hold and one topic's offsets. */
+export class MessageIds {
+  constructor(
+    private readonly origin: number,
+    private readonly reader: LogReader,
+  ) {}
+
+  /** False for an id from another region, or from an earlier life of the topic. */
+  isOurs(stamp: number): boolean {
+    return stamp >= this.origin && stamp <= Number.MAX_SAFE_INTEGER && tagOf(stamp) === tagOf(this.origin);
+  }
+
+  /** Where reading from the id starts, the entry itself included. Undefined if the id is not ours. */
+  async startOf({ stamp, offset }: EntryId): Promise<number | undefined> {
+    if (stamp < 0) return 0;
+    if (stamp > Number.MAX_SAFE_INTEGER) return this.reader.endOffset;
+    if (!this.isOurs(stamp)) return undefined;
+    if (offset < 0 || offset >= this.reader.endOffset) return offset < 0 ? 0 : this.reader.endOffset;
+    // A client names "just before L:E" as L:E-1. If that entry is in an earlier ledger, it would not know to drop it.
+    return (await this.reader.fetch(offset)).stamp < stamp ? offset + 1 : offset;
+  }
+
+  async requireStartOf(id: EntryId): Promise<number> {
+    const offset = await this.startOf(id);
+    if (offset !== undefined) return offset;
+    const cause = 'is from another region or an earlier life of the topic: go by time instead';
+    throw new BrokerError('notAllowed', `message id ${id.stamp}:${id.offset} ${cause}`);
+  }
+
+  /** The id of the entry at an offset, or of the place before the first entry for -1. */
+  async at(offset: number): Promise<EntryId & { batchSize: number }> {
+    if (offset < 0) return { stamp: this.origin, offset: -1, batchSize: 0 };
+    const block = await this.reader.fetch(offset);
+    return { stamp: block.stamp, offset, batchSize: entryBatchSize(block.bytes, block.entryAt(offset)) };
+  }
+
+  last(): Promise<EntryId & { batchSize: number }> {
+    return this.at(this.reader.endOffset - 1);
+  }
+}

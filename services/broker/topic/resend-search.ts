@@ -1,0 +1,38 @@
+import { entryPayload } from '../../../lib/log/entry.js';
+import type { LogReader } from '../log/log-reader.js';
+import type { MessageFacts } from '../protocol/hot-commands.js';
+import type { EntryId } from './message-ids.js';
+import type { ProducerMark } from './producer-marks.js';
+
+/**
+ * Finds the sends that a reconnected producer has stored already. A resend has the bytes of its original, publish time
+ * included, and originals are in the log in the order in which they are resent, so one pass finds them all.
+ */
+export class ResendSearch {
+  #nextOffset: number | undefined;
+
+  constructor(
+    private readonly reader: LogReader,
+    private readonly origin: number,
+    private readonly bound: ProducerMark,
+  ) {}
+
+  mayBeResend({ sequenceId, publishTime }: MessageFacts): boolean {
+    return sequenceId <= this.bound.highestSequenceId && publishTime <= this.bound.latestPublishTime;
+  }
+
+  async findOriginal(payload: Buffer, { publishTime }: MessageFacts): Promise<EntryId | undefined> {
+    // The log caps times that are ahead of the broker's clock.
+    const from =
+      this.#nextOffset ?? (await this.reader.find({ kind: 'time', value: Math.min(publishTime, Date.now()) }));
+    for await (const block of this.reader.scan(from, this.bound.lastOffset + 1)) {
+      if (block.origin !== this.origin) continue;
+      for (let offset = Math.max(from, block.firstOffset); offset < block.endOffset; offset++) {
+        if (!entryPayload(block.bytes, block.entryAt(offset)).equals(payload)) continue;
+        this.#nextOffset = offset + 1;
+        return { stamp: block.stamp, offset };
+      }
+    }
+    return undefined;
+  }
+}

@@ -1,0 +1,167 @@
+import type { Logger } from 'pino';
+import type { TopicName } from '../../../lib/log/names.js';
+import type { TopicBlock } from '../../../lib/log/topic-block.js';
+import type { Position } from '../../../lib/log/position.js';
+import { messageOf } from '../../../lib/runtime/errors.js';
+import type { CursorLog } from '../cursors/cursor-log.js';
+import { TopicCursors } from '../cursors/topic-cursors.js';
+import type { TopicState } from '../cursors/topic-state.js';
+import { BrokerError } from '../errors.js';
+import { TopicCache, type BlockCache } from '../log/block-cache.js';
+import { LogReader } from '../log/log-reader.js';
+import type { TopicLife } from '../log/offloaders.js';
+import { SegmentList } from '../log/segment-list.js';
+import { StoredBlocks, type BlockSources } from '../log/stored-blocks.js';
+import { TopicLog } from '../log/topic-log.js';
+import type { Tenure } from '../ownership/tenure.js';
+import type { FeedLinks } from '../replication/feed-links.js';
+import { Feeds } from '../replication/feeds.js';
+import type { Consumer } from './consumer.js';
+import { MessageIds } from './message-ids.js';
+import { ProducerMarks } from './producer-marks.js';
+import { Producers } from './producers.js';
+import { Subscriptions } from './subscriptions.js';
+
+/** What all the topics of a broker share. */
+export interface TopicServices {
+  readonly sources: BlockSources;
+  readonly cache: BlockCache;
+  readonly feedLinks: FeedLinks;
+  readonly logger: Logger;
+  readonly ledgerBytesMax: number;
+}
+
+export interface TopicHome {
+  readonly tenure: Tenure;
+  readonly cursorLog: CursorLog;
+  /** The topic's log has failed, and the topic has been abandoned. */
+  readonly onFailure: (error: Error) => void;
+}
+
+/** Bounds what a new owner has to read to rebuild the producers' marks. */
+const CHECKPOINT_AFTER_BYTES = 16 << 20;
+
+/** A topic that is loaded on its owner. */
+export class Topic {
+  readonly life: TopicLife;
+  readonly log: TopicLog;
+  readonly reader: LogReader;
+  readonly ids: MessageIds;
+  readonly cursors: TopicCursors;
+  readonly producers: Producers;
+  readonly subscriptions: Subscriptions;
+  readonly feeds: Feeds;
+  #bytesSinceCheckpoint = 0;
+  #isClosed = false;
+
+  private constructor(
+    readonly name: TopicName,
+    services: TopicServices,
+    home: TopicHome,
+    state: TopicState,
+    recovered: { segments: SegmentList; end: Position },
+  ) {
+    const { origin, checkpoint } = state;
+    const logger = services.logger.child({ topic: name.full });
+    const checkOpen = this.checkOpen.bind(this);
+    this.life = { topic: name.full, origin };
+    this.log = new TopicLog(recovered.segments, recovered.end, services.ledgerBytesMax, {
+      confirmed: (block) => {
+        this.#onConfirmed(block);
+      },
+      failed: (error) => {
+        logger.warn(`unloading the topic: ${messageOf(error)}`);
+        home.onFailure(error);
+      },
+    });
+    const stored = new StoredBlocks(this.life, this.log, services.sources);
+    this.reader = new LogReader(this.log, stored, new TopicCache(services.cache));
+    this.ids = new MessageIds(origin, this.reader);
+    this.cursors = new TopicCursors(state, home.cursorLog, home.tenure.region.name, (record) => {
+      this.feeds.share(record);
+    });
+    this.producers = new Producers(name.full, origin, this.log, this.reader, new ProducerMarks(checkpoint), checkOpen);
+    this.subscriptions = new Subscriptions(this.reader, this.ids, this.cursors, name.partition, logger, checkOpen);
+    this.feeds = new Feeds({ path: name.path, reader: this.reader, cursors: this.cursors, logger }, services.feedLinks);
+  }
+
+  /** Fences the previous owner, and rebuilds the topic from what that one stored. */
+  static async load(name: TopicName, origin: number, services: TopicServices, home: TopicHome): Promise<Topic> {
+    const recovered = await SegmentList.recover(home.tenure, { topic: name.full, origin });
+    const state = await home.cursorLog.load(origin);
+    const topic = new Topic(name, services, home, state, recovered);
+    try {
+      for await (const block of topic.reader.scan(state.checkpoint?.offset ?? 0, recovered.end.offset)) {
+        if (block.origin === origin) topic.producers.marks.noteBlock(block);
+      }
+      return topic;
+    } catch (error) {
+      topic.abandon();
+      throw error;
+    }
+  }
+
+  get hasClients(): boolean {
+    return this.producers.all.length > 0 || this.subscriptions.consumerCount > 0;
+  }
+
+  checkOpen(): void {
+    if (this.#isClosed) throw new BrokerError('tryAgain', `${this.name.full} has been unloaded`);
+  }
+
+  unsubscribe(name: string, force: boolean, by?: Consumer): Promise<void> {
+    this.checkOpen();
+    return this.subscriptions.unsubscribe(name, { by, force, isReplicated: this.feeds.all.length > 0 });
+  }
+
+  /** Called every few seconds. */
+  sweep(nowMs: number): void {
+    this.producers.meter.endInterval(nowMs);
+    for (const producer of this.producers.all) producer.meter.endInterval(nowMs);
+    this.subscriptions.sweep(nowMs);
+    this.#checkpoint();
+  }
+
+  /** Sends the clients away, saves everything and seals the open ledger. `abandon` must follow, whatever happens. */
+  async close(): Promise<void> {
+    const subscriptions = this.subscriptions.all;
+    // First, since these acks are dropped once the topic counts as closed.
+    await Promise.all(subscriptions.map((subscription) => subscription.settleAcks()));
+    this.#evictClients();
+    await this.log.settle();
+    this.#checkpoint();
+    await this.cursors.save();
+    await this.log.close();
+  }
+
+  /** Lets go at once. The next owner recovers whatever was under way. */
+  abandon(): void {
+    this.#evictClients();
+    this.log.abandon(new BrokerError('tryAgain', `${this.name.full} has been unloaded`));
+    this.feeds.close();
+    this.reader.close();
+    this.cursors.release();
+  }
+
+  #evictClients(): void {
+    this.#isClosed = true;
+    for (const producer of this.producers.all) producer.evict();
+    for (const subscription of this.subscriptions.all) subscription.evictConsumers();
+  }
+
+  #onConfirmed(block: TopicBlock): void {
+    this.reader.offer(block);
+    this.reader.keepFrom(Math.min(this.subscriptions.dispatch(), this.feeds.onConfirmed(block)));
+    this.#bytesSinceCheckpoint += block.bytes.length;
+    if (this.#bytesSinceCheckpoint >= CHECKPOINT_AFTER_BYTES) this.#checkpoint();
+  }
+
+  #checkpoint(): void {
+    const offset = this.reader.endOffset;
+    const peers = this.feeds.takeProgress();
+    if (offset === (this.cursors.state.checkpoint?.offset ?? 0) && !peers.hasMoved) return;
+    this.#bytesSinceCheckpoint = 0;
+    const marks = this.producers.marks.checkpoint((name) => this.producers.has(name));
+    this.cursors.checkpoint({ offset, peers: peers.progress, ...marks });
+  }
+}

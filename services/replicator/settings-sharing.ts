@@ -1,0 +1,64 @@
+import { status, type Metadata } from '@grpc/grpc-js';
+import type { ReplicatorClient } from '../../proto/generated/geminga/Replicator.js';
+import type { SharedSetting } from '../../proto/generated/geminga/SharedSetting.js';
+import type { Region } from '../../lib/metadata/region.js';
+import { mergeSettings, rewriteSetting } from '../../lib/metadata/settings.js';
+import { RpcError, unary } from '../../lib/runtime/grpc.js';
+import { isReplicatedWith, namespaceOf, type LocalRegion } from './local-region.js';
+import { lifetimeOf } from './streams.js';
+import { WorkList } from './work-list.js';
+
+/** Parents before children. */
+const SHARED_KINDS = ['tenants/', 'namespaces/', 'partitioned/'];
+const BATCH_SETTINGS_MAX = 100;
+const BATCH_TIMEOUT_MS = 60_000;
+
+function sharedWith(local: LocalRegion, peer: string, name: string): SharedSetting[] {
+  const record = local.settings.get(name)?.value;
+  const isShared = name.startsWith('partitioned/')
+    ? isReplicatedWith(local, namespaceOf(name.slice('partitioned/'.length)), peer)
+    : record?.audience.includes(peer);
+  return record && isShared ? [{ name, record }] : [];
+}
+
+/** Sends the peer every setting that it has a part in, and then each change, until the connection breaks. */
+export async function shareSettings(
+  local: LocalRegion,
+  peer: string,
+  client: ReplicatorClient,
+  metadata: Metadata,
+  signal: AbortSignal,
+): Promise<never> {
+  const attendance = lifetimeOf(client.attend({}, metadata), signal);
+  await attendance.opened;
+  const changed = new WorkList(signal);
+  const addAll = (prefix: string): void => {
+    for (const { name } of local.settings.rows()) if (name.startsWith(prefix)) changed.add(name);
+  };
+  const stopListening = local.settings.onChange((name) => {
+    changed.add(name);
+    if (name.startsWith('namespaces/')) addAll(`partitioned/${name.slice('namespaces/'.length)}/`);
+  });
+  signal.addEventListener('abort', stopListening, { once: true });
+  SHARED_KINDS.forEach(addAll);
+  const send = async (): Promise<never> => {
+    for (;;) {
+      const settings = (await changed.take(BATCH_SETTINGS_MAX)).flatMap((name) => sharedWith(local, peer, name));
+      if (settings.length === 0) continue;
+      await unary((done) =>
+        client.shareSettings({ settings }, metadata, { deadline: Date.now() + BATCH_TIMEOUT_MS }, done),
+      );
+    }
+  };
+  return Promise.race([send(), attendance.ended]);
+}
+
+/** A merge that changes nothing writes nothing, so a setting that comes back stops here. */
+export async function acceptSettings(region: Region, settings: readonly SharedSetting[]): Promise<void> {
+  for (const { name, record } of settings) {
+    if (!record || !SHARED_KINDS.some((kind) => name.startsWith(kind))) {
+      throw new RpcError(status.INVALID_ARGUMENT, `${name} is not a setting that regions share`);
+    }
+    await rewriteSetting(region, name, (current) => mergeSettings(current, record));
+  }
+}
