@@ -41,7 +41,7 @@ export function settingValue<Kind extends SettingKind>(
   _kind: Kind,
   record: SettingRecord | undefined,
 ): SettingKinds[Kind] | undefined {
-  if (!record) return undefined;
+  if (!record || record.fields.length === 0) return undefined;
   const { [DELETED]: deleted, ...value } = Object.fromEntries(
     record.fields.map(({ name, json }): [string, unknown] => [name, JSON.parse(json)]),
   );
