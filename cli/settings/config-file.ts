@@ -9,7 +9,8 @@ const textSchema = z.union([z.string(), z.array(z.string()), z.null()]);
 
 function readYaml(file: string): unknown {
   try {
-    const text = new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(file));
+    // The parser takes a lone CR for text, so a first comment would swallow the file.
+    const text = new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(file)).replace(/\r\n?/g, '\n');
     // Scalars stay text, as in a flag: YAML's own types would make zone 01 the number 1.
     return parse(text, { schema: 'failsafe', customTags: ['null'], merge: true, mapAsMap: true, logLevel: 'error' });
   } catch (error) {
