@@ -14,6 +14,8 @@ export class Ledger {
   lastAddConfirmed = -1;
   /** The entries held, in rising order, with a hole between any two runs. */
   runs: EntryRun[] = [];
+  /** The last of them. Nearly every block extends it, and then the array need not be fetched from memory. */
+  #tail: EntryRun | undefined;
   /** Its bytes in each entry log, oldest first. */
   shares: LogShare[] = [];
   /** Of its record in the index, or 0 if it has none. */
@@ -26,7 +28,7 @@ export class Ledger {
   ) {}
 
   get lastEntry(): number {
-    return this.runs.at(-1)?.last ?? -1;
+    return this.#tail?.last ?? -1;
   }
 
   holdsAny(first: number, last = first): boolean {
@@ -36,15 +38,20 @@ export class Ledger {
 
   /** None of the entries is held yet. */
   hold(first: number, last: number): void {
+    if (this.#tail?.last === first - 1) {
+      this.#tail.last = last;
+      return;
+    }
     const { runs } = this;
     let place = runs.length;
     while (place > 0 && (runs[place - 1]?.first ?? 0) > first) place--;
-    const before = place > 0 ? runs[place - 1] : undefined;
-    const after = place < runs.length ? runs[place] : undefined;
+    const before = runs[place - 1];
+    const after = runs[place];
     const end = after?.first === last + 1 ? after.last : last;
     if (end !== last) runs.splice(place, 1);
     if (before?.last === first - 1) before.last = end;
     else this.runs = runs.toSpliced(place, 0, { first, last: end });
+    this.#tail = this.runs.at(-1);
   }
 
   addShare(logId: number, sizeBytes: number): void {

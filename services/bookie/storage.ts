@@ -73,7 +73,7 @@ export class Storage {
     return new Storage(options, ledgers, logs, files, generation + 2);
   }
 
-  /** Takes note of a block that overlaps nothing, and lies at `offset` in the journal's image by the end of the turn. */
+  /** Takes note of a block that overlaps nothing. The caller appends it to the journal, at `offset`, before any lookup. */
   hold(ledger: Ledger, bytes: Buffer, at: number, offset: number): void {
     holdBlock(this.#cache, ledger, bytes, at, offset);
   }
