@@ -3,12 +3,13 @@ import { createServer, request, type IncomingMessage, type ServerResponse } from
 import type { AddressInfo } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 
-export type Fault = 'reset' | 'resetInBody' | 'shortBody' | 'slowDown';
+export type Fault = 'reset' | 'resetInBody' | 'shortBody' | 'slowDown' | 'stallInBody';
 
 function reply(response: ServerResponse, upstream: IncomingMessage, body: Buffer, fault: Fault | undefined) {
   const half = body.subarray(0, body.length >> 1);
   const status = upstream.statusCode ?? 502;
   if (fault === 'resetInBody') response.writeHead(status, upstream.headers).write(half, () => response.destroy());
+  else if (fault === 'stallInBody') response.writeHead(status, upstream.headers).write(half);
   else if (fault === 'shortBody')
     response.writeHead(status, { ...upstream.headers, 'content-length': half.length }).end(half);
   else response.writeHead(status, upstream.headers).end(body);

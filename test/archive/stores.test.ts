@@ -6,6 +6,7 @@ import { FolderStore } from '../../lib/archive/folder-store.js';
 import { keyPart } from '../../lib/archive/keys.js';
 import { PART_BYTES, S3Store } from '../../lib/archive/s3-store.js';
 import { removeFolder, type ObjectStore } from '../../lib/archive/store.js';
+import { eventually } from '../support/eventually.js';
 import { temporaryFolder } from '../support/folders.js';
 import { startS3Proxy } from './s3-proxy.js';
 import { collect } from './sample-log.js';
@@ -134,6 +135,18 @@ describe('the S3 store', () => {
     proxy.faults.push(...Array<'shortBody'>(10).fill('shortBody'));
     const failure = { code: 'unavailable', message: /faults\/always.*50 of 100 bytes/ };
     await assert.rejects(store.read('faults/always', { at: 0, sizeBytes: 100 }), failure);
+  });
+
+  it('fails a stalled read when it is closed', async () => {
+    await store.put('faults/stalled', [Buffer.alloc(100)]);
+    proxy.faults.push('stallInBody');
+    const failure = { code: 'unavailable', message: /faults\/stalled.*aborted/ };
+    const reading = assert.rejects(store.read('faults/stalled'), failure);
+    await eventually(() => {
+      assert.deepEqual(proxy.faults, []);
+    });
+    await store.close();
+    await reading;
   });
 
   it('lists past the first page', async () => {

@@ -16,10 +16,13 @@ describe("the offloader's start", () => {
   after(() => cluster.stop());
 
   const refuses = (settings: Partial<OffloaderConfig>, message: RegExp) =>
-    assert.rejects(startOffloader({ ...cluster.config, ...settings }, cluster.contextOf()), {
-      name: 'SetupError',
-      message,
-    });
+    assert.rejects(
+      startOffloader({ ...cluster.config, ...settings }, cluster.contextOf()).then((started) => started.stop()),
+      {
+        name: 'SetupError',
+        message,
+      },
+    );
 
   it('needs exactly one place for the history', async () => {
     await refuses({ bucket: undefined }, /exactly one of/);
