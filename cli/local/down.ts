@@ -5,9 +5,8 @@ import { stopProcesses } from './processes.js';
 
 /** Resolves to how many processes were running. */
 export async function down(folder: string): Promise<number> {
+  if (!existsSync(clusterFile(folder)))
+    throw new SetupError(`${folder} holds no local cluster: it has no cluster.json`);
   const dir = realpathSync(folder);
-  return withClusterLock(dir, () => {
-    if (!existsSync(clusterFile(dir))) throw new SetupError(`${dir} holds no local cluster: it has no cluster.json`);
-    return stopProcesses(processesOf(dir, readCluster(dir)));
-  });
+  return withClusterLock(dir, () => stopProcesses(processesOf(dir, readCluster(dir))));
 }

@@ -1,12 +1,13 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { cpSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import path from 'node:path';
 import { clusterFile, processesOf, readCluster } from '../../cli/local/cluster-file.js';
 import { isPortFree, PortClaim } from '../../cli/local/ports.js';
 import { findPids } from '../../cli/local/processes.js';
 import { startChild } from '../support/child.js';
+import { eventually } from '../support/eventually.js';
 import { temporaryFolder } from '../support/folders.js';
 import { runGeminga } from '../support/geminga.js';
 import { LocalCluster } from '../support/local-cluster.js';
@@ -135,6 +136,19 @@ describe('geminga local', function () {
       assert.equal(await consume(cluster, 'notes', 2), 'one\ntwo\n');
     });
 
+    it('brings a bookie back by its command alone after its disk is wiped', async () => {
+      await cluster.up(small);
+      await cluster.kill('east', 'bookie-1');
+      const { dataDir, log } = cluster.process('east', 'bookie-1');
+      rmSync(dataDir, { recursive: true });
+      const pid = cluster.restart('east', 'bookie-1');
+      await eventually(() => {
+        assert.match(readFileSync(log, 'utf8'), new RegExp(`"pid":${pid},.*"msg":"ready"`));
+      });
+      await produce(cluster, 'notes', 'new');
+      assert.equal(await consume(cluster, 'notes', 1), 'new\n');
+    });
+
     it('stops restarted and frozen processes, and spares a stranger that has a recorded pid', async () => {
       await cluster.up(small);
       await cluster.kill('east', 'broker-1');
@@ -195,7 +209,7 @@ describe('geminga local', function () {
     });
 
     it('refuses to stop a folder that holds no cluster', async () => {
-      assertRefused(await runGeminga(['local', 'down', '--dir', temporaryFolder()]), /holds no local cluster/);
+      assertRefused(await runGeminga(['local', 'down', '--dir', cluster.dir]), /holds no local cluster/);
     });
   });
 });

@@ -9,6 +9,7 @@ import { startEtcd, type TestEtcd } from '../support/etcd.js';
 import { eventually } from '../support/eventually.js';
 import { temporaryFolder } from '../support/folders.js';
 import { runGeminga, startGeminga } from '../support/geminga.js';
+import { startS3 } from '../support/s3.js';
 import { assertRefused } from './refusal.js';
 
 function readyLine(log: () => string) {
@@ -98,6 +99,14 @@ describe('a service in its own process', () => {
     ports.release();
     assertRefused(outcome, new RegExp(`cannot reach etcd at ${endpoint}: connection refused`));
     assert.equal(outcome.stdout, '');
+  });
+
+  it('says in one line that the bucket does not exist', async () => {
+    const s3 = await startS3();
+    const flags = ['--region=east', `--etcd=${etcd.endpoint}`, '--port=0', `--s3-endpoint=${s3.endpoint}`];
+    const outcome = await runGeminga(['offloader', ...flags, '--bucket=misspelt'], { env: s3.env });
+    await s3.stop();
+    assertRefused(outcome, /misspelt/);
   });
 
   it('refuses to listen beyond loopback unless told that it is insecure', async () => {
