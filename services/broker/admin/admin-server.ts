@@ -45,8 +45,8 @@ export async function createAdminServer(parts: BrokerParts): Promise<FastifyInst
     done(isForeign ? new BrokerError('forbidden', 'requests from other web pages are refused') : undefined);
   });
 
-  app.addHook('onSend', (request, reply, payload, done) => {
-    if (reply.statusCode === 200 && payload === undefined && request.method !== 'HEAD') reply.code(204);
+  app.addHook('onSend', (_request, reply, payload, done) => {
+    if (reply.statusCode === 200 && payload === undefined) reply.statusCode = 204;
     done();
   });
 

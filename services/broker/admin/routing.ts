@@ -49,7 +49,7 @@ export async function askPartitions(
     const response = await fetch(url, { method, body: JSON.stringify(body), signal }).catch((error: unknown) => {
       throw new BrokerError('tryAgain', `cannot reach the owner of ${name.full}: ${messageOf(error)}`);
     });
-    const answer: unknown = response.status === 204 ? undefined : await response.json();
+    const answer = response.status === 204 ? undefined : await response.json();
     if (response.ok) return [[name.full, answer]];
     if (tolerated.includes(response.status)) return [];
     throw errorForStatus(response.status, (answer as { reason: string }).reason);

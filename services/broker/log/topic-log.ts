@@ -163,7 +163,10 @@ export class TopicLog implements TurnTask {
     advance(this.#confirmed, block.origin, entries);
     this.segments.lastStamp = block.stamp;
     let offset = block.firstOffset;
-    for (const entry of entries) entry.stored?.(block.stamp, offset++);
+    for (const entry of entries) {
+      entry.stored?.(block.stamp, offset);
+      offset++;
+    }
     this.listener.confirmed(block);
     while ((this.#waiters[0]?.offset ?? Infinity) <= offset) this.#waiters.shift()?.done.resolve();
   }
