@@ -1,4 +1,4 @@
-import { createServer } from 'node:net';
+import { createServer, type Socket } from 'node:net';
 import {
   credentials,
   Metadata,
@@ -60,7 +60,9 @@ export async function serveGrpc(
   addServices(server);
   // Our own socket gives one way of reporting a taken port for every listener.
   const injector = server.createConnectionInjector(ServerCredentials.createInsecure());
+  const sockets = new Set<Socket>();
   const socketServer = createServer({ noDelay: true }, (socket) => {
+    sockets.add(socket.once('close', () => sockets.delete(socket)));
     injector.injectConnection(socket);
   });
   const address = await listen(socketServer, config, port);
@@ -69,6 +71,8 @@ export async function serveGrpc(
     close(): void {
       socketServer.close();
       server.forceShutdown();
+      // With channelz off, that leaves the connections open.
+      for (const socket of sockets) socket.destroy();
     },
   };
 }

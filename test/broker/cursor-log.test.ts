@@ -1,0 +1,111 @@
+import assert from 'node:assert/strict';
+import fc from 'fast-check';
+import { openLedgers } from '../../lib/ledger/ledger-client.js';
+import type { Ledgers } from '../../lib/ledger/ledgers.js';
+import { atTurnEnd } from '../../lib/runtime/turn.js';
+import { CursorLog } from '../../services/broker/cursors/cursor-log.js';
+import { TopicCursors } from '../../services/broker/cursors/topic-cursors.js';
+import { TestRegion } from '../support/test-region.js';
+
+describe('the cursor log', () => {
+  let east: TestRegion;
+  let ledgers: Ledgers;
+  let nextShard = 0;
+
+  before(async () => {
+    east = await TestRegion.start();
+    ledgers = await openLedgers({ ...east.context, writeQuorum: 1, ackQuorum: 1 });
+  });
+  after(async () => {
+    ledgers.stop();
+    await east.stop();
+  });
+
+  async function takeOver(shard: number) {
+    const { region } = east;
+    const put = region.shards.put(String(shard), { broker: 'test' });
+    const guard = { key: put.key, revision: (await region.store.transact({ puts: [put] })) ?? assert.fail() };
+    const tenure = { region, ledgers, shard, guard, signal: new AbortController().signal };
+    const log = await CursorLog.open(tenure, { saveClock: atTurnEnd, deltaBytesMax: 300, onFailure: () => undefined });
+    const load = async (origin: number) => new TopicCursors(await log.load(origin), log, 'east', () => undefined);
+    return { log, load };
+  }
+
+  function ack(cursors: TopicCursors, sequence: number) {
+    const cursor = cursors.get('s') ?? cursors.create('s', new Map());
+    cursor.ack(1, sequence, sequence + 1);
+    cursors.changesTo(cursor).ack(1, sequence, sequence + 1);
+  }
+
+  function acked(cursors: TopicCursors) {
+    const cursor = cursors.get('s');
+    return cursor && Array.from({ length: 60 }, (_, at) => at + 1).filter((sequence) => cursor.isAcked(1, sequence));
+  }
+
+  it('keeps exactly what was saved, through snapshots, unloads and takeovers', async () => {
+    const step = fc.record({
+      action: fc.constantFrom('ack', 'ack', 'ack', 'ack', 'ack', 'ack', 'unload', 'unload', 'unsubscribe', 'takeOver'),
+      origin: fc.integer({ min: 1, max: 4 }),
+      sequence: fc.integer({ min: 1, max: 60 }),
+    });
+    const property = fc.asyncProperty(fc.array(step, { minLength: 80, maxLength: 80 }), async (steps) => {
+      const shard = nextShard++;
+      let owner = await takeOver(shard);
+      const loaded = new Map<number, TopicCursors>();
+      const model = new Map<number, Set<number>>();
+      const open = async (origin: number) => {
+        const cursors = loaded.get(origin) ?? (await owner.load(origin));
+        loaded.set(origin, cursors);
+        const expected = model.get(origin);
+        assert.deepEqual(acked(cursors), expected && [...expected].sort((one, other) => one - other));
+        return cursors;
+      };
+      for (const { action, origin, sequence } of [...steps, { action: 'takeOver', origin: 1, sequence: 1 }]) {
+        const cursors = await open(origin);
+        if (action === 'ack') {
+          ack(cursors, sequence);
+          model.set(origin, (model.get(origin) ?? new Set<number>()).add(sequence));
+        } else if (action === 'unsubscribe') {
+          cursors.unsubscribe('s', false);
+          model.delete(origin);
+        } else if (action === 'unload') {
+          cursors.release();
+          loaded.delete(origin);
+        } else {
+          owner = await takeOver(shard);
+          loaded.clear();
+        }
+        await owner.log.save();
+      }
+      for (const origin of [1, 2, 3, 4]) await open(origin);
+      await owner.log.close();
+      assert.notEqual((await east.region.cursorLogs.get(String(shard)))?.value.snapshotLedgerId, 0);
+    });
+    await fc.assert(property, { seed: 3, numRuns: 6, endOnFailure: true });
+  });
+
+  it('keeps a bounded number of ledgers, however long it runs', async () => {
+    const shard = nextShard++;
+    for (let round = 0; round < 12; round++) {
+      const { log, load } = await takeOver(shard);
+      ack(await load(1), round + 1);
+      await log.close();
+    }
+    const referrer = east.region.cursorLogs.key(String(shard));
+    const kept = (await east.region.ledgers.list()).filter(({ value }) => value.referrer === referrer);
+    assert(kept.length <= 5, `${kept.length} ledgers`);
+    assert.equal(acked(await (await takeOver(shard)).load(1))?.length, 12);
+  });
+
+  it('gives an owner that has been replaced no receipt', async () => {
+    const shard = nextShard++;
+    const old = await takeOver(shard);
+    const cursors = await old.load(1);
+    ack(cursors, 1);
+    await cursors.save();
+    const { load } = await takeOver(shard);
+    ack(cursors, 2);
+    await assert.rejects(cursors.save(), { code: 'fenced' });
+    assert.deepEqual(acked(await load(1)), [1]);
+  });
+});

@@ -1,0 +1,98 @@
+import assert from 'node:assert/strict';
+import path from 'node:path';
+import { pino } from 'pino';
+import { Client } from '../../client/index.js';
+import { EmbeddedStore } from '../../lib/metadata/embedded-store.js';
+import { Region } from '../../lib/metadata/region.js';
+import type { MetadataStore } from '../../lib/metadata/store.js';
+import type { ServiceContext } from '../../lib/runtime/service.js';
+import { startBookie } from '../../services/bookie/bookie.js';
+import { bookieConfigSchema } from '../../services/bookie/config.js';
+import { startBroker, type RunningBroker } from '../../services/broker/broker.js';
+import { brokerConfigSchema, type BrokerConfig } from '../../services/broker/config.js';
+import { offloaderConfigSchema } from '../../services/offloader/config.js';
+import { startOffloader } from '../../services/offloader/offloader.js';
+import { replicatorConfigSchema } from '../../services/replicator/config.js';
+import { startReplicator, type RunningReplicator } from '../../services/replicator/replicator.js';
+import { Admin } from './admin.js';
+import { temporaryFolder } from './folders.js';
+
+export interface TestBroker extends RunningBroker {
+  readonly admin: Admin;
+}
+
+/** One region in this process, with one bookie, whose other services a test starts and stops one by one. */
+export class TestRegion {
+  /** Every warning and error that its services have logged. */
+  readonly logged: string[] = [];
+  readonly context: ServiceContext;
+  readonly #running = new Set<() => Promise<void>>();
+
+  private constructor(
+    readonly region: Region,
+    private readonly folder: string,
+  ) {
+    const write = (line: string) => {
+      this.logged.push((JSON.parse(line) as { msg: string }).msg);
+      if (process.env.GEMINGA_LOG_LEVEL) process.stderr.write(line);
+    };
+    const crash = (cause: Error) => {
+      process.nextTick(() => assert.fail(cause));
+    };
+    this.context = { region, logger: pino({ level: 'warn' }, { write }), crash };
+  }
+
+  static async start(name = 'east', givenStore?: MetadataStore): Promise<TestRegion> {
+    const folder = temporaryFolder();
+    const store = givenStore ?? (await EmbeddedStore.open(path.join(folder, 'metadata')));
+    const started = new TestRegion(await Region.open(store, name), folder);
+    started.#keep({ stop: () => store.close() });
+    const config = bookieConfigSchema.parse({ port: 0, dataDir: path.join(folder, 'bookie') });
+    started.#keep(await startBookie(config, started.context));
+    return started;
+  }
+
+  async startBroker(settings: Partial<BrokerConfig> = {}): Promise<TestBroker> {
+    const config = brokerConfigSchema.parse({
+      port: 0,
+      adminPort: 0,
+      grpcPort: 0,
+      copies: 1,
+      ackCopies: 1,
+      ...settings,
+    });
+    const broker = this.#keep(await startBroker(config, this.context));
+    return { ...broker, admin: new Admin(broker.adminUrl) };
+  }
+
+  async startOffloader() {
+    const config = offloaderConfigSchema.parse({ port: 0, bucketDir: path.join(this.folder, 'bucket') });
+    return this.#keep(await startOffloader(config, this.context));
+  }
+
+  async startReplicator(address = ':0'): Promise<RunningReplicator> {
+    return this.#keep(
+      await startReplicator(replicatorConfigSchema.parse({ port: address.split(':')[1] }), this.context),
+    );
+  }
+
+  client(...brokers: RunningBroker[]): Client {
+    const client = new Client({
+      serviceUrl: `pulsar://${brokers.map(({ serviceUrl }) => new URL(serviceUrl).host).join()}`,
+    });
+    this.#keep({ stop: () => client.close() });
+    return client;
+  }
+
+  async stop(): Promise<void> {
+    for (const stop of [...this.#running].reverse()) await stop();
+  }
+
+  #keep<Service extends { stop(): Promise<void> }>(service: Service): Service {
+    const stop = async () => {
+      if (this.#running.delete(stop)) await service.stop();
+    };
+    this.#running.add(stop);
+    return { ...service, stop };
+  }
+}
