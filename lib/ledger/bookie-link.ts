@@ -1,5 +1,6 @@
 import type { Logger } from 'pino';
 import type { Refusal } from '../../proto/generated/geminga/Refusal.js';
+import { messageOf } from '../runtime/errors.js';
 import type { TurnTask } from '../runtime/turn.js';
 import { AddQueue, type OutgoingBlock } from './add-queue.js';
 import { ticksIn, type Clock, type Ticking } from './clock.js';
@@ -102,8 +103,14 @@ export class BookieLink implements AddStreamListener, TurnTask, Ticking {
     this.#isTurnQueued = false;
     if (this.#isTooFarBehind()) this.#fail(`it is more than ${LAG_BYTES_MAX >> 20} MiB behind`);
     for (let frame = this.#queue.takeSendable(); frame; frame = this.#queue.takeSendable()) {
-      (this.#stream ??= this.#connection.openAdds(this)).send(frame);
       this.#watch();
+      try {
+        (this.#stream ??= this.#connection.openAdds(this)).send(frame);
+      } catch (error) {
+        // As for an advertised address that is not a host and a port.
+        this.#fail(messageOf(error));
+        return;
+      }
     }
   }
 

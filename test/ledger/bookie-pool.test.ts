@@ -55,14 +55,16 @@ describe("a bookie's Add stream", () => {
   });
 
   it('encodes any frame as the AddFrame of its blocks, once for all bookies in a turn', () => {
-    const sizes = fc.array(fc.oneof(fc.nat(200), fc.nat(20_000), fc.constant(1 << 21)), { maxLength: 4 });
+    const sizes = fc.array(fc.oneof(fc.nat(200), fc.nat(40_000), fc.constant(1 << 21)), { maxLength: 4 });
     const property = fc.property(sizes, fc.boolean(), (lengths, recovery) => {
       const encoder = new FrameEncoder(() => undefined);
       const blocks = lengths.map((length, index) => ({ bytes: Buffer.alloc(length, index + 1) }));
       const whole = Buffer.concat(blocks.map(({ bytes }) => bytes));
       const frame = { blocks, sizeBytes: whole.length, recovery };
       const message = encoder.encode(frame);
-      const decoded = Bookie.service.Add.requestDeserialize(message);
+      const bytes = Buffer.concat(message);
+      assert.deepEqual([bytes[0], bytes.readUInt32BE(1)], [0, bytes.length - 5]);
+      const decoded = Bookie.service.Add.requestDeserialize(bytes.subarray(5));
       assert(whole.equals(decoded.blocks));
       assert.equal(decoded.recovery, recovery);
       assert(encoder.encode({ ...frame, blocks: [...blocks] }) === message);

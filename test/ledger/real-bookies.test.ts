@@ -150,6 +150,25 @@ describe('the ledger client, with real bookies', () => {
     await assert.rejects(create(await connect()), { code: 'tooFewBookies', message: /needs 2.* 1 working \(1 listed/ });
   });
 
+  it("counts no ack from a bookie at another's address, and survives an address that is none", async () => {
+    const id = await start();
+    await region.register('bookie', 'predecessor', { address: bookies.get(id)?.service?.address ?? assert.fail() });
+    await region.register('bookie', 'misspelt', { address: 'no host:port' });
+    const warnings: string[] = [];
+    const client = await openLedgers({
+      region,
+      logger: pino({ level: 'warn' }, { write: (line) => warnings.push(line) }),
+      writeQuorum: 3,
+      ackQuorum: 2,
+    });
+    clients.push(client);
+    await eventually(() => {
+      assert.match(warnings.join(), new RegExp(`"predecessor".*status 9: this is bookie ${id}`));
+      assert.match(warnings.join(), /"misspelt".*Invalid URL/);
+    });
+    await assert.rejects(create(client), { code: 'tooFewBookies', message: /1 working \(3 listed/ });
+  });
+
   it('commits a ledger together with its reference, or neither', async () => {
     await Promise.all([start(), start()]);
     const client = await connect();
