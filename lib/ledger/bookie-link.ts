@@ -115,6 +115,11 @@ export class BookieLink implements AddStreamListener, TurnTask, Ticking {
   }
 
   replied(refusals: readonly Refusal[]): void {
+    // If the damage was to a block's size, the bookie has miscounted the blocks after it.
+    if (refusals.some(({ reason }) => reason === 'damaged')) {
+      this.#fail('a block reached it damaged');
+      return;
+    }
     const frame = this.#queue.takeAnswered();
     if (!frame) {
       this.#fail('it answered a frame that was never sent');

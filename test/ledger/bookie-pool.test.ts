@@ -24,6 +24,18 @@ describe("a bookie's Add stream", () => {
     assert.equal(refused.confirmed.length, 1);
   });
 
+  it('counts nothing as stored from a frame that arrived damaged', () => {
+    const { world, client, ledger } = simulate();
+    const damaged = client.create(['a', 'b', 'c']);
+    world.bookie('a').refusal = 'damaged';
+    world.bookie('a').refusedLedgers.add(damaged.ledgerId);
+    for (const writing of [damaged, ledger]) writing.append('x');
+    world.run(at('add', 'a', 'b'));
+    assert.equal(ledger.confirmed.length, 0);
+    world.run();
+    assert.equal(ledger.confirmed.length, 1);
+  });
+
   it('sends at once while idle, and gathers blocks while frames are in flight', () => {
     const { world, ledger } = simulate();
     for (let turn = 0; turn < 10; turn++) {

@@ -28,11 +28,13 @@ export class SimulatedBookie {
     return this.#blocks.get(ledgerId)?.find((one) => blockFirstEntry(one) <= entry && entry <= blockLastEntry(one));
   }
 
+  refusal: Refusal['reason'] = 'conflict';
+
   add(frame: Frame): Refusal[] {
     if (frame.blocks.length > 0) this.frames.push(frame);
     return frame.blocks.flatMap(({ bytes }, blockIndex): Refusal[] => {
       const ledgerId = blockLedgerId(bytes);
-      if (this.refusedLedgers.has(ledgerId)) return [{ blockIndex, reason: 'damaged' }];
+      if (this.refusedLedgers.has(ledgerId)) return [{ blockIndex, reason: this.refusal }];
       if (this.#fenced.has(ledgerId) && !frame.recovery) return [{ blockIndex, reason: 'fenced' }];
       assert(isIntact(bytes));
       const held = this.blockAt(ledgerId, blockFirstEntry(bytes)) ?? this.blockAt(ledgerId, blockLastEntry(bytes));
