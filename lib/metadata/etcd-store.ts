@@ -25,6 +25,16 @@ function toStored(pair: IKeyValue): Stored {
   return { key: pair.key.toString(), value: pair.value, revision: Number(pair.mod_revision) };
 }
 
+function connectTo(endpoints: string[]): Etcd3 {
+  return new Etcd3({
+    hosts: endpoints,
+    grpcOptions: channelOptions,
+    // A hidden retry would report a write that was applied as a failed comparison.
+    faultHandling: { global: noop, host: () => noop },
+    defaultCallOptions: ({ isStream }) => (isStream ? {} : { deadline: Date.now() + CALL_TIMEOUT_MS }),
+  });
+}
+
 /** Uses the library's plain RPCs: its own leases and watches report a break late or never. */
 export class EtcdStore implements MetadataStore {
   readonly #client: Etcd3;
@@ -36,14 +46,7 @@ export class EtcdStore implements MetadataStore {
     private readonly logger: Logger,
   ) {
     setMaxListeners(0, this.closed);
-    this.#client = new Etcd3({
-      hosts: endpoints,
-      // etcd hangs up on clients that ping more often than every five seconds, or with no call under way.
-      grpcOptions: { ...channelOptions, 'grpc.keepalive_permit_without_calls': 0 },
-      // A hidden retry would report a write that was applied as a failed comparison.
-      faultHandling: { global: noop, host: () => noop },
-      defaultCallOptions: ({ isStream }) => (isStream ? {} : { deadline: Date.now() + CALL_TIMEOUT_MS }),
-    });
+    this.#client = connectTo(endpoints);
   }
 
   static async connect(endpoints: string[], logger: Logger): Promise<EtcdStore> {
@@ -92,7 +95,7 @@ export class EtcdStore implements MetadataStore {
     const watch = async (): Promise<void> => {
       const revision = resumeAt ?? (await this.#reset(prefix, follower));
       resumeAt = undefined;
-      await this.#watch(prefix, revision, follower, stopped);
+      await this.#withOwnClient((client) => watchAfter(client, prefix, revision, follower, stopped));
     };
     void keepRunning(stopped, watch, (error, failures) => {
       if (failures === 0) this.logger.warn({ prefix }, `a watch on etcd broke: ${messageOf(error)}`);
@@ -107,7 +110,7 @@ export class EtcdStore implements MetadataStore {
     const renew = async (): Promise<void> => {
       if (lapsed) lease = await this.#putUnderLease(put);
       lapsed = false;
-      await this.#renewUntilLapsed(lease, stopped);
+      await this.#withOwnClient((client) => renewUntilLapsed(client, lease, stopped));
       lapsed = true;
     };
     const renewing = keepRunning(stopped, renew, (error, failures) => {
@@ -159,17 +162,14 @@ export class EtcdStore implements MetadataStore {
     return revision;
   }
 
-  async #watch(prefix: string, after: number, follower: Follower, signal: AbortSignal): Promise<void> {
-    const stream = await this.#client.watchClient.watch();
-    const { start, end } = Range.prefix(prefix);
-    stream.write({ create_request: { key: start, range_end: end, start_revision: after + 1 } });
-    await consume(stream, signal, (response) => {
-      if (response.canceled) throw new Error(response.cancel_reason || 'its history was compacted');
-      for (const { type, kv } of response.events) {
-        follower.change(kv.key.toString(), type === 'Put' ? kv.value : undefined, Number(kv.mod_revision));
-      }
-      return true;
-    });
+  /** On any failure the library closes all of a client's channels, so streams that shared one would break each other. */
+  async #withOwnClient(stream: (client: Etcd3) => Promise<void>): Promise<void> {
+    const client = connectTo(this.endpoints);
+    try {
+      await stream(client);
+    } finally {
+      client.close();
+    }
   }
 
   async #putUnderLease({ key, value }: Put): Promise<string> {
@@ -177,18 +177,37 @@ export class EtcdStore implements MetadataStore {
     await this.#read(() => this.#client.kv.put({ key: Buffer.from(key), value, lease: ID }));
     return ID;
   }
+}
 
-  async #renewUntilLapsed(lease: string, signal: AbortSignal): Promise<void> {
-    const stream = await this.#client.leaseClient.leaseKeepAlive();
-    stream.write({ ID: lease });
-    const timer = setInterval(() => {
-      stream.write({ ID: lease });
-    }, RENEWAL_MS);
-    try {
-      await consume(stream, signal, ({ TTL }) => Number(TTL) > 0);
-    } finally {
-      clearInterval(timer);
+async function watchAfter(
+  client: Etcd3,
+  prefix: string,
+  after: number,
+  follower: Follower,
+  signal: AbortSignal,
+): Promise<void> {
+  const stream = await client.watchClient.watch();
+  const { start, end } = Range.prefix(prefix);
+  stream.write({ create_request: { key: start, range_end: end, start_revision: after + 1 } });
+  await consume(stream, signal, (response) => {
+    if (response.canceled) throw new Error(response.cancel_reason || 'its history was compacted');
+    for (const { type, kv } of response.events) {
+      follower.change(kv.key.toString(), type === 'Put' ? kv.value : undefined, Number(kv.mod_revision));
     }
+    return true;
+  });
+}
+
+async function renewUntilLapsed(client: Etcd3, lease: string, signal: AbortSignal): Promise<void> {
+  const stream = await client.leaseClient.leaseKeepAlive();
+  stream.write({ ID: lease });
+  const timer = setInterval(() => {
+    stream.write({ ID: lease });
+  }, RENEWAL_MS);
+  try {
+    await consume(stream, signal, ({ TTL }) => Number(TTL) > 0);
+  } finally {
+    clearInterval(timer);
   }
 }
 
