@@ -66,11 +66,15 @@ export class RollingWriter implements WriterListener {
     this.#throwIfEnded();
   }
 
-  /** Nothing may be appended from here on. */
-  async close(): Promise<void> {
+  /** Resolves once no more ledgers will be created. Nothing may be appended from here on. */
+  async stopRolling(): Promise<void> {
     this.#isClosing = true;
     await this.#rolling;
     this.#throwIfEnded();
+  }
+
+  async close(): Promise<void> {
+    await this.stopRolling();
     if (this.#writer) await this.#retire(this.#writer);
   }
 

@@ -131,10 +131,15 @@ export class TopicLog implements TurnTask {
     if (open && !open.end && open.start.offset < offset) await this.#writer.roll();
   }
 
-  /** Nothing may be appended from here on. */
-  async close(): Promise<void> {
+  /** Resolves once the log's entries and ledgers are final. Nothing may be appended from here on. */
+  async stop(): Promise<void> {
     await this.settle();
-    await this.#writer.close();
+    await this.#writer.stopRolling();
+  }
+
+  /** After `stop`. */
+  sealLast(): Promise<void> {
+    return this.#writer.close();
   }
 
   abandon(reason: Error): void {

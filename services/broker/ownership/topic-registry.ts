@@ -80,7 +80,8 @@ export class TopicRegistry {
       }
       const { region } = tenure;
       try {
-        await topic.close();
+        // Sealing would only have the ledger offloaded on its way to deletion.
+        await topic.stop();
         const row = await region.topics.get(name.path);
         await commitAsOwner(tenure, {
           guards: [region.topics.guard(name.path, row)],

@@ -122,16 +122,21 @@ export class Topic {
     this.#checkpoint();
   }
 
-  /** Sends the clients away, saves everything and seals the open ledger. `abandon` must follow, whatever happens. */
-  async close(): Promise<void> {
+  /** Sends the clients away, and waits for what they had under way. `abandon` must follow, whatever happens. */
+  async stop(): Promise<void> {
     const subscriptions = this.subscriptions.all;
     // First, since these acks are dropped once the topic counts as closed.
     await Promise.all(subscriptions.map((subscription) => subscription.settleAcks()));
     this.#evictClients();
-    await this.log.settle();
+    await this.log.stop();
+  }
+
+  /** Stops, then saves everything and seals the open ledger. */
+  async close(): Promise<void> {
+    await this.stop();
     this.#checkpoint();
     await this.cursors.save();
-    await this.log.close();
+    await this.log.sealLast();
   }
 
   /** Lets go at once. The next owner recovers whatever was under way. */
