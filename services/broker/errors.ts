@@ -18,6 +18,7 @@ const REFUSALS = {
   notAllowed: ['NotAllowedError', 412],
   producerBusy: ['ProducerBusy', 412],
   consumerBusy: ['ConsumerBusy', 412],
+  refusedForGood: ['ProducerFenced', 412],
   badChecksum: ['ChecksumError', 412],
   outOfRange: ['NotAllowedError', 422],
   internal: ['UnknownError', 500],

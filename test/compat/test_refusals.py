@@ -1,5 +1,6 @@
 import socket
 import struct
+from datetime import timedelta
 from pathlib import Path
 from urllib.parse import urlparse
 
@@ -27,6 +28,14 @@ def test_a_schema_is_refused(client, topic):
         client.create_producer(topic, schema=pulsar.schema.StringSchema())
     with pytest.raises(pulsar.NotAllowedError):
         client.subscribe(topic, "s", schema=pulsar.schema.StringSchema())
+
+
+def test_a_send_that_is_not_built_fails_instead_of_being_repeated_for_ever(client, topic):
+    with pytest.raises(pulsar.ProducerFenced):
+        client.create_producer(topic).send(b"later", deliver_after=timedelta(hours=1))
+    with pytest.raises(pulsar.ProducerFenced):
+        client.create_producer(topic, chunking_enabled=True).send(bytes(6 << 20))
+    assert not client.create_reader(topic, pulsar.MessageId.earliest).has_message_available()
 
 
 def test_a_non_persistent_topic_is_refused(client):

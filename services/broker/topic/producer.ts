@@ -6,6 +6,7 @@ import type { MessageFacts, SendCommand } from '../protocol/hot-commands.js';
 import type { ClientLink } from './client-link.js';
 import { Meter } from './meter.js';
 import { boundedPublishTime, type ProducerMarks } from './producer-marks.js';
+import type { RefusedSends } from './refused-sends.js';
 import type { ResendSearch } from './resend-search.js';
 
 export interface ProducerHost {
@@ -14,6 +15,7 @@ export interface ProducerHost {
   readonly log: TopicLog;
   readonly marks: ProducerMarks;
   readonly meter: Meter;
+  readonly refused: RefusedSends;
   detach(producer: Producer): void;
 }
 
@@ -57,6 +59,8 @@ export class Producer {
   #queue: Send[] | undefined;
   #draining: Promise<void> | undefined;
   #heldBytes = 0;
+  /** Only the first refusal on a connection is noted: it is the one that a repeat starts with. */
+  #hasBeenRefused = false;
   #isClosed = false;
 
   constructor(
@@ -159,5 +163,7 @@ export class Producer {
     this.#release(send);
     // The client may repeat the send, and then the ones behind it must not have overtaken it.
     if (kind === 'badChecksum') this.evict();
+    else if (!this.#hasBeenRefused) this.host.refused.note(name, send.facts, message);
+    this.#hasBeenRefused = true;
   }
 }

@@ -4,6 +4,7 @@ import type { TopicLog } from '../log/topic-log.js';
 import { Meter } from './meter.js';
 import type { ProducerMarks } from './producer-marks.js';
 import { Producer, type ProducerHost, type ProducerIdentity } from './producer.js';
+import { RefusedSends } from './refused-sends.js';
 import { ResendSearch } from './resend-search.js';
 
 const PRODUCERS_PER_TOPIC_MAX = 10_000;
@@ -11,6 +12,7 @@ const PRODUCERS_PER_TOPIC_MAX = 10_000;
 /** The producers attached to one topic, by name. */
 export class Producers implements ProducerHost {
   readonly meter = new Meter();
+  readonly refused = new RefusedSends();
   readonly #byName = new Map<string, Producer>();
 
   constructor(
@@ -48,6 +50,7 @@ export class Producers implements ProducerHost {
         `${this.fullName} has reached its limit of ${PRODUCERS_PER_TOPIC_MAX} producers`,
       );
     }
+    this.refused.checkMayAttach(name);
     const bound = isNewName ? undefined : this.marks.boundFor(name, this.reader.endOffset);
     const producer = new Producer(this, identity, bound && new ResendSearch(this.reader, this.origin, bound));
     this.#byName.set(name, producer);
