@@ -26,6 +26,11 @@ export function regionFolder(prefix: string, regionName: string): string {
   return `${prefix}/${keyPart(regionName)}/`;
 }
 
+/** No name of a tenant becomes a key part that starts like this. */
+export function markerKey(prefix: string, regionName: string, id: string): string {
+  return `${regionFolder(prefix, regionName)}-${id}.marker`;
+}
+
 export function topicFolder(prefix: string, regionName: string, topic: TopicName): string {
   return `${regionFolder(prefix, regionName)}${topic.path.split('/').map(keyPart).join('/')}/`;
 }

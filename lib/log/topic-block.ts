@@ -18,15 +18,17 @@ import { sequenceIn } from './vector.js';
  * Entry 0 of a topic's ledger is a block of its own, whose body is a LedgerHeader. Every other block holds consecutive
  * entries of one origin. It starts with its position in the log, so any one block gives the topic's vector there.
  *
- *    0  u64  origin            16  u64  messages before the block       32  u32  origins in the vector
- *    8  u64  first offset      24  u64  greatest publish time before    36       u64 origin, u64 sequence for each
- *   and then the entries.
+ *    0  u64  origin            16  u64  messages before the block       32  u16  origins in the vector
+ *    8  u64  first offset      24  u64  greatest publish time before    34  u16  format of this body, from 0
+ *   36       u64 origin, u64 sequence for each origin, and then the entries
  */
 const ORIGIN_AT = BLOCK_HEADER_BYTES;
 const OFFSET_AT = ORIGIN_AT + 8;
 const MESSAGES_AT = ORIGIN_AT + 16;
 const TIME_AT = ORIGIN_AT + 24;
 const VECTOR_LENGTH_AT = ORIGIN_AT + 32;
+const FORMAT_AT = ORIGIN_AT + 34;
+const FORMAT = 0;
 const VECTOR_AT = ORIGIN_AT + 36;
 const VECTOR_ITEM_BYTES = 16;
 
@@ -50,7 +52,8 @@ export function encodeTopicBlock(start: Position, origin: number, entries: reado
   writeUint53(block, OFFSET_AT, start.offset);
   writeUint53(block, MESSAGES_AT, start.messages);
   writeUint53(block, TIME_AT, start.time);
-  block.writeUInt32LE(start.vector.size, VECTOR_LENGTH_AT);
+  block.writeUInt16LE(start.vector.size, VECTOR_LENGTH_AT);
+  block.writeUInt16LE(FORMAT, FORMAT_AT);
   let at = VECTOR_AT;
   for (const [vectorOrigin, sequence] of start.vector) {
     writeUint53(block, at, vectorOrigin);
@@ -75,10 +78,12 @@ export class TopicBlock {
 
   constructor(readonly bytes: Buffer) {
     this.stamp = blockLedgerId(bytes);
+    if (bytes.readUInt16LE(FORMAT_AT) !== FORMAT)
+      throw new Error(`ledger ${this.stamp} has a later format: upgrade Geminga`);
     this.origin = readUint53(bytes, ORIGIN_AT);
     this.firstOffset = readUint53(bytes, OFFSET_AT);
     this.endOffset = this.firstOffset + blockEntryCount(bytes);
-    this.#entriesAt = VECTOR_AT + bytes.readUInt32LE(VECTOR_LENGTH_AT) * VECTOR_ITEM_BYTES;
+    this.#entriesAt = VECTOR_AT + bytes.readUInt16LE(VECTOR_LENGTH_AT) * VECTOR_ITEM_BYTES;
     for (let at = VECTOR_AT; at < this.#entriesAt; at += VECTOR_ITEM_BYTES) {
       if (readUint53(bytes, at) === this.origin) this.firstSequence = readUint53(bytes, at + 8) + 1;
     }

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { ArchiveRoot } from '../../proto/generated/geminga/ArchiveRoot.js';
+import type { BucketRecord } from '../../proto/generated/geminga/BucketRecord.js';
 import type { CursorLogRecord } from '../../proto/generated/geminga/CursorLogRecord.js';
 import type { LedgerRecord } from '../../proto/generated/geminga/LedgerRecord.js';
 import type { NodeRecord } from '../../proto/generated/geminga/NodeRecord.js';
@@ -44,6 +45,8 @@ export class Region {
   readonly archives: Table<ArchiveRoot>;
   /** By `stampName(origin)`. */
   readonly trash: Table<TrashRecord>;
+  /** One row, with an empty name. */
+  readonly bucket: Table<BucketRecord>;
   /** By kind and name: see settings.ts. */
   readonly settings: Table<SettingRecord>;
   readonly #prefix: string;
@@ -66,6 +69,7 @@ export class Region {
     this.segments = new Table(store, `${prefix}segments/`, records.SegmentRecord);
     this.archives = new Table(store, `${prefix}archives/`, records.ArchiveRoot);
     this.trash = new Table(store, `${prefix}trash/`, records.TrashRecord);
+    this.bucket = new Table(store, `${prefix}bucket`, records.BucketRecord);
     this.settings = new Table(store, `${prefix}settings/`, records.SettingRecord);
   }
 

@@ -1,7 +1,7 @@
 import type { SettingField } from '../../proto/generated/geminga/SettingField.js';
 import type { SettingRecord } from '../../proto/generated/geminga/SettingRecord.js';
 import type { Region } from './region.js';
-import { commit } from './store.js';
+import { commit, type Guard } from './store.js';
 
 export interface TenantSettings {
   adminRoles: string[];
@@ -46,6 +46,10 @@ export function settingValue<Kind extends SettingKind>(
     record.fields.map(({ name, json }): [string, unknown] => [name, JSON.parse(json)]),
   );
   return deleted ? undefined : (value as unknown as SettingKinds[Kind]);
+}
+
+export function isTombstone(record: SettingRecord): boolean {
+  return record.fields.some(({ name, json }) => name === DELETED && json === 'true');
 }
 
 export async function readSetting<Kind extends SettingKind>(
@@ -166,4 +170,28 @@ export async function createDefaultSettings(region: Region, peers: readonly stri
 export function replicationPeers(region: string, namespace: SettingRecord | undefined): string[] {
   const regions = settingValue('namespaces', namespace)?.replicationClusters ?? [];
   return regions.includes(region) ? regions.filter((name) => name !== region) : [];
+}
+
+/** Writes a new setting. False if it exists already, or if the guard does not hold. */
+export async function createSetting<Kind extends SettingKind>(
+  region: Region,
+  kind: Kind,
+  name: string,
+  values: SettingKinds[Kind],
+  guard: Guard,
+): Promise<boolean> {
+  const key = settingName(kind, name);
+  const row = await region.settings.get(key);
+  if (settingValue(kind, row?.value)) return false;
+  const record = row?.value ?? EMPTY;
+  const put = region.settings.put(
+    key,
+    withFields(record, { ...values, [DELETED]: false }, region.name, nextTimeMs(record)),
+  );
+  return (await commit(region.store, { guards: [region.settings.guard(key, row), guard], puts: [put] })) !== undefined;
+}
+
+/** Undoes a peer's deletion by a later write, which then goes back to that peer. */
+export function reviveSetting(record: SettingRecord, values: object, region: string): SettingRecord {
+  return withFields(record, { ...values, [DELETED]: false }, region, nextTimeMs(record));
 }

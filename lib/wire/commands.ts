@@ -2,7 +2,7 @@ import type { Command, CommandInput } from '../../proto/generated/pulsar/Command
 import type { ServerError } from '../../proto/generated/pulsar/ServerError.js';
 import { pulsar } from '../../proto/pulsar.js';
 import { messageOf } from '../runtime/errors.js';
-import { ProtocolError } from './frames.js';
+import { BATCH_MESSAGES_MAX, ProtocolError } from './frames.js';
 
 export type { Command, ServerError };
 
@@ -32,6 +32,9 @@ export function decodeCommand(bytes: Buffer): Command {
 
 /** An ack set as one number, in which bit i is set while message i of a batch is unacknowledged. */
 export function ackSetToBits(words: readonly (string | number | bigint)[]): bigint {
+  if (words.length * 64 > BATCH_MESSAGES_MAX) {
+    throw new ProtocolError(`an ack set is longer than the largest batch, of ${BATCH_MESSAGES_MAX} messages`);
+  }
   // Through text, since shifting a word at a time is quadratic.
   const digits = words.map((word) => BigInt.asUintN(64, BigInt(word)).toString(16).padStart(16, '0'));
   return BigInt(`0x0${digits.reverse().join('')}`);

@@ -6,6 +6,7 @@ export class ProtocolError extends Error {
 export const MESSAGE_BYTES_MAX = 5 << 20;
 /** Clients allow this much for the command and the metadata around a message. */
 export const FRAME_BYTES_MAX = MESSAGE_BYTES_MAX + (10 << 10);
+export const BATCH_MESSAGES_MAX = 1 << 20;
 const SIZE_BYTES = 4;
 
 export interface FrameSink {

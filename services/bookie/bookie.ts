@@ -40,7 +40,7 @@ export async function startBookie(config: BookieConfig, context: ServiceContext)
     const storage = await Storage.open(options).catch(refuse);
     undoSteps.push(() => storage.close());
 
-    const collector = new Collector(region, storage, logger);
+    const collector = new Collector(region, storage, logger, context.crash);
     undoSteps.push(() => {
       collector.stop();
     });

@@ -3,7 +3,7 @@ import type { Region } from '../../lib/metadata/region.js';
 import { stampName } from '../../lib/metadata/stamps.js';
 import { scanPages } from '../../lib/metadata/store.js';
 import { pause } from '../../lib/runtime/async.js';
-import { messageOf } from '../../lib/runtime/errors.js';
+import { messageOf, SetupError } from '../../lib/runtime/errors.js';
 import type { LedgerRecord } from '../../proto/generated/geminga/LedgerRecord.js';
 import type { Storage } from './storage.js';
 
@@ -16,6 +16,7 @@ const OPEN_CHECK_PATIENCE_MS = 2000;
 export class Collector {
   readonly #suspects = new Set<number>();
   #isConfirming = false;
+  #isStoreSilent = false;
   #sweepTimer: NodeJS.Timeout | undefined;
   readonly #stopping = new AbortController();
 
@@ -23,19 +24,24 @@ export class Collector {
     private readonly region: Region,
     private readonly storage: Storage,
     private readonly logger: Logger,
+    private readonly onRollback: (error: Error) => void,
   ) {}
 
   /** Resolves once what was deleted while the bookie was down has been dealt with. */
   async start(): Promise<void> {
+    const rollback = await this.#findRollback();
+    if (rollback) throw rollback;
     await this.region.store.follow(
       this.region.ledgers.prefix,
       {
-        reset: (items) => {
+        reset: (items, revision) => {
+          this.#noteRevision(revision);
           const unlisted = new Set(this.storage.ledgers.byId.keys());
           for (const { key } of items) unlisted.delete(this.#idOf(key));
           for (const ledgerId of unlisted) this.#suspects.add(ledgerId);
         },
-        change: (key, value) => {
+        change: (key, value, revision) => {
+          this.#noteRevision(revision);
           if (!value && this.storage.ledgers.byId.has(this.#idOf(key))) this.#suspects.add(this.#idOf(key));
         },
       },
@@ -73,6 +79,8 @@ export class Collector {
 
   readonly checkOpen = async (ledgerIds: number[]): Promise<Map<number, boolean>> => {
     const answers = new Map<number, boolean>();
+    // After a check that got no answer, the next ones do not wait, until some read of the store succeeds.
+    const patienceMs = this.#isStoreSilent ? 0 : OPEN_CHECK_PATIENCE_MS;
     const answered = new AbortController();
     const ask = async (): Promise<void> => {
       for await (const [ledgerId, record] of this.#readRecords(ledgerIds)) {
@@ -81,10 +89,11 @@ export class Collector {
         if (!record) this.#suspects.add(ledgerId);
       }
     };
-    await Promise.race([ask(), pause(OPEN_CHECK_PATIENCE_MS, answered.signal)]).catch((error: unknown) => {
+    await Promise.race([ask(), pause(patienceMs, answered.signal)]).catch((error: unknown) => {
       this.#warn('cannot tell whether a ledger is open', error);
     });
     answered.abort();
+    if (patienceMs > 0 && answers.size === 0) this.#isStoreSilent = true;
     return answers;
   };
 
@@ -106,9 +115,31 @@ export class Collector {
     for (let from = 0; from < ledgerIds.length; from += READS_AT_ONCE) {
       const some = ledgerIds.slice(from, from + READS_AT_ONCE);
       const rows = await Promise.all(some.map((ledgerId) => this.region.ledgers.get(stampName(ledgerId))));
+      this.#isStoreSilent = false;
       if (!(await this.region.isStoreOurs())) throw new Error("the metadata store is no longer this region's");
+      const rollback = await this.#findRollback();
+      if (rollback) {
+        this.stop();
+        this.onRollback(rollback);
+        throw rollback;
+      }
       for (const [place, ledgerId] of some.entries()) yield [ledgerId, rows[place]?.value];
     }
+  }
+
+  #noteRevision(revision: number): void {
+    this.storage.ledgers.storeRevision = Math.max(this.storage.ledgers.storeRevision, revision);
+  }
+
+  async #findRollback(): Promise<SetupError | undefined> {
+    const seen = this.storage.ledgers.storeRevision;
+    const { prefix } = this.region.ledgers;
+    const { revision } = await this.region.store.page(prefix, prefix, 1);
+    if (revision >= seen) return undefined;
+    return new SetupError(
+      `the metadata is at revision ${revision}, but this bookie has seen ${seen}: ` +
+        'running on an older copy of the metadata is not supported, and nothing was deleted',
+    );
   }
 
   #idOf(key: string): number {

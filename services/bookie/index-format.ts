@@ -9,7 +9,7 @@ import { Ledger } from './ledger.js';
  *
  * "c"                               the checkpoint: u32 format version, u64 first journal generation that it does not
  *                                   cover, u64 highest ledger id ever collected plus 1, u32 sum of the checksums of
- *                                   all ledger records
+ *                                   all ledger records, u64 highest revision seen of the metadata store
  * "l", u64 ledger                   a ledger: u32 flags (1 fenced, 2 doubted), i32 last add confirmed, u32 run count,
  *                                   the runs (u32 first entry, u32 last entry), then to the end its shares of entry
  *                                   logs (u64 log id, u32 bytes)
@@ -31,6 +31,7 @@ export interface Checkpoint {
   readonly collectedBelow: number;
   /** LevelDB can drop damaged records without a word. This sum shows it. */
   readonly ledgersChecksum: number;
+  readonly storeRevision: number;
 }
 
 /** Consecutive blocks of one ledger, end to end in one entry log. */
@@ -79,11 +80,12 @@ export function extentKeys(ledgerId: number, fromEntry = 0): KeyRange {
 }
 
 export function encodeCheckpoint(checkpoint: Checkpoint): Buffer {
-  const value = Buffer.allocUnsafe(28);
+  const value = Buffer.allocUnsafe(36);
   value.writeUInt32LE(FORMAT_VERSION, 4);
   writeUint53(value, 8, checkpoint.generation);
   writeUint53(value, 16, checkpoint.collectedBelow);
   value.writeUInt32LE(checkpoint.ledgersChecksum, 24);
+  writeUint53(value, 28, checkpoint.storeRevision);
   return seal(CHECKPOINT_KEY, value);
 }
 
@@ -95,6 +97,7 @@ export function decodeCheckpoint(value: Buffer): Checkpoint {
     generation: readUint53(value, 8),
     collectedBelow: readUint53(value, 16),
     ledgersChecksum: value.readUInt32LE(24),
+    storeRevision: readUint53(value, 28),
   };
 }
 

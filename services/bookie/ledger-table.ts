@@ -15,6 +15,8 @@ import { Ledger } from './ledger.js';
  */
 export class LedgerTable {
   readonly byId = new Map<number, Ledger>();
+  /** The highest seen. A store that is behind it has been restored from a backup, and lacks live ledgers. */
+  storeRevision = 0;
   #collectedBelow = 0;
   #checksum = 0;
 
@@ -31,6 +33,7 @@ export class LedgerTable {
     const checkpoint = decodeCheckpoint(stored);
     const ledgers = new LedgerTable();
     ledgers.#collectedBelow = checkpoint.collectedBelow;
+    ledgers.storeRevision = checkpoint.storeRevision;
     for await (const [key, value] of index.iterator(LEDGER_KEYS)) {
       const ledger = decodeLedger(key, value);
       ledgers.byId.set(ledger.id, ledger);
@@ -59,6 +62,7 @@ export class LedgerTable {
   }
 
   checkpointAt(generation: number): Checkpoint {
-    return { generation, collectedBelow: this.#collectedBelow, ledgersChecksum: this.#checksum };
+    const { storeRevision } = this;
+    return { generation, collectedBelow: this.#collectedBelow, ledgersChecksum: this.#checksum, storeRevision };
   }
 }

@@ -11,7 +11,7 @@ import {
   type SettingKind,
   type SettingKinds,
 } from '../../lib/metadata/settings.js';
-import { MetadataUnavailableError } from '../../lib/metadata/store.js';
+import { MetadataUnavailableError, type Guard } from '../../lib/metadata/store.js';
 import { BrokerError } from './errors.js';
 
 /** Answers what exists: namespaces, partitioned topics and topics. */
@@ -44,21 +44,29 @@ export class Catalog {
     }
   }
 
-  async checkCreatable(topic: TopicName): Promise<void> {
+  /** Returns a guard against a partitioned topic taking the name meanwhile. */
+  async checkCreatable(topic: TopicName): Promise<Guard> {
     await this.namespace(topic.namespace);
-    const partitions = await this.partitionCount(topic.base, { isLoaded: false });
+    const row = await this.settings.refresh(settingName('partitioned', topic.base.path));
+    const partitions = settingValue('partitioned', row?.value)?.partitions ?? 0;
     if (topic.partition < 0 && partitions > 0) {
       throw new BrokerError('conflict', `${topic.full} is partitioned, so only its partitions hold messages`);
     }
     if (topic.partition >= partitions) {
       throw new BrokerError('notFound', `${topic.base.full} has no partition ${topic.partition}`);
     }
+    return this.region.settings.guard(settingName('partitioned', topic.base.path), row);
   }
 
-  async checkWritable(topic: TopicName): Promise<void> {
-    if (!(await this.namespace(topic.namespace)).replicationClusters.includes(this.region.name)) {
-      const cause = `${this.region.name} is not among the replication clusters of namespace ${topic.namespace}`;
-      throw new BrokerError('notAllowed', cause);
+  isWritable(namespace: string): boolean {
+    const settings = settingValue('namespaces', this.settings.get(settingName('namespaces', namespace))?.value);
+    return settings?.replicationClusters.includes(this.region.name) ?? false;
+  }
+
+  async checkWritable({ namespace }: TopicName): Promise<void> {
+    await this.namespace(namespace);
+    if (!this.isWritable(namespace)) {
+      throw new BrokerError('notAllowed', `${this.region.name} is not among the replication clusters of ${namespace}`);
     }
   }
 

@@ -4,6 +4,7 @@ import { NoBrokerError } from '../../lib/metadata/shard-map.js';
 import { MetadataUnavailableError } from '../../lib/metadata/store.js';
 import { messageOf } from '../../lib/runtime/errors.js';
 import type { ServerError } from '../../lib/wire/commands.js';
+import { ProtocolError } from '../../lib/wire/frames.js';
 
 /** How each kind of refusal is told to a client of the binary protocol, and of the admin API. */
 const REFUSALS = {
@@ -14,7 +15,8 @@ const REFUSALS = {
   noConsumer: ['ConsumerNotFound', 404],
   wrongKind: ['NotAllowedError', 405],
   conflict: ['NotAllowedError', 409],
-  badName: ['InvalidTopicName', 412],
+  // Not InvalidTopicName, which the C++ client retries until it times out.
+  badName: ['NotAllowedError', 412],
   notAllowed: ['NotAllowedError', 412],
   producerBusy: ['ProducerBusy', 412],
   consumerBusy: ['ConsumerBusy', 412],
@@ -50,6 +52,7 @@ export function notSupported(feature: string): BrokerError {
 export function toBrokerError(cause: unknown): BrokerError {
   if (cause instanceof BrokerError) return cause;
   if (cause instanceof NameError) return new BrokerError('badName', cause.message);
+  if (cause instanceof ProtocolError) return new BrokerError('malformed', cause.message);
   const passes = [MetadataUnavailableError, LedgerError, NoBrokerError].some((kind) => cause instanceof kind);
   return new BrokerError(passes ? 'tryAgain' : 'internal', messageOf(cause), { cause });
 }

@@ -19,19 +19,14 @@ export async function openBucket({ bucket, bucketDir, s3Endpoint, s3Region }: Of
 }
 
 /** Throws SetupError if the bucket refuses us. If it cannot be reached, says so and goes on asking in the background. */
-export async function checkBucket(
-  store: ObjectStore,
-  folder: string,
-  logger: Logger,
-  stopping: AbortSignal,
-): Promise<void> {
+export async function checkBucket(check: () => Promise<void>, logger: Logger, stopping: AbortSignal): Promise<void> {
   const stopped = (): boolean => stopping.aborted;
   async function recheck(): Promise<void> {
     for (let failures = 1; ; failures++) {
       await pause(backoffMs(failures, RECHECK_MS_MAX), stopping);
       if (stopped()) return;
       try {
-        await store.check(folder);
+        await check();
         logger.info('the bucket can be reached now');
         return;
       } catch (error) {
@@ -41,7 +36,7 @@ export async function checkBucket(
   }
 
   try {
-    await store.check(folder);
+    await check();
   } catch (error) {
     if (!(error instanceof ObjectError)) throw error;
     logger.warn(`cannot reach the bucket, and will keep trying: ${error.detail}`);

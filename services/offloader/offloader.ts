@@ -12,6 +12,7 @@ import type { RunningService, ServiceContext } from '../../lib/runtime/service.j
 import type { SettingRecord } from '../../proto/generated/geminga/SettingRecord.js';
 import { Offloader } from '../../proto/offloader.js';
 import { records } from '../../proto/records.js';
+import { BucketMarker } from './bucket-marker.js';
 import { checkBucket, openBucket } from './bucket.js';
 import { Catalog } from './catalog.js';
 import { ChunkCache } from './chunk-cache.js';
@@ -51,7 +52,12 @@ export async function startOffloaderOn(
   }
 
   try {
-    await checkBucket(store, regionFolder(config.bucketPrefix, region.name), logger, stopping);
+    const marker = new BucketMarker(region, store, config.bucketPrefix);
+    const check = async (): Promise<void> => {
+      await store.check(regionFolder(config.bucketPrefix, region.name));
+      await marker.check();
+    };
+    await checkBucket(check, logger, stopping);
     // The quorums apply only to ledgers that a client creates, and this one only reads.
     const ledgers = own(await openLedgers({ region, logger, writeQuorum: 1, ackQuorum: 1 }));
     const namespacePrefix = region.settings.key(settingName('namespaces', ''));
@@ -65,7 +71,7 @@ export async function startOffloaderOn(
     const budgetBytes = config.prefetchMegabytes * 2 ** 20;
     const catalog = new Catalog(region, roots, store, config.bucketPrefix, budgetBytes * CATALOG_SHARE);
     const cache = new ChunkCache(budgetBytes * (1 - CATALOG_SHARE), (chunk) => readChunk(store, chunk));
-    const parts = { region, logger, store, ledgers, catalog, segments: new SegmentIndex(segments), stopping };
+    const parts = { region, logger, store, marker, ledgers, catalog, segments: new SegmentIndex(segments), stopping };
     own(new SegmentDropper(parts, namespaces));
     own(new TrashCollector(parts, trash));
     const handlers = offloaderHandlers(catalog, own(new Uploader(parts)), own(new ColdReads(catalog, cache)));

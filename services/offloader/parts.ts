@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import type { ObjectStore } from '../../lib/archive/store.js';
 import type { Ledgers } from '../../lib/ledger/ledgers.js';
 import type { Region } from '../../lib/metadata/region.js';
+import type { BucketMarker } from './bucket-marker.js';
 import type { Catalog } from './catalog.js';
 import type { SegmentIndex } from './segment-index.js';
 
@@ -10,6 +11,7 @@ export interface Parts {
   readonly region: Region;
   readonly logger: Logger;
   readonly store: ObjectStore;
+  readonly marker: BucketMarker;
   readonly ledgers: Ledgers;
   readonly catalog: Catalog;
   readonly segments: SegmentIndex;

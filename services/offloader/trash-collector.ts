@@ -43,11 +43,11 @@ export class TrashCollector {
   }
 
   async #removeObjects(origin: number): Promise<undefined> {
-    const { region, store, catalog, stopping } = this.parts;
+    const { region, store, marker, catalog, stopping } = this.parts;
     const name = stampName(origin);
     const row = await this.trash.refresh(name);
     if (!row) return undefined;
-    await removeFolder(store, catalog.lifeOf(row.value).folder);
+    if (await marker.check()) await removeFolder(store, catalog.lifeOf(row.value).folder);
     await commit(region.store, { guards: [row], deletes: [row.key, region.archives.key(name)] }, stopping);
     return undefined;
   }

@@ -62,6 +62,7 @@ export class Uploader implements Worker {
     // The index lags, or an earlier segment is not sealed yet. Either way a change will wake this life.
     if (!segment) return undefined;
 
+    await this.parts.marker.claim();
     const life = this.parts.catalog.lifeOf(segment.value);
     const attempt = { name: newAttempt(startOffset), life, segment, startOffset, commitSent: false };
     this.#unsettled.set(origin, attempt);

@@ -2,13 +2,18 @@ import { status, type Metadata } from '@grpc/grpc-js';
 import type { ReplicatorClient } from '../../proto/generated/geminga/Replicator.js';
 import type { SharedSetting } from '../../proto/generated/geminga/SharedSetting.js';
 import type { Region } from '../../lib/metadata/region.js';
-import { mergeSettings, rewriteSetting } from '../../lib/metadata/settings.js';
+import {
+  isTombstone,
+  listSettings,
+  mergeSettings,
+  reviveSetting,
+  rewriteSetting,
+} from '../../lib/metadata/settings.js';
 import { RpcError, unary } from '../../lib/runtime/grpc.js';
 import { isReplicatedWith, namespaceOf, type LocalRegion } from './local-region.js';
 import { lifetimeOf } from './streams.js';
 import { WorkList } from './work-list.js';
 
-/** Parents before children. */
 const SHARED_KINDS = ['tenants/', 'namespaces/', 'partitioned/'];
 const BATCH_SETTINGS_MAX = 100;
 const BATCH_TIMEOUT_MS = 60_000;
@@ -40,6 +45,9 @@ export async function shareSettings(
     if (name.startsWith('namespaces/')) addAll(`partitioned/${name.slice('namespaces/'.length)}/`);
   });
   signal.addEventListener('abort', stopListening, { once: true });
+  // Parents are created before their children, and deleted after them.
+  for (const { name, value } of local.settings.rows())
+    if (name.startsWith('namespaces/') && isTombstone(value)) changed.add(name);
   SHARED_KINDS.forEach(addAll);
   const send = async (): Promise<never> => {
     for (;;) {
@@ -53,12 +61,27 @@ export async function shareSettings(
   return Promise.race([send(), attendance.ended]);
 }
 
+/** What a tenant or namespace becomes instead of being deleted, if this region still has something in it. */
+async function keptInUse(region: Region, name: string): Promise<object | undefined> {
+  const children = `${name.slice(name.indexOf('/') + 1)}/`;
+  if (name.startsWith('tenants/')) {
+    return (await listSettings(region, 'namespaces', children)).length > 0 ? {} : undefined;
+  }
+  const prefix = region.topics.key(children);
+  const hasTopics = (await region.store.page(prefix, prefix, 1)).items.length > 0;
+  return hasTopics ? { replicationClusters: [region.name] } : undefined;
+}
+
 /** A merge that changes nothing writes nothing, so a setting that comes back stops here. */
 export async function acceptSettings(region: Region, settings: readonly SharedSetting[]): Promise<void> {
   for (const { name, record } of settings) {
     if (!record || !SHARED_KINDS.some((kind) => name.startsWith(kind))) {
       throw new RpcError(status.INVALID_ARGUMENT, `${name} is not a setting that regions share`);
     }
-    await rewriteSetting(region, name, (current) => mergeSettings(current, record));
+    const keptAs = isTombstone(record) ? await keptInUse(region, name) : undefined;
+    await rewriteSetting(region, name, (current) => {
+      const merged = mergeSettings(current, record);
+      return keptAs && isTombstone(merged) ? reviveSetting(merged, keptAs, region.name) : merged;
+    });
   }
 }

@@ -1,7 +1,19 @@
 import assert from 'node:assert/strict';
+import { cpSync } from 'node:fs';
 import path from 'node:path';
 import { eventually } from '../support/eventually.js';
-import { block, blocks, deleteLedgers, folderBytes, TestBookie } from './harness.js';
+import { temporaryFolder } from '../support/folders.js';
+import {
+  block,
+  blocks,
+  Connection,
+  createLedgers,
+  deleteLedgers,
+  folderBytes,
+  openRegion,
+  start,
+  TestBookie,
+} from './harness.js';
 
 describe("a bookie's collection", () => {
   let bookie: TestBookie;
@@ -49,6 +61,27 @@ describe("a bookie's collection", () => {
     const frame = [block(6, 0), block(5, 1), block(3, 7), block(4, 2)];
     assert.deepEqual(await bookie.client.add(frame), ['1 fenced', '3 fenced']);
     assert.equal(await bookie.client.outcome(3, 7), 'found');
+  });
+
+  it('refuses an older copy of the metadata, and keeps the ledgers that it lacks', async () => {
+    const [live, backup, dataDir] = [temporaryFolder(), temporaryFolder(), temporaryFolder()];
+    await (await openRegion(live)).store.close();
+    cpSync(live, backup, { recursive: true });
+    const [region, restored] = [await openRegion(live), await openRegion(backup)];
+    await createLedgers(region, [1]);
+    const using = async (use: (client: Connection) => Promise<unknown>) => {
+      const service = await start(region, dataDir);
+      const client = new Connection(service);
+      await use(client);
+      client.close();
+      await service.stop();
+    };
+    await using((client) => client.add([block(1, 0)]));
+    await assert.rejects(start(restored, dataDir), { name: 'SetupError', message: /older copy of the metadata/ });
+    await using(async (client) => {
+      assert.deepEqual(await client.readAll(1), [block(1, 0)]);
+    });
+    await Promise.all([region.store.close(), restored.store.close()]);
   });
 
   it('deletes nothing, and vouches for no old ledger, once the store is not its own', async () => {

@@ -30,6 +30,26 @@ describe('ownership', () => {
     }
   });
 
+  it('recognises a resend after a takeover, whatever else its metadata holds', async () => {
+    const east = await TestRegion.start();
+    try {
+      const broker = await east.startBroker();
+      // Another producer's name, and a property that has no value.
+      const metadata = Buffer.from([0x0a, 1, 0x71, 0x10, 0, 0x18, 1, 0x22, 3, 0x0a, 1, 0x6b]);
+      const payload = Buffer.concat([Buffer.from([0, 0, 0, metadata.length]), metadata]);
+      for (let round = 0; round < 2; round++) {
+        const raw = await RawClient.producer(broker.serviceUrl, 't');
+        raw.send(0, payload);
+        assert.deepEqual(await raw.receipts(1), [0]);
+        const [shard] = await east.region.shards.list();
+        await east.region.store.transact({ deletes: [shard?.key ?? ''] });
+        await raw.next('closeProducer');
+      }
+    } finally {
+      await east.stop();
+    }
+  });
+
   describe('with real processes', function () {
     this.timeout(120_000);
     let cluster: LocalCluster;

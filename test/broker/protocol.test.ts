@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import type { MessageMetadataInput } from '../../proto/generated/pulsar/MessageMetadata.js';
 import type { Client } from '../../client/index.js';
 import { encodeCommand } from '../../lib/wire/commands.js';
 import { eventually } from '../support/eventually.js';
@@ -70,18 +71,35 @@ describe("the broker's binary protocol", () => {
     await raw.ask({ ping: {} }, 'pong');
   });
 
-  it('refuses a send that it cannot honour, in its turn, and goes on', async () => {
-    const raw = await RawClient.producer(broker.serviceUrl, topic);
-    raw.send(0, payloadOf(0, 'a'));
-    raw.send(1, payloadOf(1, 'late', { deliverAtTime: Date.now() + 60_000 }));
-    raw.send(2, payloadOf(2, 'local', { replicateTo: ['__local__'] }));
-    raw.send(3, payloadOf(3, 'part', { chunkCount: 2 }));
-    raw.send(4, payloadOf(4, 'b'));
-    assert.deepEqual(await raw.receipts(1), [0]);
-    for (const feature of [/delayed/, /regions/, /chunked/])
-      assert.match((await raw.next('sendError')).message, feature);
-    assert.deepEqual(await raw.receipts(1), [1]);
-    assert.deepEqual(await readAll(client, topic), ['a', 'b']);
+  for (const [feature, metadata] of [
+    ['delayed delivery', { deliverAtTime: Date.now() + 86_400_000 }],
+    ['choosing regions', { replicateTo: ['__local__'] }],
+    ['chunked messages', { chunkCount: 2 }],
+  ] as [string, MessageMetadataInput][]) {
+    it(`refuses ${feature} in its turn, and lets no later send overtake the refused one`, async () => {
+      const raw = await RawClient.producer(broker.serviceUrl, topic);
+      raw.send(0, payloadOf(0, 'a'));
+      raw.send(1, payloadOf(1, 'refused', metadata));
+      raw.send(2, payloadOf(2, 'b'));
+      assert.deepEqual(await raw.receipts(1), [0]);
+      assert.match((await raw.next('sendError')).message, new RegExp(`not supported: ${feature}`));
+      await raw.next('closeProducer');
+      assert.deepEqual(await readAll(client, topic), ['a']);
+    });
+  }
+
+  it('closes the connection of an ack whose set is longer than any batch', async () => {
+    const [id] = await sendAll(client, topic, ['a']);
+    const raw = await RawClient.open(broker.serviceUrl);
+    await raw.ask(subscribe(), 'success');
+    const messageId = { ledgerId: String(id?.ledgerId), entryId: 0, ackSet: Array<number>(16_385).fill(1) };
+    assert.match(
+      (await raw.ask({ seek: { consumerId: 1, requestId: 3, messageId } }, 'error')).message,
+      /largest batch/,
+    );
+    raw.write({ ack: { consumerId: 1, type: 'individual', messageIds: [messageId] } });
+    await raw.closed();
+    assert.match(east.logged.at(-1) ?? '', /largest batch/);
   });
 
   it('stores neither a send with a wrong checksum nor those behind it', async () => {

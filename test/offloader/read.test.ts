@@ -17,7 +17,7 @@ describe('cold reads', () => {
   let chunkRequests: string[];
   const counting: Interceptor = (_method, [key, range], proceed) => {
     const { at = 0, sizeBytes = 0 } = (range ?? {}) as Partial<ByteRange>;
-    requests.push(`${String(key)}@${at}`);
+    if (!String(key).endsWith('.marker')) requests.push(`${String(key)}@${at}`);
     if (sizeBytes > BLOCK_BYTES) chunkRequests.push(`${String(key)}@${at}`);
     return proceed();
   };

@@ -47,6 +47,12 @@ describe("the offloader's start", () => {
     await refuses({ port: Number(address.split(':')[1]) }, /already in use/);
   });
 
+  it('refuses any other place once it has offloaded', async () => {
+    await (await cluster.startOffloader()).offload(await (await cluster.topic()).addSegments(1));
+    await refuses({ bucketPrefix: 'mistyped' }, /^the history of east is in another bucket or prefix/);
+    await refuses({ bucket: undefined, s3Endpoint: undefined, bucketDir: temporaryFolder() }, /another bucket/);
+  });
+
   it('warns of a bucket that it cannot reach, and offloads once it can', async () => {
     const proxy = await startS3Proxy(s3().endpoint);
     try {

@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
-import type { Client } from '../../client/index.js';
+import type { Client, Consumer } from '../../client/index.js';
 import { regionTag } from '../../lib/metadata/stamps.js';
 import type { RunningReplicator } from '../../services/replicator/replicator.js';
+import { RawClient } from '../broker/raw-client.js';
 import type { Admin } from '../support/admin.js';
 import { eventually } from '../support/eventually.js';
 import { numbered, owed, readAll, receiveMany, sendAll, texts } from '../support/messages.js';
@@ -160,6 +161,45 @@ describe('replication between two regions', () => {
     await consumer.close();
     await caughtUp();
     assert.deepEqual(await owed(west.client, topic, 's'), ['west1']);
+  });
+
+  it('lets no cumulative ack cover entries that were owed only to the other side of a cut', async () => {
+    await sendAll(east.client, topic, numbered(2, 'old'));
+    await caughtUp();
+    let consumer: Consumer | undefined;
+    await whileCutOff(async () => {
+      await ackWhere(east, 2, () => false);
+      consumer = await west.client.subscribe({ topic, subscription: 's', initialPosition: 'latest' });
+      await sendAll(west.client, topic, ['new']);
+    });
+    assert(consumer);
+    const message = await consumer.receive();
+    await caughtUp();
+    await consumer.ackCumulative(message);
+    await consumer.close();
+    await caughtUp();
+    assert.deepEqual(await owed(east.client, topic, 's'), ['old0', 'old1']);
+  });
+
+  it('stops writes in a region that is taken off a namespace, and keeps its data until it is deleted there', async () => {
+    await east.admin.write('PUT', 'namespaces/acme/leaving', { replication_clusters: ['east', 'west'] });
+    topic = 'acme/leaving/t';
+    await sendAll(east.client, topic, ['kept']);
+    await caughtUp();
+    await RawClient.producer(west.broker.serviceUrl, topic).then(async (producer) => {
+      await east.admin.write('POST', 'namespaces/acme/leaving/replication', ['east']);
+      await producer.next('closeProducer');
+    });
+    await assert.rejects(west.client.createProducer({ topic }), /west is not among the replication clusters/);
+    await east.admin.write('DELETE', `persistent/${topic}`);
+    await east.admin.write('DELETE', 'namespaces/acme/leaving');
+    await eventually(async () => {
+      assert.deepEqual(await east.admin.get('namespaces/acme/leaving/replication'), ['west']);
+    });
+    assert.deepEqual(await readAll(west.client, topic), ['kept']);
+    await west.admin.write('DELETE', `persistent/${topic}`);
+    await west.admin.write('DELETE', 'namespaces/acme/leaving');
+    await eventually(() => east.admin.refuses(404, /does not exist/, 'GET', 'namespaces/acme/leaving'));
   });
 
   it('follows a seek and an unsubscribe', async () => {

@@ -30,7 +30,7 @@ export class TestRegion {
 
   private constructor(
     readonly region: Region,
-    private readonly folder: string,
+    readonly folder: string,
   ) {
     const write = (line: string) => {
       this.logged.push((JSON.parse(line) as { msg: string }).msg);

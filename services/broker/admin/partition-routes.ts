@@ -1,7 +1,7 @@
 import type { FastifyInstance } from 'fastify';
 import { z } from 'zod';
 import type { TopicName } from '../../../lib/log/names.js';
-import { deleteSetting, readSetting, settingName, writeSetting } from '../../../lib/metadata/settings.js';
+import { createSetting, deleteSetting, readSetting, settingName } from '../../../lib/metadata/settings.js';
 import { BrokerError, notSupported } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
 import { countPartitions } from '../protocol/discovery.js';
@@ -47,12 +47,10 @@ export function addPartitionRoutes(app: FastifyInstance, parts: BrokerParts): vo
     if (topic.partition >= 0)
       throw new BrokerError('badName', "a partitioned topic's name cannot end as a partition's does");
     await catalog.namespace(topic.namespace);
-    const exists = new BrokerError('conflict', `${topic.full} already exists`);
-    if (await catalog.exists(topic)) throw exists;
-    await writeSetting(region, 'partitioned', topic.path, (current) => {
-      if (current) throw exists;
-      return { partitions };
-    });
+    const noPlainTopic = region.topics.guard(topic.path, undefined);
+    if (!(await createSetting(region, 'partitioned', topic.path, { partitions }, noPlainTopic))) {
+      throw new BrokerError('conflict', `${topic.full} already exists`);
+    }
     // So that they are listed. Any that this misses are created on first use.
     await askPartitions(parts, topic, partitions, { method: 'PUT', suffix: '', tolerated: [409, 503] });
   });

@@ -23,7 +23,8 @@ export interface PartitionRequest {
 /** Returns on the topic's owner, and redirects anywhere else. The topic must not be a partitioned one. */
 export async function requireOwner(parts: BrokerParts, request: FastifyRequest): Promise<TopicName> {
   const name = topicOf(request);
-  if ((await countPartitions(parts, name, true)) > 0) {
+  // Two regions that were cut off may have given one name to a plain topic and to a partitioned one.
+  if ((await countPartitions(parts, name, true)) > 0 && !(await parts.catalog.exists(name))) {
     throw new BrokerError('wrongKind', `${name.full} is partitioned: ask one of its partitions`);
   }
   const owner = await findOwner(parts, name);

@@ -39,6 +39,7 @@ export class CursorLedgers {
   ): Promise<Omit<NewLedger, 'listener'>> {
     const { region, shard, signal } = this.tenure;
     const row = await outwaitOutage(signal, () => this.#row());
+    signal.throwIfAborted();
     const referrer = region.cursorLogs.key(String(shard));
     return {
       after: 0,

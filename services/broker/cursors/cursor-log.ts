@@ -1,12 +1,13 @@
 import pLimit from 'p-limit';
 import type { TopicChange } from '../../../proto/generated/geminga/TopicChange.js';
+import { blockFirstEntry } from '../../../lib/ledger/block.js';
 import { deferred, type Deferred } from '../../../lib/runtime/async.js';
 import { toError } from '../../../lib/runtime/errors.js';
 import { atTurnEnd, type TurnScheduler, type TurnTask } from '../../../lib/runtime/turn.js';
 import { RollingWriter } from '../log/rolling-writer.js';
 import type { Tenure } from '../ownership/tenure.js';
 import { CursorLedgers } from './cursor-ledgers.js';
-import { encodeChanges, readEntries } from './cursor-log-format.js';
+import { encodeChanges, encodeEntry, readEntries } from './cursor-log-format.js';
 import { Snapshot, SnapshotWriter } from './snapshot.js';
 import { TopicState } from './topic-state.js';
 
@@ -56,11 +57,12 @@ export class CursorLog implements TurnTask {
       create: async (listener) => tenure.ledgers.create({ ...(await this.#ledgers.newDelta()), listener }),
       started: ({ ledgerId }) => {
         this.#deltaLedgerId = ledgerId;
-        return undefined;
+        // So that the bookies know the ledger at once: later they might have to ask etcd whether it is open.
+        return encodeEntry({});
       },
       retired: () => Promise.resolve(),
-      confirmed: () => {
-        if (--this.#unconfirmedBlocks === 0) this.#onWritten();
+      confirmed: (block) => {
+        if (blockFirstEntry(block) > 0 && --this.#unconfirmedBlocks === 0) this.#onWritten();
       },
       failed: (error) => {
         this.#fail(error);

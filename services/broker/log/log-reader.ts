@@ -36,7 +36,10 @@ export class LogReader {
   /** Makes a newly confirmed block readable, until `keepFrom` decides whether anyone still needs it. */
   offer(block: TopicBlock): void {
     this.#newest = block;
-    if (this.vector.size > 1) this.#runs.learn(block);
+    if (this.vector.size === 1) return;
+    if (this.#onlyRun) this.#runs.startWith({ ...this.#onlyRun, endOffset: block.firstOffset });
+    this.#onlyRun = undefined;
+    this.#runs.learn(block);
   }
 
   /** Caches the tail only for readers that are behind, so that a block which all have had dies young. */

@@ -22,6 +22,10 @@ export class RunIndex {
     return run && run.firstOffset <= offset ? run : undefined;
   }
 
+  startWith(run: Run): void {
+    this.#runs = [run];
+  }
+
   learn(block: TopicBlock): void {
     const { origin, firstOffset, firstSequence, endOffset } = block;
     const index = this.#firstEndingAfter(firstOffset);

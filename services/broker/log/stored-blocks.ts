@@ -7,6 +7,8 @@ import type { Offloaders, TopicLife } from './offloaders.js';
 import type { Segment } from './segment-list.js';
 import type { TopicLog } from './topic-log.js';
 
+type Blocks = [TopicBlock, ...TopicBlock[]];
+
 /** Shared by a broker's topics. Each source has its own bound on reads in flight, so a slow bucket delays no other read. */
 export interface BlockSources {
   readonly ledgers: Ledgers;
@@ -24,23 +26,28 @@ export class StoredBlocks {
   ) {}
 
   /** Consecutive blocks, from the one that contains the target, which must be before the log's end. */
-  async read(target: Target, bytesMax: number, reader = ''): Promise<[TopicBlock, ...TopicBlock[]]> {
+  async read(target: Target, bytesMax: number, reader = ''): Promise<Blocks> {
     for (;;) {
       const segment = this.log.segments.all.find(({ end }) => isPast(end ?? this.log.end, target));
-      if (!segment || isPast(segment.start, target)) {
-        const { offloaders, limitColdReads } = this.sources;
-        return this.#checked(await limitColdReads(() => offloaders.read(this.life, target, bytesMax, reader)), target);
-      }
+      if (!segment || isPast(segment.start, target)) return this.#readArchive(target, bytesMax, reader);
       try {
         return await this.#readSegment(segment, target, bytesMax);
       } catch (error) {
-        if (!(error instanceof LedgerError && error.code === 'deleted')) throw error;
+        if (!(error instanceof LedgerError) || !segment.end) throw error;
+        // The segment may be in the archive as well, waiting out its deletion lag.
+        if (error.code !== 'deleted')
+          return this.#readArchive(target, bytesMax, reader).catch(() => Promise.reject(error));
         this.log.segments.forgetThrough(segment.ledgerId);
       }
     }
   }
 
-  async #readSegment(segment: Segment, target: Target, bytesMax: number): Promise<[TopicBlock, ...TopicBlock[]]> {
+  async #readArchive(target: Target, bytesMax: number, reader: string): Promise<Blocks> {
+    const { offloaders, limitColdReads } = this.sources;
+    return this.#checked(await limitColdReads(() => offloaders.read(this.life, target, bytesMax, reader)), target);
+  }
+
+  async #readSegment(segment: Segment, target: Target, bytesMax: number): Promise<Blocks> {
     if (target.kind === 'offset') return this.#readAt(segment, target.value, bytesMax);
     for (let low = segment.start.offset, high = (segment.end ?? this.log.end).offset; ;) {
       assert(low < high);
@@ -51,7 +58,7 @@ export class StoredBlocks {
     }
   }
 
-  async #readAt(segment: Segment, offset: number, bytesMax: number): Promise<[TopicBlock, ...TopicBlock[]]> {
+  async #readAt(segment: Segment, offset: number, bytesMax: number): Promise<Blocks> {
     const { ledgers, limitBookieReads } = this.sources;
     const entryOf = (entryOffset: number): number => FIRST_TOPIC_ENTRY + entryOffset - segment.start.offset;
     const range = {
@@ -63,7 +70,7 @@ export class StoredBlocks {
     return this.#checked(blocks, { kind: 'offset', value: offset });
   }
 
-  #checked(bytes: Buffer[], target: Target): [TopicBlock, ...TopicBlock[]] {
+  #checked(bytes: Buffer[], target: Target): Blocks {
     const [first, ...rest] = bytes.map((block) => new TopicBlock(block));
     assert(
       first && isPast(first.end, target) && !isPast(first.start, target),

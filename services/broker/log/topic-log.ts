@@ -12,6 +12,8 @@ import type { SegmentList } from './segment-list.js';
 export interface Append extends NewEntry {
   /** Called in order, once the entry is on an ack quorum. */
   stored?(stamp: number, offset: number): void;
+  /** Called instead, if the log ends first. */
+  release?(): void;
 }
 
 export interface LogListener {
@@ -99,7 +101,10 @@ export class TopicLog implements TurnTask {
 
   /** The entry gets the origin's next sequence. The caller bounds what is unconfirmed. */
   append(origin: number, entry: Append): void {
-    if (this.#ended) return;
+    if (this.#ended) {
+      entry.release?.();
+      return;
+    }
     const bytes = ENTRY_HEADER_BYTES + entry.payload.length;
     if (origin !== this.#gatheredOrigin || this.#gatheredBytes + bytes > BLOCK_BYTES_TARGET) this.#cutBlock();
     this.#gatheredOrigin = origin;
@@ -145,6 +150,7 @@ export class TopicLog implements TurnTask {
   abandon(reason: Error): void {
     this.#ended ??= reason;
     this.#writer.abandon(reason);
+    for (const entry of [...this.#unconfirmed.flat(), ...this.#gathered]) entry.release?.();
     this.#gathered = [];
     this.#unconfirmed = [];
     for (const { done } of this.#waiters.splice(0)) done.reject(reason);

@@ -20,6 +20,8 @@ export function guarded<Extra>(tenure: Tenure, transaction: Transaction & Extra)
 
 /** Outwaits an outage of the store, and fails if the shard or a guarded record has changed hands. */
 export async function commitAsOwner(tenure: Tenure, transaction: Transaction): Promise<void> {
+  // The guard still holds if this same broker has opened the shard anew.
+  tenure.signal.throwIfAborted();
   if ((await commit(tenure.region.store, guarded(tenure, transaction), tenure.signal)) === undefined) {
     throw new BrokerError('tryAgain', `the metadata of shard ${tenure.shard} was changed by another owner`);
   }

@@ -41,8 +41,11 @@ export class TopicRegistry {
       if (!name.startsWith('namespaces/')) return;
       const namespace = name.slice('namespaces/'.length);
       const peers = catalog.peersOf(namespace);
-      for (const { topic } of this.#loaded.values())
-        if (topic.name.namespace === namespace) topic.feeds.setPeers(peers);
+      for (const { topic } of this.#loaded.values()) {
+        if (topic.name.namespace !== namespace) continue;
+        topic.feeds.setPeers(peers);
+        if (!catalog.isWritable(namespace)) for (const producer of topic.producers.all) producer.evict();
+      }
     });
   }
 
@@ -176,11 +179,11 @@ export class TopicRegistry {
 
   async #createRecord(name: TopicName, tenure: Tenure, creation: Creation): Promise<number> {
     if (creation === 'never') throw new BrokerError('notFound', `${name.full} does not exist`);
-    if (creation === 'ifAllowed') await this.catalog.checkCreatable(name);
+    const guards = creation === 'ifAllowed' ? [await this.catalog.checkCreatable(name)] : [];
     const { stamps, topics } = tenure.region;
     const origin = await stamps.mint();
     await commitAsOwner(tenure, {
-      guards: [topics.guard(name.path, undefined)],
+      guards: [...guards, topics.guard(name.path, undefined)],
       puts: [topics.put(name.path, { origin })],
     });
     return origin;

@@ -30,6 +30,7 @@ export class Connection implements ClientLink, Throttled {
   readonly #waitingForRoom = new Set<{ onRoom(): void }>();
   #heldBytes = 0;
   #isPaused = false;
+  #hasEnded = false;
   #silentChecks = 0;
   #probe: Deferred<void> | undefined;
 
@@ -53,14 +54,11 @@ export class Connection implements ClientLink, Throttled {
       this.logger.debug(`the connection broke: ${error.message}`);
     });
     socket.on('close', () => {
+      this.#hasEnded = true;
       this.#waitingForRoom.clear();
       this.#handler.onClosed();
       this.#probe?.resolve();
     });
-  }
-
-  get isClosed(): boolean {
-    return this.socket.destroyed;
   }
 
   hasRoom(waiter: { onRoom(): void }): boolean {
@@ -94,7 +92,7 @@ export class Connection implements ClientLink, Throttled {
   }
 
   async probe(): Promise<void> {
-    if (this.#probe) return this.#probe.promise;
+    if (this.#probe || this.#hasEnded) return this.#probe?.promise;
     const probe = (this.#probe = deferred());
     this.outbox.send({ ping: {} });
     const timer = setTimeout(() => {

@@ -1,6 +1,6 @@
 import { ackSetToBits } from '../../../lib/wire/commands.js';
 import { DELIMITED, tag, VARINT, type FieldReader } from '../../../lib/wire/field-reader.js';
-import { ProtocolError } from '../../../lib/wire/frames.js';
+import { BATCH_MESSAGES_MAX, ProtocolError } from '../../../lib/wire/frames.js';
 import type { Int64 } from '../../../lib/wire/int64.js';
 import { METADATA_AT, metadataEnd } from '../../../lib/wire/payload.js';
 import type { AckedId } from '../topic/message-ids.js';
@@ -76,6 +76,9 @@ export function readSend(reader: FieldReader): SendCommand {
 }
 
 export interface MessageFacts {
+  /** Where in the payload the producer's name starts and ends. */
+  readonly nameAt: number;
+  readonly nameEnd: number;
   readonly sequenceId: Int64;
   readonly publishTime: number;
   readonly batchSize: number;
@@ -84,10 +87,11 @@ export interface MessageFacts {
   readonly namesRegions: boolean;
 }
 
-/** Also checks that the metadata is well formed, since a consumer that could not read it would be stuck. */
+/** The broker reads a message's metadata in this way alone, so whatever it has accepted it can read again. */
 export function readMessageFacts(reader: FieldReader, payload: Buffer): MessageFacts {
   reader.reset(payload, METADATA_AT, metadataEnd(payload));
-  let hasProducerName: true | undefined;
+  let nameAt: number | undefined;
+  let nameEnd = 0;
   let sequenceId: Int64 | undefined;
   let publishTime: number | undefined;
   let batchSize = 0;
@@ -96,25 +100,30 @@ export function readMessageFacts(reader: FieldReader, payload: Buffer): MessageF
   let namesRegions = false;
   while (reader.at < reader.end) {
     const fieldTag = reader.number();
-    if (fieldTag === tag(2, VARINT)) {
+    if (fieldTag === tag(1, DELIMITED)) {
+      nameEnd = reader.delimitedEnd();
+      nameAt = reader.at;
+      reader.at = nameEnd;
+    } else if (fieldTag === tag(2, VARINT)) {
       sequenceId = reader.int64();
     } else if (fieldTag === tag(3, VARINT)) {
       publishTime = reader.number();
     } else if (fieldTag === tag(11, VARINT)) {
       batchSize = reader.number();
-      if (batchSize < 1 || batchSize >= 2 ** 31) throw new ProtocolError(`a batch cannot hold ${batchSize} messages`);
+      if (batchSize < 1 || batchSize > BATCH_MESSAGES_MAX)
+        throw new ProtocolError(`a batch cannot hold ${batchSize} messages`);
     } else if (fieldTag === tag(19, VARINT)) {
       deliverAtTime = reader.number();
     } else if (fieldTag === tag(27, VARINT)) {
       isChunk = reader.number() > 1;
     } else {
-      if (fieldTag === tag(1, DELIMITED)) hasProducerName = true;
       if (fieldTag === tag(7, DELIMITED)) namesRegions = true;
       reader.skip(fieldTag);
     }
   }
-  required(hasProducerName, "a message's producer name");
   return {
+    nameAt: required(nameAt, "a message's producer name"),
+    nameEnd,
     sequenceId: required(sequenceId, "a message's sequence id"),
     publishTime: required(publishTime, "a message's publish time"),
     batchSize,

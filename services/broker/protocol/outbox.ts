@@ -2,6 +2,7 @@ import type { Writable } from 'node:stream';
 import { atTurnEnd, type TurnTask } from '../../../lib/runtime/turn.js';
 import { bitsToAckSet, encodeCommand, type OutgoingCommand } from '../../../lib/wire/commands.js';
 import { DELIMITED, tag, VARINT } from '../../../lib/wire/field-reader.js';
+import { FRAME_BYTES_MAX } from '../../../lib/wire/frames.js';
 import type { Int64 } from '../../../lib/wire/int64.js';
 
 const SLAB_BYTES = 64 << 10;
@@ -88,6 +89,11 @@ export class Outbox implements TurnTask {
         ...(to.epoch >= 0 && { consumerEpoch: String(to.epoch) }),
       };
       const frame = encodeCommand({ delivery }, payloadEnd - payloadAt);
+      if (frame.readUInt32BE(0) > FRAME_BYTES_MAX) {
+        // The client would drop the connection, so it gets the whole batch again instead.
+        this.deliver(to, stamp, offset, redeliveryCount, undefined, bytes, payloadAt, payloadEnd);
+        return;
+      }
       this.#append(frame, 0, frame.length);
     }
     this.#append(bytes, payloadAt, payloadEnd);

@@ -17,6 +17,8 @@ import { serveRequest } from './requests.js';
 /** Leaves room in the frame for the command that delivers the message. */
 const PAYLOAD_BYTES_MAX = MESSAGE_BYTES_MAX + (9 << 10);
 const UNREADABLE: MessageFacts = {
+  nameAt: 0,
+  nameEnd: 0,
   sequenceId: 0,
   publishTime: 0,
   batchSize: 0,

@@ -17,6 +17,8 @@ export interface FeedSource {
   readonly reader: LogReader;
   readonly cursors: TopicCursors;
   readonly logger: Logger;
+  /** Subscriptions with acks that are not in their cursors yet. */
+  readonly countLateAcks: () => number;
 }
 
 export interface FeedCarrier {
@@ -78,6 +80,7 @@ export class Feed {
     const session = this.#session;
     if (!session) return this.source.cursors.state.cursors.size;
     let count = this.source.cursors.unsharedCount + session.cursorChanges.size + session.cursorRecords.length;
+    count += this.source.countLateAcks();
     for (const { cursorCount } of session.inFlight.values()) count += cursorCount;
     return count;
   }

@@ -25,6 +25,7 @@ export class Dispatcher {
   #readOffset: number | undefined;
   /** The entries to search past, if `#readOffset` is undefined. */
   #passed: Vector = LOG_START.vector;
+  #servedFrom: Vector | undefined;
   readonly #returned = new RangeSet();
   readonly #redeliveryCounts = new Map<number, number>();
   #turn = 0;
@@ -41,6 +42,11 @@ export class Dispatcher {
     return this.#readOffset;
   }
 
+  /** The cursor's start when dispatch began. A peer may have lowered it since, to entries that were passed over here. */
+  get servedFrom(): Vector {
+    return this.#servedFrom ?? this.host.cursor.start;
+  }
+
   /** The first offset that the consumers still need. */
   get neededFrom(): number {
     return this.host.consumers.length === 0 ? Infinity : (this.#returned.first ?? this.#readOffset ?? 0);
@@ -50,6 +56,7 @@ export class Dispatcher {
   rewind(): void {
     this.#readOffset = undefined;
     this.#passed = LOG_START.vector;
+    this.#servedFrom = undefined;
     this.#awaited = undefined;
     this.#returned.clear();
     for (const consumer of this.host.consumers) consumer.forgetAll();
@@ -88,6 +95,7 @@ export class Dispatcher {
   dispatch(): void {
     while (!this.#awaited && this.#readyIndex() >= 0) {
       if (this.#readOffset === undefined) {
+        this.#servedFrom ??= this.host.cursor.start;
         const covered = this.host.cursor.ackedRuns(this.reader.vector, this.#passed);
         this.#await(this.reader.find({ kind: 'vector', covered }), (offset) => (this.#readOffset = offset));
         return;

@@ -1,9 +1,9 @@
 import type { TopicCheckpoint } from '../../../proto/generated/geminga/TopicCheckpoint.js';
-import { pulsar } from '../../../proto/pulsar.js';
 import { entryPayload } from '../../../lib/log/entry.js';
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
+import { FieldReader } from '../../../lib/wire/field-reader.js';
 import { toInt64, type Int64 } from '../../../lib/wire/int64.js';
-import { METADATA_AT, metadataEnd } from '../../../lib/wire/payload.js';
+import { readMessageFacts } from '../protocol/hot-commands.js';
 
 /** Bounds what a producer has stored. A send beyond either the sequence id or the time cannot be a resend. */
 export interface ProducerMark {
@@ -51,10 +51,13 @@ export class ProducerMarks {
 
   /** For the entries that were appended after the checkpoint. */
   noteBlock(block: TopicBlock): void {
+    const reader = new FieldReader();
     for (let offset = block.firstOffset; offset < block.endOffset; offset++) {
       const payload = entryPayload(block.bytes, block.entryAt(offset));
-      const metadata = pulsar.MessageMetadata.deserialize(payload.subarray(METADATA_AT, metadataEnd(payload)));
-      this.note(metadata.producerName, toInt64(metadata.sequenceId), Number(metadata.publishTime), offset);
+      const { nameAt, nameEnd, sequenceId, publishTime } = readMessageFacts(reader, payload);
+      this.note(payload.toString('utf8', nameAt, nameEnd), sequenceId, publishTime, offset);
+      // The name in a message is the client's word, and may not be the one that its producer attaches under.
+      this.#forgottenThroughTime = Math.max(this.#forgottenThroughTime, Math.min(publishTime, Number.MAX_SAFE_INTEGER));
     }
   }
 

@@ -49,6 +49,11 @@ class Send implements Append {
   stored(stamp: number, offset: number): void {
     this.producer.onStored(this, stamp, offset);
   }
+
+  /** Called once, when the broker no longer holds the send: it may outlast its producer. */
+  release(): void {
+    this.producer.identity.link.release(this.payload.length + SEND_OVERHEAD_BYTES);
+  }
 }
 
 /** Every send is answered in the order in which it came. */
@@ -58,9 +63,6 @@ export class Producer {
   /** Sends that wait behind one that needs a search or a refusal. Undefined while they go straight to the log. */
   #queue: Send[] | undefined;
   #draining: Promise<void> | undefined;
-  #heldBytes = 0;
-  /** Only the first refusal on a connection is noted: it is the one that a repeat starts with. */
-  #hasBeenRefused = false;
   #isClosed = false;
 
   constructor(
@@ -71,7 +73,6 @@ export class Producer {
 
   send(command: SendCommand, facts: MessageFacts, payload: Buffer, nowMs: number, refusal?: BrokerError): void {
     const send = new Send(this, command, facts, payload, nowMs, refusal);
-    this.#heldBytes += payload.length + SEND_OVERHEAD_BYTES;
     this.identity.link.hold(payload.length + SEND_OVERHEAD_BYTES);
     if (this.#queue) {
       this.#queue.push(send);
@@ -88,6 +89,7 @@ export class Producer {
     this.host.meter.add(send.batchSize || 1, send.payload.length);
     this.meter.add(send.batchSize || 1, send.payload.length);
     this.#sendReceipt(send, stamp, offset);
+    send.release();
   }
 
   /** Resolves when every send so far has its answer. */
@@ -108,7 +110,6 @@ export class Producer {
     if (this.#isClosed) return;
     this.#isClosed = true;
     this.host.detach(this);
-    this.identity.link.release(this.#heldBytes);
   }
 
   #append(send: Send): void {
@@ -121,36 +122,36 @@ export class Producer {
     if (this.#isClosed) return;
     const { producerId, sequenceId, highestSequenceId } = send.command;
     this.identity.link.outbox.sendReceipt(producerId, sequenceId, highestSequenceId, stamp, offset);
-    this.#release(send);
-  }
-
-  #release(send: Send): void {
-    this.#heldBytes -= send.payload.length + SEND_OVERHEAD_BYTES;
-    this.identity.link.release(send.payload.length + SEND_OVERHEAD_BYTES);
   }
 
   async #drainQueue(): Promise<void> {
-    try {
-      for (let sends = this.#queue ?? []; sends.length > 0; sends = this.#queue) {
-        this.#queue = [];
-        for (const send of sends) {
-          if (this.#isClosed) return;
-          if (send.refusal) await this.#refuse(send, send.refusal);
-          else if (this.resends?.mayBeResend(send.facts)) await this.#appendUnlessStored(send, this.resends);
-          else this.#append(send);
-        }
+    for (let sends = this.#queue ?? []; sends.length > 0; sends = this.#queue) {
+      this.#queue = [];
+      for (const send of sends) {
+        const needsAnswer = send.refusal ?? this.resends?.mayBeResend(send.facts);
+        if (needsAnswer && !this.#isClosed && (await this.#answerWithoutStoring(send))) send.release();
+        else if (this.#isClosed) send.release();
+        else this.#append(send);
       }
-      this.#queue = undefined;
+    }
+    this.#queue = undefined;
+  }
+
+  /** False if the send turns out to be a new one. */
+  async #answerWithoutStoring(send: Send): Promise<boolean> {
+    try {
+      if (send.refusal) {
+        await this.#refuse(send, send.refusal);
+        return true;
+      }
+      const original = await this.resends?.findOriginal(send.payload, send.facts);
+      if (original) this.#sendReceipt(send, original.stamp, original.offset);
+      return original !== undefined;
     } catch (error) {
       this.identity.link.logger.warn({ topic: this.host.fullName }, `closing a producer: ${messageOf(error)}`);
       this.evict();
+      return true;
     }
-  }
-
-  async #appendUnlessStored(send: Send, resends: ResendSearch): Promise<void> {
-    const original = await resends.findOriginal(send.payload, send.facts);
-    if (original) this.#sendReceipt(send, original.stamp, original.offset);
-    else if (!this.#isClosed) this.#append(send);
   }
 
   async #refuse(send: Send, { kind, serverError, message }: BrokerError): Promise<void> {
@@ -160,10 +161,8 @@ export class Producer {
     const sequenceId = String(send.command.sequenceId);
     link.logger.warn({ topic: this.host.fullName, producer: name }, `refused a send: ${message}`);
     link.outbox.send({ sendError: { producerId: String(id), sequenceId, error: serverError, message } });
-    this.#release(send);
+    if (kind !== 'badChecksum') this.host.refused.note(name, send.facts, message);
     // The client may repeat the send, and then the ones behind it must not have overtaken it.
-    if (kind === 'badChecksum') this.evict();
-    else if (!this.#hasBeenRefused) this.host.refused.note(name, send.facts, message);
-    this.#hasBeenRefused = true;
+    this.evict();
   }
 }

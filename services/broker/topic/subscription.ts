@@ -49,6 +49,10 @@ export class Subscription implements DispatchHost {
     return this.cursor.name;
   }
 
+  get hasLateAcks(): boolean {
+    return this.#lateAcks !== undefined;
+  }
+
   get backlog(): number {
     return this.cursor.backlog(this.host.reader.vector);
   }
@@ -155,7 +159,7 @@ export class Subscription implements DispatchHost {
   }
 
   async clearBacklog(): Promise<void> {
-    this.#ackThrough(this.host.reader.vector);
+    this.#ackBetween(this.cursor.start, this.host.reader.vector);
     this.dispatcher.forgetRedeliveries();
     this.dispatcher.rewind();
     await this.saveAcks();
@@ -174,7 +178,7 @@ export class Subscription implements DispatchHost {
 
   #ack(consumer: Consumer, run: Run, { offset, pending }: AckedId, isCumulative: boolean): void {
     const sequence = sequenceInRun(run, offset);
-    if (isCumulative) this.#ackThrough(vectorThrough(run, offset - 1));
+    if (isCumulative) this.#ackBetween(this.dispatcher.servedFrom, vectorThrough(run, offset - 1));
     if (pending === undefined) this.#ackRange(run.origin, sequence, sequence + 1);
     else this.#ackInBatch(run.origin, sequence, pending);
     if (pending === undefined || this.cursor.isAcked(run.origin, sequence)) this.dispatcher.onAcked(consumer, offset);
@@ -199,9 +203,8 @@ export class Subscription implements DispatchHost {
     return applying;
   }
 
-  #ackThrough(vector: Vector): void {
-    for (const [origin, sequence] of vector)
-      this.#ackRange(origin, sequenceIn(this.cursor.start, origin) + 1, sequence + 1);
+  #ackBetween(start: Vector, end: Vector): void {
+    for (const [origin, sequence] of end) this.#ackRange(origin, sequenceIn(start, origin) + 1, sequence + 1);
   }
 
   #ackRange(origin: number, firstSequence: number, endSequence: number): void {

@@ -116,7 +116,8 @@ export class Subscriptions implements SubscriptionHost {
       else this.#remove(subscription);
     } else if (cursor !== subscription.cursor) {
       subscription.replaceCursor(cursor);
-    } else if (cursor.start !== startBefore) {
+    } else if (cursor.start !== startBefore && subscription.consumers[0]?.identity.type !== 'Exclusive') {
+      // An Exclusive consumer would drop ids below its last cumulative ack, so those entries wait for the next one.
       subscription.dispatcher.rewind();
     }
   }

@@ -82,7 +82,11 @@ export class Topic {
     });
     this.producers = new Producers(name.full, origin, this.log, this.reader, new ProducerMarks(checkpoint), checkOpen);
     this.subscriptions = new Subscriptions(this.reader, this.ids, this.cursors, name.partition, logger, checkOpen);
-    this.feeds = new Feeds({ path: name.path, reader: this.reader, cursors: this.cursors, logger }, services.feedLinks);
+    const countLateAcks = (): number => this.subscriptions.all.filter(({ hasLateAcks }) => hasLateAcks).length;
+    this.feeds = new Feeds(
+      { path: name.path, reader: this.reader, cursors: this.cursors, logger, countLateAcks },
+      services.feedLinks,
+    );
   }
 
   /** Fences the previous owner, and rebuilds the topic from what that one stored. */
