@@ -5,7 +5,6 @@ import { brokerConfigSchema } from '../../services/broker/config.js';
 import type { Cluster, ProcessEntry } from './cluster-file.js';
 import { etcdCommand } from './etcd.js';
 import type { Layout } from './layout.js';
-import { NODE_FLAGS } from './node-flags.js';
 import { LOOPBACK, type PortClaim } from './ports.js';
 
 const MAIN = fileURLToPath(new URL('../main.js', import.meta.url));
@@ -64,7 +63,7 @@ export async function planCluster(dir: string, layout: Layout, etcdBinary: strin
     const addService = (role: Role, name: string, ports: PlannedProcess['ports'], flags: Flags): ProcessEntry => {
       const common = { region, etcd: etcdEndpoint, 'etcd-wait-seconds': ETCD_WAIT_SECONDS, 'log-file': logOf(name) };
       const args = toArguments({ ...common, ...flags });
-      return add(role, name, ports, [process.execPath, ...NODE_FLAGS[role], MAIN, role, ...args]);
+      return add(role, name, ports, [process.execPath, MAIN, role, ...args]);
     };
 
     // etcd splits this flag at commas, and reads each part as a URL.

@@ -9,7 +9,7 @@ import type { ManifestEntry } from '../../proto/generated/geminga/ManifestEntry.
 import type { SegmentRecord } from '../../proto/generated/geminga/SegmentRecord.js';
 import type { Life } from './catalog.js';
 
-const LEDGER_READ_BYTES = 4 << 20;
+const LEDGER_READ_BYTES = 1 << 20;
 
 /** Streams a sealed ledger into an object, and verifies it. */
 export async function copySegment(

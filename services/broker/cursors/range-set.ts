@@ -40,6 +40,7 @@ export class RangeSet {
       this.#size += end - start;
       return end - start;
     }
+    if (this.#fillGap(start, end)) return end - start;
     const sizeBefore = this.#size;
     // Take out whatever the range overlaps or touches, then put in their union.
     const unionStart = Math.min(start, this.#seek(start - 1)[this.#at] ?? Infinity);
@@ -108,6 +109,20 @@ export class RangeSet {
     }
     this.#at = 2 * low;
     return page;
+  }
+
+  /** The usual case when acks come out of order: the range falls between two ranges of one page. */
+  #fillGap(start: number, end: number): boolean {
+    this.#seek(start);
+    const page = this.#pages[this.#pageIndex];
+    const at = this.#at;
+    if (!page || at === 0 || (page[at] ?? 0) < end) return false;
+    if (page[at - 1] === start && page[at] === end) page.splice(at - 1, 2);
+    else if (page[at - 1] === start) page[at - 1] = end;
+    else if (page[at] === end) page[at] = start;
+    else this.#splice(page, at, start, end);
+    this.#size += end - start;
+    return true;
   }
 
   #insert(start: number, end: number): void {
