@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import type { Logger } from 'pino';
 import { deferred } from '../../lib/runtime/async.js';
 import { messageOf, SetupError } from '../../lib/runtime/errors.js';
@@ -16,6 +17,9 @@ export async function runUntilSignalled(
   logger: Logger,
   start: (crash: (cause: unknown) => never) => Promise<{ stop(): Promise<void> }>,
 ): Promise<never> {
+  // V8 counts short-lived buffers against a limit that follows the heap's size. A service's heap is small, so with
+  // the default the buffers of one busy second set off several full collections.
+  setFlagsFromString('--heap-growing-percent=400');
   const crash = (cause: unknown): never => {
     logger.fatal({ err: cause }, messageOf(cause));
     return exitWithError(cause);
