@@ -24,9 +24,6 @@ export interface Put {
   readonly value: Buffer;
 }
 
-/** etcd's default limit on the guards, and on the writes, of one transaction. */
-export const TRANSACTION_OPERATIONS_MAX = 128;
-
 export interface Transaction {
   readonly guards?: readonly Guard[];
   readonly puts?: readonly Put[];

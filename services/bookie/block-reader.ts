@@ -67,7 +67,7 @@ export class BlockReader {
   }
 
   /** Adds at least one block, or finds the gathering full, or throws. */
-  async #readStored(ledgerId: number, blocks: Gathering): Promise<void> {
+  async #readStored(ledgerId: number, blocks: Gathering, isRetry = false): Promise<void> {
     const entry = blocks.nextEntry;
     const rows = await this.index.iterator({ ...extentKeys(ledgerId, entry), limit: EXTENTS_PER_LOOKUP }).all();
     function* wanted(): Generator<Extent> {
@@ -77,7 +77,13 @@ export class BlockReader {
         yield extent;
       }
     }
-    for await (const bytes of this.logs.read(wanted())) takeBlocks(bytes, ledgerId, blocks);
+    try {
+      for await (const bytes of this.logs.read(wanted())) takeBlocks(bytes, ledgerId, blocks);
+    } catch (error) {
+      // Compaction may have moved the extent, and deleted its log, since the look-up.
+      if ((error as NodeJS.ErrnoException).code !== 'ENOENT' || isRetry) throw error;
+      return this.#readStored(ledgerId, blocks, true);
+    }
     if (blocks.nextEntry === entry && !blocks.isFull) throw new DamageError('the index does not lead to its block');
   }
 }

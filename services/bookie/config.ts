@@ -19,7 +19,7 @@ export const bookieConfigSchema = z.strictObject({
     .min(1)
     .max(2048)
     .default(256)
-    .describe('size at which an entry log is closed; disk space is freed a log at a time'),
+    .describe('size at which an entry log is closed'),
 });
 
 export type BookieConfig = z.infer<typeof bookieConfigSchema>;

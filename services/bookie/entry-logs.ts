@@ -2,11 +2,11 @@ import { crc32c } from '@node-rs/crc32';
 import { writeUint53 } from '../../lib/runtime/uint53.js';
 import { DamageError, type DiskFile, type Folder } from './disk.js';
 import type { Extent } from './index-format.js';
-import type { Ledger } from './ledger.js';
+import type { Ledger, LogShare } from './ledger.js';
 
 /*
  * An entry log is entry-logs/ID.log, where ID is the journal generation that was first flushed into it. Each flush
- * appends its blocks, sorted by ledger and entry. Numbers are little-endian.
+ * appends its blocks, sorted by ledger and entry, then any that it moves from older logs. Numbers are little-endian.
  *
  *    0  u32  CRC32C of bytes 4 to 20       12  u64  log id
  *    4  4 B  "GMEL"                        20       blocks (lib/ledger/block.ts), end to end; after a crash, the last
@@ -36,6 +36,7 @@ export interface LogPlace {
 /** The entry logs, and how much of each belongs to a live ledger. A log from before this start is never appended to. */
 export class EntryLogs {
   readonly #liveBytes = new Map<number, number>();
+  readonly #sizeBytes = new Map<number, number>();
   #current: { readonly logId: number; sizeBytes: number } | undefined;
 
   private constructor(
@@ -45,7 +46,12 @@ export class EntryLogs {
 
   static async open(folder: Folder, logBytesMax: number, ledgers: Iterable<Ledger>): Promise<EntryLogs> {
     const logs = new EntryLogs(folder, logBytesMax);
-    for (const name of await folder.list()) if (/^\d+\.log$/.test(name)) logs.#liveBytes.set(parseInt(name, 10), 0);
+    for (const name of await folder.list()) {
+      if (!/^\d+\.log$/.test(name)) continue;
+      const file = await folder.open(name);
+      logs.#sizeBytes.set(parseInt(name, 10), await file.size().finally(() => file.close()));
+      logs.#liveBytes.set(parseInt(name, 10), 0);
+    }
     for (const { shares } of ledgers) {
       for (const { logId, sizeBytes } of shares) {
         if (!logs.#liveBytes.has(logId)) throw new DamageError(`entry-logs/${nameOf(logId)} is missing`);
@@ -62,6 +68,7 @@ export class EntryLogs {
     }
     const { logId, sizeBytes: offset } = this.#current;
     this.#current.sizeBytes += sizeBytes;
+    this.#sizeBytes.set(logId, this.#current.sizeBytes);
     this.#count(logId, sizeBytes);
     return { logId, offset };
   }
@@ -73,14 +80,32 @@ export class EntryLogs {
     return file;
   }
 
-  release(ledger: Ledger): void {
-    for (const { logId, sizeBytes } of ledger.shares) this.#count(logId, -sizeBytes);
+  release(shares: readonly LogShare[]): void {
+    for (const { logId, sizeBytes } of shares) this.#count(logId, -sizeBytes);
+  }
+
+  isLive(logId: number): boolean {
+    return (this.#liveBytes.get(logId) ?? 0) > 0;
+  }
+
+  /** The log with the smallest live part, if any is mostly dead. Such a log is never appended to again. */
+  sparsest(except: ReadonlySet<number>): number | undefined {
+    let best: { logId: number; liveShare: number } | undefined;
+    for (const [logId, sizeBytes] of this.#sizeBytes) {
+      if (!this.isLive(logId) || except.has(logId) || !this.#isMostlyDead(logId, sizeBytes)) continue;
+      const liveShare = (this.#liveBytes.get(logId) ?? 0) / sizeBytes;
+      if (!best || liveShare < best.liveShare) best = { logId, liveShare };
+    }
+    return best?.logId;
   }
 
   /** Gives up the logs that hold no live ledger. The caller removes them once the index says the same. */
   takeDead(): number[] {
     const dead = [...this.#liveBytes].filter(([, liveBytes]) => liveBytes === 0).map(([logId]) => logId);
-    for (const logId of dead) this.#liveBytes.delete(logId);
+    for (const logId of dead) {
+      this.#liveBytes.delete(logId);
+      this.#sizeBytes.delete(logId);
+    }
     return dead;
   }
 
@@ -106,9 +131,12 @@ export class EntryLogs {
   }
 
   #isWorthKeepingOpen(logId: number, sizeBytes: number): boolean {
+    return this.isLive(logId) && sizeBytes < this.logBytesMax && !this.#isMostlyDead(logId, sizeBytes);
+  }
+
+  #isMostlyDead(logId: number, sizeBytes: number): boolean {
     const liveBytes = this.#liveBytes.get(logId) ?? 0;
-    const isMostlyDead = sizeBytes - liveBytes > Math.max(liveBytes, DEAD_BYTES_TO_CLOSE);
-    return liveBytes > 0 && sizeBytes < this.logBytesMax && !isMostlyDead;
+    return sizeBytes - liveBytes > Math.max(liveBytes, DEAD_BYTES_TO_CLOSE);
   }
 
   #count(logId: number, changeBytes: number): void {

@@ -1,5 +1,6 @@
 import { blockFirstEntry, blockLastEntry, blockSize } from '../../lib/ledger/block.js';
-import type { SortedStore } from './disk.js';
+import type { Move } from './compactor.js';
+import type { DiskFile, SortedStore } from './disk.js';
 import type { EntryLogs, LogPlace } from './entry-logs.js';
 import {
   CHECKPOINT_KEY,
@@ -41,13 +42,23 @@ export class Flush {
     ledgers: LedgerTable,
     private readonly logs: EntryLogs,
     private readonly index: SortedStore,
+    private readonly moves: readonly Move[] = [],
   ) {
+    for (const { ledger } of moves) cache.touch(ledger);
     const changed = Array.from(cache.offsets, ([ledger, offsets]) => {
       const sizeBytes = offsets.reduce((sum, offset) => sum + blockSize(cache.image, offset), 0);
       return { ledger, offsets, sizeBytes };
     }).sort((a, b) => a.ledger.id - b.ledger.id);
-    const totalBytes = changed.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0);
+    const totalBytes = [...changed, ...moves.map(({ extent }) => extent)].reduce(
+      (sum, { sizeBytes }) => sum + sizeBytes,
+      0,
+    );
     this.#place = totalBytes > 0 ? logs.reserve(cache.generation, totalBytes) : undefined;
+    for (const { ledger, extent } of moves) {
+      ledger.reduceShare(extent.logId, extent.sizeBytes);
+      logs.release([extent]);
+      if (this.#place) ledger.addShare(this.#place.logId, extent.sizeBytes);
+    }
     for (const { ledger, offsets, sizeBytes } of changed) {
       if (this.#place && sizeBytes > 0) ledger.addShare(this.#place.logId, sizeBytes);
       const key = ledgerKey(ledger.id);
@@ -93,10 +104,21 @@ export class Flush {
         }
       }
       if (parts.length > 0) await file.write(writtenEnd, parts);
+      await this.#writeMoves(file, place.logId, end, batch);
       await file.sync();
     } finally {
       await file.close();
     }
+  }
+
+  async #writeMoves(file: DiskFile, logId: number, start: number, batch: IndexBatch): Promise<void> {
+    let offset = start;
+    for (const { ledger, extent } of this.moves) {
+      const key = extentKey(ledger.id, extent.lastEntry);
+      batch.put(key, encodeExtent(key, { ...extent, logId, offset }));
+      offset += extent.sizeBytes;
+    }
+    if (offset > start) await file.write(start, [Buffer.concat(this.moves.map(({ bytes }) => bytes))]);
   }
 
   #indexExtents({ ledgerId, offsets }: Change, logId: number, start: number, batch: IndexBatch): void {

@@ -54,6 +54,11 @@ export class Ledger {
     this.#tail = this.runs.at(-1);
   }
 
+  reduceShare(logId: number, sizeBytes: number): void {
+    const share = this.shares.find((candidate) => candidate.logId === logId);
+    if (share && (share.sizeBytes -= sizeBytes) === 0) this.shares = this.shares.filter((kept) => kept !== share);
+  }
+
   addShare(logId: number, sizeBytes: number): void {
     const latest = this.shares.at(-1);
     if (latest?.logId === logId) latest.sizeBytes += sizeBytes;

@@ -5,6 +5,7 @@ import { messageOf } from '../../lib/runtime/errors.js';
 import type { TurnScheduler } from '../../lib/runtime/turn.js';
 import type { ReadReplyInput } from '../../proto/generated/geminga/ReadReply.js';
 import { BlockReader } from './block-reader.js';
+import { Compactor } from './compactor.js';
 import type { Disk } from './disk.js';
 import { EntryLogs } from './entry-logs.js';
 import { Flush } from './flush.js';
@@ -33,6 +34,7 @@ export interface StorageOptions {
 export class Storage {
   readonly journal: Journal;
   readonly #reader: BlockReader;
+  readonly #compactor: Compactor;
   #cache: WriteCache;
   #flushingCache: WriteCache | undefined;
   #checkpointing: Promise<void> | undefined;
@@ -50,6 +52,7 @@ export class Storage {
   ) {
     const { disk, atTurnEnd, onFailure, logger } = options;
     this.journal = new Journal(disk.journalDevice, files, generation, atTurnEnd, onFailure);
+    this.#compactor = new Compactor(ledgers, logs, disk.index, logger);
     this.#cache = new WriteCache(generation, this.journal.image);
     this.#reader = new BlockReader((ledger, entry) => this.findCached(ledger, entry), disk.index, logs, logger);
   }
@@ -115,7 +118,7 @@ export class Storage {
     const ledger = this.ledgers.byId.get(ledgerId);
     if (!ledger) return;
     this.ledgers.remove(ledger);
-    this.logs.release(ledger);
+    this.logs.release(ledger.shares);
     this.#cache.offsets.delete(ledger);
     this.#cache.deleted.push(ledger);
   }
@@ -127,14 +130,17 @@ export class Storage {
     this.#offsetAtLastTick = nextOffset;
     this.#ticksSinceCheckpoint += 1;
     if (this.#checkpointing) return;
+    this.#compactor.tick();
     const isIdle = this.#idleTicks >= IDLE_TICKS_TO_FLUSH;
     const isDue = isIdle || this.#cache.deleted.length > 0 || this.#ticksSinceCheckpoint >= TICKS_TO_FLUSH_MAX;
-    if (this.#cache.isEmpty ? isIdle && this.files.isLarge : isDue) this.#beginCheckpoint(isIdle);
+    if (this.#compactor.hasMoves || (this.#cache.isEmpty ? isIdle && this.files.isLarge : isDue))
+      this.#beginCheckpoint(isIdle);
   }
 
   /** Leaves nothing to replay, unless the disk has failed. */
   async close(): Promise<void> {
     this.#isClosed = true;
+    await this.#compactor.stop();
     await this.#checkpointing?.catch(() => undefined);
     if (this.journal.failure) return;
     this.#beginCheckpoint(true);
@@ -143,7 +149,7 @@ export class Storage {
 
   #beginCheckpoint(isIdle: boolean): void {
     const cache = this.#cache;
-    const flush = new Flush(cache, this.ledgers, this.logs, this.options.disk.index);
+    const flush = new Flush(cache, this.ledgers, this.logs, this.options.disk.index, this.#compactor.takeMoves());
     this.journal.beginGeneration();
     this.#flushingCache = cache;
     this.#cache = new WriteCache(this.journal.generation, this.journal.image);
@@ -160,6 +166,7 @@ export class Storage {
   async #checkpoint(flush: Flush, generation: number, shrink: boolean): Promise<void> {
     await this.journal.durable();
     await flush.run();
+    this.#compactor.onFlushed();
     await this.files.prepare(generation + 2, shrink);
     this.#flushingCache = undefined;
     this.#checkpointing = undefined;

@@ -32,7 +32,7 @@ def eventually(check, timeout_s=60):
     while True:
         try:
             return check()
-        except (AssertionError, requests.ConnectionError):
+        except (AssertionError, FileNotFoundError, requests.ConnectionError):
             if time.monotonic() > deadline:
                 raise
         time.sleep(0.05)

@@ -177,7 +177,15 @@ def replay_from_bucket(cluster, s3):
         assert all(ledger["offloaded"] and ledger["bookkeeperDeleted"] for ledger in ledgers), ledgers
 
     eventually(gone_from_bookies, 120)
-    assert s3.stored_bytes(EAST_PREFIX) > sum(len(message.data()) for message in before)
+    payload_bytes = sum(len(message.data()) for message in before)
+    assert s3.stored_bytes(EAST_PREFIX) > payload_bytes
+
+    def space_is_back():
+        for bookie in cluster.processes("east", "bookie"):
+            files = [file for file in Path(bookie["dataDir"]).rglob("*") if file.is_file()]
+            assert sum(file.stat().st_size for file in files) < payload_bytes / 2, bookie["name"]
+
+    eventually(space_is_back, 120)
 
     def read_cold(seek_to_ms=None):
         """With no cache left in a broker or an offloader, the bucket alone has the bytes, and must be asked."""
