@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { mkdirSync, realpathSync, rmSync } from 'node:fs';
 import path from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
@@ -77,6 +78,7 @@ async function bringUp(
 /** On a failure or an interruption, stops what it started, and nothing else. */
 async function startMissing(dir: string, plan: Plan): Promise<void> {
   const failure = new AbortController();
+  setMaxListeners(0, failure.signal);
   const fail = (cause: unknown): void => {
     failure.abort(cause);
   };

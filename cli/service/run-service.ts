@@ -28,7 +28,7 @@ export async function runService(
   start: (context: ServiceContext) => Promise<RunningService>,
 ): Promise<void> {
   const logger = createLogger(settings.logLevel, settings.logFile).child({ region: settings.region, role });
-  await runUntilSignalled(logger, async (crash) => {
+  const startOnRegion = async (crash: ServiceContext['crash']): Promise<{ stop(): Promise<void> }> => {
     const store = await connect(settings, logger);
     try {
       const service = await start({ region: await Region.open(store, settings.region), logger, crash });
@@ -42,5 +42,12 @@ export async function runService(
     } catch (error) {
       throw error instanceof MetadataUnavailableError ? new SetupError(error.message) : error;
     }
-  });
+  };
+  await runUntilSignalled(logger, (crash) =>
+    startOnRegion(crash).catch((error: unknown) => {
+      // No one may be reading the standard error of a process that logs to a file.
+      if (settings.logFile && error instanceof SetupError) logger.fatal(error.message);
+      throw error;
+    }),
+  );
 }

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import type { Client } from '../../client/index.js';
 import type { Admin, TopicStats } from '../support/admin.js';
 import { eventually } from '../support/eventually.js';
-import { numbered, owed, readAll, receiveMany, sendAll } from '../support/messages.js';
+import { numbered, owed, readAll, receiveMany, sendAll, texts } from '../support/messages.js';
 import { TestRegion } from '../support/test-region.js';
 
 describe('the admin API, on two brokers', () => {
@@ -78,12 +78,14 @@ describe('the admin API, on two brokers', () => {
     const local = 'a b%2F?#é..漢';
     const url = `persistent/public/default/${encodeURIComponent(local)}`;
     await admin.write('PUT', `${url}/partitions`, 2);
-    for (const name of ['__proto__', 'a/b c'])
-      await admin.write('PUT', `${url}/subscription/${encodeURIComponent(name)}`);
+    for (const name of ['__proto__', 'a/b c+%'])
+      await admin.write('PUT', `${url}/subscription/${encodeURIComponent(encodeURIComponent(name))}`);
     const { subscriptions } = await admin.get<TopicStats>(`${url}/partitioned-stats`);
-    assert.deepEqual(Object.keys(subscriptions), ['__proto__', 'a/b c']);
+    assert.deepEqual(Object.keys(subscriptions), ['__proto__', 'a/b c+%']);
     await sendAll(client, local, ['x']);
     assert.deepEqual(await readAll(client, local), ['x']);
+    assert.deepEqual(await admin.get(`${url.replace('%20', '+')}/partitions`), { partitions: 2 });
+    assert.deepEqual(await admin.get('non-persistent/public/default/partitioned'), []);
     await admin.refuses(412, /slash/, 'PUT', 'persistent/public/default/a%2Fb');
     await admin.refuses(412, /letters/, 'PUT', 'namespaces/public/a%2Fb');
     await admin.refuses(412, /255 bytes/, 'PUT', `persistent/public/default/${'x'.repeat(256)}`);
@@ -139,6 +141,23 @@ describe('the admin API, on two brokers', () => {
     await admin.write('DELETE', `${path}/subscription/s`);
     await admin.write('PUT', `${path}/unload`);
     await admin.refuses(404, /does not exist/, 'DELETE', `${path}/subscription/s`);
+  });
+
+  it('resets a cursor to a message inside a batch', async () => {
+    await admin.write('PUT', `${path}/subscription/s`);
+    await sendAll(client, topic, numbered(4), true);
+    const last = await admin.get<object>(`${path}/lastMessageId`);
+    for (const [id, expected] of [
+      [last, ['m3']],
+      [{ ...last, batchIndex: 1, excluded: true }, ['m2', 'm3']],
+      [{ ...last, excluded: true }, []],
+    ] as const) {
+      await admin.write('POST', `${path}/subscription/s/resetcursor`, id);
+      const consumer = await client.subscribe({ topic, subscription: 's' });
+      await sendAll(client, topic, ['after']);
+      assert.deepEqual(texts(await receiveMany(consumer, expected.length + 1)), [...expected, 'after']);
+      await consumer.close();
+    }
   });
 
   it('deletes a topic with its ledgers and subscriptions, so that a namesake starts empty', async () => {

@@ -88,6 +88,31 @@ describe("the broker's binary protocol", () => {
     });
   }
 
+  it('fences a Go producer that repeats a refused send, without the error that would make it hang', async () => {
+    const raw = await RawClient.open(broker.serviceUrl, false);
+    await raw.ask({ connect: { clientVersion: 'Pulsar-Go-0.20.0', protocolVersion: 20 } }, 'connected');
+    const producer = { topic, producerId: 1, requestId: 1, producerName: 'p' };
+    const payload = payloadOf(0, 'part', { chunkCount: 2 });
+    for (let round = 0; round < 2; round++) {
+      await raw.ask({ producer }, 'producerSuccess');
+      raw.send(0, payload);
+      await raw.next('closeProducer');
+    }
+    const { error, message } = await raw.ask({ producer }, 'error');
+    assert.equal(error, 'ProducerFenced');
+    assert.match(message, /not supported: chunked/);
+  });
+
+  it('lets a producer register "no schema", and refuses a real one for good', async () => {
+    const raw = await RawClient.open(broker.serviceUrl);
+    const register = (type: number) => {
+      const schema = { name: '', data: Buffer.alloc(0), type };
+      return raw.ask({ getOrCreateSchema: { requestId: 1, topic, schema } }, 'getOrCreateSchemaResponse');
+    };
+    assert.equal((await register(0)).message, '');
+    assert.equal((await register(1)).error, 'IncompatibleSchema');
+  });
+
   it('closes the connection of an ack whose set is longer than any batch', async () => {
     const [id] = await sendAll(client, topic, ['a']);
     const raw = await RawClient.open(broker.serviceUrl);

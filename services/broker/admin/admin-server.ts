@@ -19,6 +19,8 @@ export async function createAdminServer(parts: BrokerParts): Promise<FastifyInst
     bodyLimit: BODY_BYTES_MAX,
     requestTimeout: REQUEST_TIMEOUT_MS,
     forceCloseConnections: true,
+    // Pulsar's admin clients encode names as forms do.
+    rewriteUrl: ({ url = '' }) => url.replaceAll('+', '%20'),
     routerOptions: { maxParamLength: 2048, ignoreTrailingSlash: true },
   });
   // Fastify closes only a server that it has itself made listen.

@@ -40,6 +40,16 @@ export function topicOf(request: FastifyRequest): TopicName {
   return new TopicName(param(request, 'tenant'), param(request, 'namespace'), param(request, 'topic'));
 }
 
+/** Pulsar's admin clients encode this one name twice. */
+export function subscriptionOf(request: FastifyRequest): string {
+  const name = param(request, 'subscription');
+  try {
+    return decodeURIComponent(name.replaceAll('+', ' '));
+  } catch {
+    throw new BrokerError('malformed', `subscription name ${JSON.stringify(name)} must be URL-encoded twice`);
+  }
+}
+
 export function topicUrlPath({ namespace, local }: TopicName): string {
   return `${ADMIN}/persistent/${namespace}/${encodeURIComponent(local)}`;
 }

@@ -4,7 +4,7 @@ import { BrokerError, notSupported } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
 import type { Subscription } from '../topic/subscription.js';
 import type { Topic } from '../topic/topic.js';
-import { flag, param, parse } from './http.js';
+import { flag, param, parse, subscriptionOf } from './http.js';
 import { entryIdFromJson } from './message-id-json.js';
 import { openOwned, overPartitions, requireOwner } from './routing.js';
 import { TOPIC_PATH } from './topic-routes.js';
@@ -17,7 +17,7 @@ export function addSubscriptionRoutes(app: FastifyInstance, parts: BrokerParts):
   const find = async (request: FastifyRequest): Promise<{ topic: Topic; subscription: Subscription }> => {
     const topic = await openOwned(parts, request);
     topic.checkOpen();
-    return { topic, subscription: topic.subscriptions.get(param(request, 'subscription')) };
+    return { topic, subscription: topic.subscriptions.get(subscriptionOf(request)) };
   };
 
   app.get(
@@ -32,7 +32,7 @@ export function addSubscriptionRoutes(app: FastifyInstance, parts: BrokerParts):
   );
 
   const create = async (request: FastifyRequest): Promise<void> => {
-    const name = param(request, 'subscription');
+    const name = subscriptionOf(request);
     const start = request.body === undefined ? undefined : entryIdFromJson(request.body);
     const topic = await parts.topics.open(await requireOwner(parts, request), 'ifAllowed');
     if (topic.subscriptions.has(name)) throw new BrokerError('conflict', `subscription ${name} already exists`);
@@ -54,9 +54,14 @@ export function addSubscriptionRoutes(app: FastifyInstance, parts: BrokerParts):
     const { topic, subscription } = await find(request);
     const id = entryIdFromJson(request.body);
     const { excluded, batchIndex } = parse(resetOptionsSchema, request.body, 'the message id');
-    if ((batchIndex ?? -1) > (excluded ? -1 : 0)) throw notSupported('resetting a cursor to the middle of a batch');
     const offset = await topic.ids.requireStartOf(id);
-    await subscription.seek(excluded && offset === id.offset ? Math.min(offset + 1, topic.reader.endOffset) : offset);
+    if (offset !== id.offset || offset >= topic.reader.endOffset) return subscription.seek(offset);
+    const { batchSize } = await topic.ids.at(offset);
+    const index = batchIndex ?? -1;
+    const passed = index < 0 ? (excluded ? Infinity : 0) : index + Number(excluded ?? false);
+    if (passed === 0) return subscription.seek(offset);
+    if (passed >= batchSize) return subscription.seek(batchSize > 0 || excluded ? offset + 1 : offset);
+    return subscription.seek(offset, (1n << BigInt(batchSize)) - (1n << BigInt(passed)));
   });
 
   app.post(

@@ -25,6 +25,13 @@ export function addTopicRoutes(app: FastifyInstance, parts: BrokerParts): void {
 
   app.get(`${ADMIN}/persistent/:tenant/:namespace`, (request) => catalog.listTopics(namespaceOf(request)));
 
+  // Admin clients list both kinds, and join the lists.
+  for (const list of ['', '/partitioned']) {
+    app.get(`${ADMIN}/non-persistent/:tenant/:namespace${list}`, (request) =>
+      catalog.namespace(namespaceOf(request)).then(() => []),
+    );
+  }
+
   app.put(TOPIC_PATH, async (request) => {
     if (Object.keys(request.body ?? {}).length > 0) throw notSupported('topic properties');
     const name = topicOf(request);

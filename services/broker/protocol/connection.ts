@@ -26,6 +26,7 @@ export class Connection implements ClientLink, Throttled {
   readonly logger: Logger;
   /** The clock at the last read, which stands for that of every frame in it. */
   readAtMs = 0;
+  takesSendRefusals = true;
   readonly #handler: ConnectionHandler;
   readonly #waitingForRoom = new Set<{ onRoom(): void }>();
   #heldBytes = 0;

@@ -17,6 +17,8 @@ export async function findOwner({ catalog, shardMap }: BrokerParts, topic: Topic
 /** 0 for a topic that is not partitioned. One that does not exist counts as such only if it may be created. */
 export async function countPartitions(parts: BrokerParts, topic: TopicName, mayCreate: boolean): Promise<number> {
   const { catalog, topics } = parts;
+  // The first thing that a client with transactions enabled asks for.
+  if (topic.path === 'pulsar/system/transaction_coordinator_assign') throw notSupported('transactions');
   await catalog.namespace(topic.namespace);
   const isLoaded = topics.isLoaded(topic);
   const partitions = await catalog.partitionCount(topic, { isLoaded });

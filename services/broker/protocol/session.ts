@@ -105,9 +105,11 @@ export class Session implements ConnectionHandler {
         });
       }
       case 'getOrCreateSchema': {
-        const { requestId } = bodyOf('getOrCreateSchema');
-        const { serverError: error, message } = notSupported('schemas');
-        return connection.outbox.send({ getOrCreateSchemaResponse: { requestId, error, message } });
+        // Java's dead-letter producer asks this for plain bytes too. Any other error it would retry without a pause.
+        const { requestId, schema } = bodyOf('getOrCreateSchema');
+        const refusal = { error: 'IncompatibleSchema', message: notSupported('schemas').message } as const;
+        const answer = schema && schema.type > 0 ? refusal : { schemaVersion: Buffer.alloc(0) };
+        return connection.outbox.send({ getOrCreateSchemaResponse: { requestId, ...answer } });
       }
       default:
         throw new ProtocolError(`a command of type ${type} is not supported from a client`);
@@ -115,7 +117,8 @@ export class Session implements ConnectionHandler {
     /* eslint-enable @typescript-eslint/no-confusing-void-expression */
   }
 
-  #onConnect({ protocolVersion }: Connect): void {
+  #onConnect({ clientVersion, protocolVersion }: Connect): void {
+    this.connection.takesSendRefusals = !/^Pulsar[- ]Go/.test(clientVersion);
     this.isGreeted = true;
     this.connection.outbox.send({
       connected: {

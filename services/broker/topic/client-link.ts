@@ -6,6 +6,8 @@ export interface ClientLink {
   readonly address: string;
   readonly outbox: Outbox;
   readonly logger: Logger;
+  /** The Go client does not: it forgets the producer, and tells neither the application nor the broker. */
+  readonly takesSendRefusals: boolean;
   /** Whether a delivery may be added. If not, the waiter is called once it may. */
   hasRoom(waiter: { onRoom(): void }): boolean;
   /** Counts bytes that wait for the disk. Past a bound, the socket is not read. */

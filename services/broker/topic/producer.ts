@@ -160,7 +160,8 @@ export class Producer {
     const { link, id, name } = this.identity;
     const sequenceId = String(send.command.sequenceId);
     link.logger.warn({ topic: this.host.fullName, producer: name }, `refused a send: ${message}`);
-    link.outbox.send({ sendError: { producerId: String(id), sequenceId, error: serverError, message } });
+    if (link.takesSendRefusals)
+      link.outbox.send({ sendError: { producerId: String(id), sequenceId, error: serverError, message } });
     if (kind !== 'badChecksum') this.host.refused.note(name, send.facts, message);
     // The client may repeat the send, and then the ones behind it must not have overtaken it.
     this.evict();

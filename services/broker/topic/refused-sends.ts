@@ -11,7 +11,7 @@ interface Refused {
 const PRODUCERS_MAX = 100;
 
 /**
- * The C++ and Python clients answer a refused send by reconnecting and sending it again, without end. The one error
+ * The C++, Python and Go clients answer a refused send by reconnecting and sending it again, without end. The one error
  * that makes them give up and tell the application is a fenced producer, so that is what a repeat leads to.
  */
 export class RefusedSends {
