@@ -1,6 +1,6 @@
 import type { TopicName } from '../lib/log/names.js';
 import { messageOf } from '../lib/runtime/errors.js';
-import { ackSetToBits } from '../lib/wire/commands.js';
+import { ackSetToBits, countBits } from '../lib/wire/commands.js';
 import { decodePayload } from '../lib/wire/payload.js';
 import type { BatchMemberMetadata } from '../proto/generated/pulsar/BatchMemberMetadata.js';
 import type { MessageMetadata } from '../proto/generated/pulsar/MessageMetadata.js';
@@ -32,7 +32,7 @@ export function readEntry(entry: DeliveredEntry): Arrival[] {
   let permits = 1;
   try {
     const { metadata, body } = decodePayload(entry.payload);
-    permits = unacked === 0n ? Math.max(1, metadata.batchSize) : unacked.toString(2).replaceAll('0', '').length;
+    permits = unacked === 0n ? Math.max(1, metadata.batchSize) : countBits(unacked);
     return readMessages(entry, metadata, body)
       .filter((_, index) => entry.ackSet.length === 0 || ((unacked >> BigInt(index)) & 1n) === 1n)
       .map((message) => ({ id: message.id, outcome: message, permits: 1 }));

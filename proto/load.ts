@@ -3,7 +3,7 @@ import path from 'node:path';
 import { loadPackageDefinition } from '@grpc/grpc-js';
 import { loadSync, type PackageDefinition } from '@grpc/proto-loader';
 
-const packageFolder = path.dirname(createRequire(import.meta.url).resolve('geminga/package.json'));
+export const packageFolder = path.dirname(createRequire(import.meta.url).resolve('geminga/package.json'));
 
 /** Decoding fills in every default. Encoding takes any subset of the fields. */
 export interface Codec<Input, Output> {

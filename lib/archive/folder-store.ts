@@ -1,18 +1,10 @@
 import { access, constants, mkdir, open, readdir, rename, rm, rmdir, stat, type FileHandle } from 'node:fs/promises';
 import path from 'node:path';
 import { messageOf, SetupError } from '../runtime/errors.js';
+import { syncPath } from '../runtime/files.js';
 import { ObjectError, type ByteRange, type ListedObject, type ObjectContent, type ObjectStore } from './store.js';
 
 const codeOf = (error: unknown): string | undefined => (error as NodeJS.ErrnoException).code;
-
-async function syncFolder(folder: string): Promise<void> {
-  const handle = await open(folder, 'r');
-  try {
-    await handle.sync();
-  } finally {
-    await handle.close();
-  }
-}
 
 /**
  * A folder as the bucket. An object is written as `<key>.partial` and then renamed. One that a crash left behind is
@@ -97,7 +89,7 @@ export class FolderStore implements ObjectStore {
     } catch {
       // The folder is in use, or another removal has taken it.
     }
-    await this.#unlessGone(path.relative(this.#root, folder), syncFolder);
+    await this.#unlessGone(path.relative(this.#root, folder), syncPath);
   }
 
   close(): Promise<void> {
@@ -122,8 +114,8 @@ export class FolderStore implements ObjectStore {
   }
 
   async #syncUp(from: string, top: string): Promise<void> {
-    for (let folder = from; folder !== top; folder = path.dirname(folder)) await syncFolder(folder);
-    await syncFolder(top);
+    for (let folder = from; folder !== top; folder = path.dirname(folder)) await syncPath(folder);
+    await syncPath(top);
   }
 
   #unlessGone<Result>(key: string, operation: (file: string) => Promise<Result>): Promise<Result | undefined> {

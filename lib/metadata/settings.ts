@@ -126,8 +126,10 @@ export function writeSetting<Kind extends SettingKind>(
 ): Promise<void> {
   return rewriteSetting(region, settingName(kind, name), (record) => {
     const current = settingValue(kind, record);
-    const values = current ? decide(current) : { ...decide(current), [DELETED]: false };
-    return withFields(record, values, region.name, nextTimeMs(record));
+    const values = decide(current);
+    return current
+      ? withFields(record, values, region.name, nextTimeMs(record))
+      : reviveSetting(record, values, region.name);
   });
 }
 
@@ -183,15 +185,11 @@ export async function createSetting<Kind extends SettingKind>(
   const key = settingName(kind, name);
   const row = await region.settings.get(key);
   if (settingValue(kind, row?.value)) return false;
-  const record = row?.value ?? EMPTY;
-  const put = region.settings.put(
-    key,
-    withFields(record, { ...values, [DELETED]: false }, region.name, nextTimeMs(record)),
-  );
+  const put = region.settings.put(key, reviveSetting(row?.value ?? EMPTY, values, region.name));
   return (await commit(region.store, { guards: [region.settings.guard(key, row), guard], puts: [put] })) !== undefined;
 }
 
-/** Undoes a peer's deletion by a later write, which then goes back to that peer. */
+/** Makes a missing or deleted setting exist, by a write that is later than any in the record. */
 export function reviveSetting(record: SettingRecord, values: object, region: string): SettingRecord {
   return withFields(record, { ...values, [DELETED]: false }, region, nextTimeMs(record));
 }

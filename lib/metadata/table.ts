@@ -27,6 +27,12 @@ export class Table<Value> {
     return stored && this.decode(stored);
   }
 
+  async first(namePrefix: string): Promise<Row<Value> | undefined> {
+    const prefix = this.key(namePrefix);
+    const [stored] = (await this.store.page(prefix, prefix, 1)).items;
+    return stored && this.decode(stored);
+  }
+
   async *scan(namePrefix = ''): AsyncGenerator<Row<Value>> {
     for await (const { items } of scanPages(this.store, this.key(namePrefix))) {
       for (const stored of items) yield this.decode(stored);

@@ -48,3 +48,7 @@ export function bitsToAckSet(bits: bigint): bigint[] {
   }
   return words;
 }
+
+export function countBits(bits: bigint): number {
+  return bits.toString(2).replaceAll('0', '').length;
+}

@@ -1,5 +1,6 @@
 import { open, readdir, rm, type FileHandle } from 'node:fs/promises';
 import path from 'node:path';
+import { syncPath } from '../../lib/runtime/files.js';
 
 export interface DiskFile {
   size(): Promise<number>;
@@ -59,11 +60,6 @@ export interface Disk {
 /** Stored data is not what was written. */
 export class DamageError extends Error {
   override readonly name = 'DamageError';
-}
-
-export async function syncPath(fileOrFolder: string): Promise<void> {
-  const handle = await open(fileOrFolder, 'r');
-  await handle.sync().finally(() => handle.close());
 }
 
 function realFile(handle: FileHandle, name: string): DiskFile {

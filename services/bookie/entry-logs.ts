@@ -37,7 +37,7 @@ export interface LogPlace {
 export class EntryLogs {
   readonly #liveBytes = new Map<number, number>();
   readonly #sizeBytes = new Map<number, number>();
-  #current: { readonly logId: number; sizeBytes: number } | undefined;
+  #currentLogId: number | undefined;
 
   private constructor(
     private readonly folder: Folder,
@@ -63,12 +63,13 @@ export class EntryLogs {
 
   /** Sets room aside for a generation's blocks. */
   reserve(generation: number, sizeBytes: number): LogPlace {
-    if (!this.#current || !this.#isWorthKeepingOpen(this.#current.logId, this.#current.sizeBytes)) {
-      this.#current = { logId: generation, sizeBytes: HEADER_BYTES };
+    if (this.#currentLogId === undefined || !this.#isWorthKeepingOpen(this.#currentLogId)) {
+      this.#currentLogId = generation;
+      this.#sizeBytes.set(generation, HEADER_BYTES);
     }
-    const { logId, sizeBytes: offset } = this.#current;
-    this.#current.sizeBytes += sizeBytes;
-    this.#sizeBytes.set(logId, this.#current.sizeBytes);
+    const logId = this.#currentLogId;
+    const offset = this.#sizeBytes.get(logId) ?? 0;
+    this.#sizeBytes.set(logId, offset + sizeBytes);
     this.#count(logId, sizeBytes);
     return { logId, offset };
   }
@@ -130,7 +131,8 @@ export class EntryLogs {
     }
   }
 
-  #isWorthKeepingOpen(logId: number, sizeBytes: number): boolean {
+  #isWorthKeepingOpen(logId: number): boolean {
+    const sizeBytes = this.#sizeBytes.get(logId) ?? 0;
     return this.isLive(logId) && sizeBytes < this.logBytesMax && !this.#isMostlyDead(logId, sizeBytes);
   }
 

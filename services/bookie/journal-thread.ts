@@ -1,12 +1,11 @@
 import { once } from 'node:events';
-import { createRequire } from 'node:module';
 import path from 'node:path';
 import { Worker } from 'node:worker_threads';
+import { packageFolder } from '../../proto/load.js';
 import type { JournalDevice, Pair, Side } from './disk.js';
 import type { JournalWorkerData } from './journal-worker.js';
 
 // A worker cannot load TypeScript, so it runs the compiled file even when this one is run from source.
-const packageFolder = path.dirname(createRequire(import.meta.url).resolve('geminga/package.json'));
 const WORKER_FILE = path.join(packageFolder, 'dist/services/bookie/journal-worker.js');
 
 /** A thread for the journal alone, so that a sync never waits behind reads in Node's shared pool. */

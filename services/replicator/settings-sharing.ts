@@ -67,9 +67,7 @@ async function keptInUse(region: Region, name: string): Promise<object | undefin
   if (name.startsWith('tenants/')) {
     return (await listSettings(region, 'namespaces', children)).length > 0 ? {} : undefined;
   }
-  const prefix = region.topics.key(children);
-  const hasTopics = (await region.store.page(prefix, prefix, 1)).items.length > 0;
-  return hasTopics ? { replicationClusters: [region.name] } : undefined;
+  return (await region.topics.first(children)) ? { replicationClusters: [region.name] } : undefined;
 }
 
 /** A merge that changes nothing writes nothing, so a setting that comes back stops here. */

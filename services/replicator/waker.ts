@@ -83,7 +83,9 @@ export class Waker {
     for (const path of paths) {
       if (!isReplicatedWith(this.local, namespaceOf(path), this.peer)) continue;
       const { incarnation } = (await shardMap.ownerOf(shardMap.shardOf(TopicName.parse(path)))).value;
-      byOwner.set(incarnation, [...(byOwner.get(incarnation) ?? []), path]);
+      const owned = byOwner.get(incarnation);
+      if (owned) owned.push(path);
+      else byOwner.set(incarnation, [path]);
     }
     for (const [incarnation, owned] of byOwner) this.#feeds.get(incarnation)?.(owned);
   }

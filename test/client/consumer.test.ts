@@ -3,7 +3,7 @@ import { draftOf, encodeEntry } from '../../client/entry-writer.js';
 import type { Consumer, Reader } from '../../client/index.js';
 import { encodePayload } from '../../lib/wire/payload.js';
 import type { DeliveryInput } from '../../proto/generated/pulsar/Delivery.js';
-import { useScriptedBrokers, type Received } from './scripted-broker.js';
+import { useScriptedBrokers, type Received, type ScriptedBroker } from './scripted-broker.js';
 
 type Flow = Received<{ consumerId: string }>;
 
@@ -23,6 +23,12 @@ async function take(source: Consumer | Reader, count: number) {
   return messages.map(({ data }) => data.toString()).join('');
 }
 
+const grants = (broker: ScriptedBroker) =>
+  broker
+    .all('flow')
+    .map(({ body }) => body.permits)
+    .join();
+
 describe("the client's consumer", () => {
   const { start } = useScriptedBrokers();
   const subscribe = async (receiveQueueSize?: number) => {
@@ -36,13 +42,7 @@ describe("the client's consumer", () => {
     deliver(flow, 0, 'abcdef', { ackSet: [0b111010] });
     assert.equal(await take(consumer, 3), 'bde');
     await consumer.close();
-    assert.equal(
-      broker
-        .all('flow')
-        .map(({ body }) => body.permits)
-        .join(),
-      '4,2',
-    );
+    assert.equal(grants(broker), '4,2');
   });
 
   it("sends a turn's acks as one command, with an ack set for a batch that is not complete", async () => {
@@ -95,13 +95,7 @@ describe("the client's consumer", () => {
     deliver(flow, 0, 'ab', { consumerEpoch });
     assert.equal(await take(consumer, 2), 'ab');
     await consumer.close();
-    assert.equal(
-      broker
-        .all('flow')
-        .map(({ body }) => body.permits)
-        .join(),
-      '2,1,1,1,1,1',
-    );
+    assert.equal(grants(broker), '2,1,1,1,1,1');
   });
 
   it('reports a message that it cannot read in its place, and goes on', async () => {

@@ -1,6 +1,5 @@
 import pLimit from 'p-limit';
 import type { TopicChange } from '../../../proto/generated/geminga/TopicChange.js';
-import { blockFirstEntry } from '../../../lib/ledger/block.js';
 import { deferred, type Deferred } from '../../../lib/runtime/async.js';
 import { toError } from '../../../lib/runtime/errors.js';
 import { atTurnEnd, type TurnScheduler, type TurnTask } from '../../../lib/runtime/turn.js';
@@ -61,8 +60,8 @@ export class CursorLog implements TurnTask {
         return encodeEntry({});
       },
       retired: () => Promise.resolve(),
-      confirmed: (block) => {
-        if (blockFirstEntry(block) > 0 && --this.#unconfirmedBlocks === 0) this.#onWritten();
+      confirmed: () => {
+        if (--this.#unconfirmedBlocks === 0) this.#onWritten();
       },
       failed: (error) => {
         this.#fail(error);

@@ -1,3 +1,4 @@
+import { blockFirstEntry } from '../../../lib/ledger/block.js';
 import type { LedgerWriter, WriterListener } from '../../../lib/ledger/ledgers.js';
 import { deferred, type Deferred } from '../../../lib/runtime/async.js';
 import { toError } from '../../../lib/runtime/errors.js';
@@ -5,10 +6,11 @@ import { toError } from '../../../lib/runtime/errors.js';
 export interface LedgerSequence {
   /** Creates and records the next ledger. */
   create(listener: WriterListener): Promise<LedgerWriter>;
-  /** Everything before this ledger is confirmed. Returns the block that it should start with, if any. */
-  started(writer: LedgerWriter): Buffer | undefined;
+  /** Everything before this ledger is confirmed. Returns the block for its entry 0. */
+  started(writer: LedgerWriter): Buffer;
   /** The ledger has been closed. */
   retired(writer: LedgerWriter): Promise<void>;
+  /** For each appended block, and not for the ones that start a ledger. */
   confirmed(block: Buffer): void;
   failed(error: Error): void;
 }
@@ -86,7 +88,7 @@ export class RollingWriter implements WriterListener {
   }
 
   confirmed(block: Buffer): void {
-    this.sequence.confirmed(block);
+    if (blockFirstEntry(block) > 0) this.sequence.confirmed(block);
     if (--this.#unconfirmedBlocks === 0) this.#drained?.resolve();
   }
 
@@ -108,8 +110,7 @@ export class RollingWriter implements WriterListener {
     const predecessor = this.#writer;
     this.#writer = successor;
     this.#held = undefined;
-    const first = this.sequence.started(successor);
-    if (first) this.append(first, 1);
+    this.append(this.sequence.started(successor), 1);
     for (const { block, entryCount } of held) this.append(block, entryCount);
     if (predecessor) await this.#retire(predecessor);
   }

@@ -93,10 +93,8 @@ export class SegmentList {
   async forgetDropped(): Promise<void> {
     const { region } = this.tenure;
     const known = this.#segments.at(-1)?.ledgerId ?? 0;
-    const prefix = region.segments.key(`${stampName(this.life.origin)}/`);
-    const [oldest] = (await region.store.page(prefix, prefix, 1)).items;
-    const firstKept = oldest ? region.segments.decode(oldest).value.ledgerId : known + 1;
-    this.forgetThrough(firstKept - 1);
+    const oldest = await region.segments.first(`${stampName(this.life.origin)}/`);
+    this.forgetThrough(oldest ? oldest.value.ledgerId - 1 : known);
   }
 
   forgetThrough(ledgerId: number): void {

@@ -1,8 +1,7 @@
 import assert from 'node:assert';
-import { blockFirstEntry } from '../../../lib/ledger/block.js';
 import { ENTRY_HEADER_BYTES, type NewEntry } from '../../../lib/log/entry.js';
 import type { Position } from '../../../lib/log/position.js';
-import { encodeTopicBlock, FIRST_TOPIC_ENTRY, TopicBlock } from '../../../lib/log/topic-block.js';
+import { encodeTopicBlock, TopicBlock } from '../../../lib/log/topic-block.js';
 import { sequenceIn } from '../../../lib/log/vector.js';
 import { deferred, type Deferred } from '../../../lib/runtime/async.js';
 import { atTurnEnd, type TurnTask } from '../../../lib/runtime/turn.js';
@@ -76,7 +75,7 @@ export class TopicLog implements TurnTask {
         await segments.forgetDropped().catch(() => undefined);
       },
       confirmed: (block) => {
-        if (blockFirstEntry(block) >= FIRST_TOPIC_ENTRY) this.#onConfirmed(new TopicBlock(block));
+        this.#onConfirmed(new TopicBlock(block));
       },
       failed: (error) => {
         this.abandon(error);

@@ -7,7 +7,6 @@ import type { Seek } from '../../../proto/generated/pulsar/Seek.js';
 import type { Subscribe } from '../../../proto/generated/pulsar/Subscribe.js';
 import type { Unsubscribe } from '../../../proto/generated/pulsar/Unsubscribe.js';
 import { TopicName } from '../../../lib/log/names.js';
-import { toError } from '../../../lib/runtime/errors.js';
 import { ackSetToBits } from '../../../lib/wire/commands.js';
 import { toInt64, type Int64 } from '../../../lib/wire/int64.js';
 import { BrokerError, notSupported } from '../errors.js';
@@ -78,7 +77,7 @@ export class Consuming {
       if (command.requestId !== undefined) outcome = Promise.all([outcome, consumer.subscription.saveAcks()]).then();
     } catch (error) {
       if (!(error instanceof BrokerError)) throw error;
-      outcome = Promise.reject(toError(error));
+      outcome = Promise.reject(error);
     }
     if (outcome) this.#answerAck(command, outcome);
   }

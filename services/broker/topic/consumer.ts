@@ -1,5 +1,6 @@
 import { ENTRY_HEADER_BYTES, entryMessageCount, entrySize } from '../../../lib/log/entry.js';
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
+import { countBits } from '../../../lib/wire/commands.js';
 import type { Int64 } from '../../../lib/wire/int64.js';
 import { RangeSet } from '../cursors/range-set.js';
 import type { Addressee } from '../protocol/outbox.js';
@@ -23,10 +24,6 @@ export interface ConsumerIdentity {
 
 /** Past this many unacknowledged batches, the stats count a batch as one message. */
 const BATCH_SIZES_MAX = 50_000;
-
-function countBits(bits: bigint): number {
-  return bits.toString(2).replaceAll('0', '').length;
-}
 
 export class Consumer implements Addressee {
   readonly id: Int64;

@@ -101,15 +101,12 @@ export class Subscriptions implements SubscriptionHost {
   }
 
   mergeFromPeer(record: CursorRecord): void {
-    let subscription = this.#byName.get(record.name);
+    const subscription = this.#byName.get(record.name);
     const startBefore = subscription?.cursor.start;
     this.cursors.mergeFromPeer(record);
     const cursor = this.cursors.get(record.name);
-    if (cursor && subscription && !subscription.isDurable) {
-      this.#remove(subscription);
-      subscription = undefined;
-    }
     if (!subscription?.isDurable) {
+      if (cursor && subscription) this.#remove(subscription);
       if (cursor) this.#add(cursor, true);
     } else if (!cursor) {
       if (subscription.consumers.length > 0) subscription.cursor = this.cursors.revive(subscription.cursor);
