@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
+import { assertRefused } from '../cli/refusal.js';
 import { eventually } from '../support/eventually.js';
 import { MAIN, runGeminga, startGeminga } from '../support/geminga.js';
 import { ScriptedBroker } from './scripted-broker.js';
@@ -105,11 +106,6 @@ describe('geminga produce and consume', () => {
       [args('consume', '--count', '0'), /whole number/],
       [args('consume', '--type', 'Shared'), /needs --subscription/],
     ];
-    for (const [command, expected] of cases) {
-      const { status, stderr } = await runGeminga(command);
-      assert.match(stderr, /^error: .*\n$/);
-      assert.match(stderr, expected);
-      assert.equal(status, 1);
-    }
+    for (const [command, expected] of cases) assertRefused(await runGeminga(command), expected);
   });
 });

@@ -97,6 +97,12 @@ class Admin:
     def stats(self, topic):
         return self.get(f"{path_of(topic)}/stats")
 
+    def await_backlog(self, topic, subscription, count, timeout_s=60):
+        def has_backlog():
+            assert self.stats(topic)["subscriptions"][subscription]["msgBacklog"] == count
+
+        eventually(has_backlog, timeout_s)
+
     def unload(self, topic):
         self.put(f"{path_of(topic)}/unload")
 

@@ -63,10 +63,7 @@ def await_replicated(admin, peer):
 
 
 def await_backlog(admin, count):
-    def has_backlog():
-        assert admin.stats(TOPIC)["subscriptions"][SUBSCRIPTION]["msgBacklog"] == count
-
-    eventually(has_backlog, 120)
+    admin.await_backlog(TOPIC, SUBSCRIPTION, count, timeout_s=120)
 
 
 def send_through_crashes(cluster):

@@ -105,11 +105,7 @@ def test_a_seek_by_id_brings_acknowledged_messages_back(client, admin, topic, ki
     consumer = client.subscribe(topic, "s", kind, initial_position=EARLIEST, start_message_id_inclusive=True)
     for message in receive(consumer, 20):
         consumer.acknowledge(message)
-
-    def acks_arrived():
-        assert admin.stats(topic)["subscriptions"]["s"]["msgBacklog"] == 0
-
-    eventually(acks_arrived)
+    admin.await_backlog(topic, "s", 0)
     consumer.seek(ids[5])
     assert data_of(receive(consumer, 15)) == PAYLOADS[5:]
 

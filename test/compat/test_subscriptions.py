@@ -133,11 +133,7 @@ def test_an_exclusive_consumer_that_asks_for_redelivery_gets_all_that_it_has_not
     consumer = client.subscribe(topic, "s", initial_position=EARLIEST)
     for message in receive(consumer, 20)[:5]:
         consumer.acknowledge(message)
-
-    def acks_arrived():
-        assert admin.stats(topic)["subscriptions"]["s"]["msgBacklog"] == 15
-
-    eventually(acks_arrived)
+    admin.await_backlog(topic, "s", 15)
     consumer.redeliver_unacknowledged_messages()
     assert data_of(receive(consumer, 15)) == PAYLOADS[5:]
 
