@@ -58,7 +58,9 @@ export class AddCall implements AddStream {
 
   readonly #received = (chunk: Buffer): void => {
     this.#unread = this.#unread.length === 0 ? chunk : Buffer.concat([this.#unread, chunk]);
-    for (let reply = this.#takeReply(); reply; reply = this.#takeReply()) this.listener.replied(reply.refusals);
+    for (let reply = this.#takeReply(); reply; reply = this.#takeReply()) {
+      this.listener.replied(reply.refusals, reply.isReadOnly);
+    }
   };
 
   #takeReply(): AddReply | undefined {

@@ -33,6 +33,8 @@ export interface OutgoingBlock<Link> {
 export interface QueuedFrame<Link> extends Frame {
   readonly blocks: OutgoingBlock<Link>[];
   sizeBytes: number;
+  /** By the queue's own count. */
+  readonly queuedAtTick: number;
 }
 
 /** The blocks that one bookie has yet to answer, gathered into frames. Each sender's blocks keep their order. */
@@ -44,6 +46,7 @@ export class AddQueue<Link> {
   #fillingOrdinary: QueuedFrame<Link> | undefined;
   #fillingRecovery: QueuedFrame<Link> | undefined;
   #sizeBytes = 0;
+  #ticks = 0;
 
   get sizeBytes(): number {
     return this.#sizeBytes;
@@ -57,12 +60,22 @@ export class AddQueue<Link> {
     return this.#frames.length > this.#sentCount;
   }
 
+  /** How long the oldest frame has waited, if the other bookies have confirmed it meanwhile. */
+  get lagTicks(): number {
+    const [oldest] = this.#frames;
+    return oldest?.blocks.every(({ isAwaited }) => !isAwaited) ? this.#ticks - oldest.queuedAtTick : 0;
+  }
+
+  tick(): void {
+    this.#ticks += 1;
+  }
+
   push(block: OutgoingBlock<Link>): void {
     const { length } = block.bytes;
     const recovery = block.sender.isRecovery;
     let frame = recovery ? this.#fillingRecovery : this.#fillingOrdinary;
     if (!frame || frame.sizeBytes + length > FRAME_BYTES_MAX) {
-      frame = { blocks: [], sizeBytes: 0, recovery };
+      frame = { blocks: [], sizeBytes: 0, recovery, queuedAtTick: this.#ticks };
       this.#frames.push(frame);
       if (recovery) this.#fillingRecovery = frame;
       else this.#fillingOrdinary = frame;
@@ -74,7 +87,7 @@ export class AddQueue<Link> {
 
   /** An empty frame, whose reply shows that the bookie is there. */
   pushProbe(): void {
-    this.#frames.push({ blocks: [], sizeBytes: 0, recovery: false });
+    this.#frames.push({ blocks: [], sizeBytes: 0, recovery: false, queuedAtTick: this.#ticks });
   }
 
   /** The next frame, if the window has room for it. From here on it is in flight. */

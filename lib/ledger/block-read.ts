@@ -10,6 +10,8 @@ import { LedgerError, type ReadRange } from './ledgers.js';
 
 /** After this long the next copy is asked for too, and the first good reply wins. */
 export const READ_PATIENCE_MS = 500;
+/** A bookie that takes this long is still waited for, but the next reads prefer another. */
+export const SLOW_READ_MS = 200;
 const READ_BYTES_MAX = GRPC_MESSAGE_BYTES_MAX / 2;
 /** A prime, because the low bits of a ledger's id are the same throughout a region. */
 const SPREAD_MODULUS = 1021;
@@ -61,7 +63,7 @@ export class BlockRead implements Ticking {
     // Ledgers spread over the copies, while each keeps to one, whose caches then serve it.
     const first = (ledgerId % SPREAD_MODULUS) % ensemble.length;
     for (const bookie of [...ensemble.slice(first), ...ensemble.slice(0, first)]) {
-      const link = environment.bookies.link(bookie);
+      const link = environment.bookies.source(bookie);
       if (link) this.#untried.push(link);
       else this.#misses.push(`${bookie}: not listed`);
     }
@@ -75,9 +77,8 @@ export class BlockRead implements Ticking {
   }
 
   tick(): void {
-    if (++this.#waitedTicks !== ticksIn(READ_PATIENCE_MS)) return;
-    this.#latest?.suspect();
-    this.#askNext();
+    if (++this.#waitedTicks === ticksIn(SLOW_READ_MS)) this.#latest?.suspect();
+    if (this.#waitedTicks === ticksIn(READ_PATIENCE_MS)) this.#askNext();
   }
 
   cancel(): void {

@@ -7,14 +7,16 @@ import { readUint53, writeUint53 } from '../runtime/uint53.js';
  *
  *    0  u32  CRC32C of everything after it      20  u32  entry count
  *    4  u32  size, with this header             24  i32  last add confirmed when the block was first sent
- *    8  u64  ledger id                          28  u32  format version
- *   16  u32  first entry                        32  u64  size of the ledger's blocks up to and including this one
+ *    8  u64  ledger id                          28  u16  format version
+ *   16  u32  first entry                        30  u16  flags: 1 if it may use a read-only bookie's reserve
+ *                                               32  u64  size of the ledger's blocks up to and including this one
  *   40       body, which only its writer and readers interpret
  */
 export const BLOCK_HEADER_BYTES = 40;
 /** Room for the largest message, which gets a block to itself. */
 export const BLOCK_BYTES_MAX = 6 << 20;
 const FORMAT_VERSION = 1;
+const MAY_USE_RESERVE = 1;
 
 export interface BlockHeader {
   readonly ledgerId: number;
@@ -22,6 +24,7 @@ export interface BlockHeader {
   readonly entryCount: number;
   readonly lastAddConfirmed: number;
   readonly ledgerBytes: number;
+  readonly mayUseReserve?: boolean;
 }
 
 export class DamagedBlockError extends Error {
@@ -37,6 +40,8 @@ export const blockEntryCount = (bytes: Buffer, at = 0): number => bytes.readUInt
 export const blockLastEntry = (bytes: Buffer, at = 0): number =>
   blockFirstEntry(bytes, at) + blockEntryCount(bytes, at) - 1;
 export const blockLastAddConfirmed = (bytes: Buffer, at = 0): number => bytes.readInt32LE(at + 24);
+export const blockMayUseReserve = (bytes: Buffer, at = 0): boolean =>
+  (bytes.readUInt16LE(at + 30) & MAY_USE_RESERVE) !== 0;
 export const blockLedgerBytes = (bytes: Buffer, at = 0): number => readUint53(bytes, at + 32);
 export const blockBody = (block: Buffer): Buffer => block.subarray(BLOCK_HEADER_BYTES);
 
@@ -54,7 +59,8 @@ export function sealBlock(block: Buffer, header: BlockHeader): void {
   block.writeUInt32LE(header.firstEntry, 16);
   block.writeUInt32LE(header.entryCount, 20);
   block.writeInt32LE(header.lastAddConfirmed, 24);
-  block.writeUInt32LE(FORMAT_VERSION, 28);
+  block.writeUInt16LE(FORMAT_VERSION, 28);
+  block.writeUInt16LE(header.mayUseReserve ? MAY_USE_RESERVE : 0, 30);
   writeUint53(block, 32, header.ledgerBytes);
   block.writeUInt32LE(crc32c(block.subarray(4)), 0);
 }
@@ -69,7 +75,7 @@ export function isFramed(bytes: Buffer, at: number): boolean {
 export function isIntact(bytes: Buffer, at = 0): boolean {
   return (
     isFramed(bytes, at) &&
-    bytes.readUInt32LE(at + 28) === FORMAT_VERSION &&
+    bytes.readUInt16LE(at + 28) === FORMAT_VERSION &&
     blockEntryCount(bytes, at) > 0 &&
     crc32c(bytes.subarray(at + 4, at + blockSize(bytes, at))) === blockChecksum(bytes, at)
   );

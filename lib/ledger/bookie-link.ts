@@ -9,16 +9,19 @@ import type { AddStream, AddStreamListener, BookieConnection, Network } from './
 export const SILENCE_MS_MAX = 5000;
 /** Counts confirmed blocks only. Callers bound the rest, and a load that outruns every bookie is no fault of one. */
 export const LAG_BYTES_MAX = 64 << 20;
+export const LAG_MS_MAX = 5000;
 export const FORGET_AFTER_MS = 10 * 60_000;
 const LAG_CHECK_EVERY_BYTES = 4 << 20;
 const PROBE_PAUSE_MS_MAX = 1000;
 const SUSPICION_MS = 10_000;
+/** An idle ledger keeps a bookie that is only restarting. */
+export const GONE_AFTER_MS = 5000;
 
 export interface LinkContext {
   readonly clock: Clock;
   readonly network: Network;
   readonly logger: Logger;
-  /** A link has begun or ceased to work. */
+  /** A link has begun or ceased to work or to take blocks, or its bookie has gone. */
   changed(): void;
   /** A link has closed, because its bookie is long gone. */
   forgotten(link: BookieLink): void;
@@ -31,6 +34,7 @@ export class BookieLink implements AddStreamListener, TurnTask, Ticking {
   #queue = new AddQueue<BookieLink>();
   #isWorking = true;
   #isListed = true;
+  #isReadOnly = false;
   #isClosed = false;
   #isTurnQueued = false;
   #isWatched = false;
@@ -62,6 +66,23 @@ export class BookieLink implements AddStreamListener, TurnTask, Ticking {
 
   get isListed(): boolean {
     return this.#isListed;
+  }
+
+  /** It has been neither working nor listed for a while. */
+  get isGone(): boolean {
+    return this.#goneTicks >= ticksIn(GONE_AFTER_MS);
+  }
+
+  /** Its disk is nearly full. It is probed until it says otherwise. */
+  get isReadOnly(): boolean {
+    return this.#isReadOnly;
+  }
+
+  noteReadOnly(isReadOnly: boolean): void {
+    if (isReadOnly === this.#isReadOnly) return;
+    this.#isReadOnly = isReadOnly;
+    this.#watch();
+    this.context.changed();
   }
 
   /** It failed or was slow a moment ago, so others are preferred. */
@@ -114,7 +135,7 @@ export class BookieLink implements AddStreamListener, TurnTask, Ticking {
     }
   }
 
-  replied(refusals: readonly Refusal[]): void {
+  replied(refusals: readonly Refusal[], isReadOnly: boolean): void {
     // If the damage was to a block's size, the bookie has miscounted the blocks after it.
     if (refusals.some(({ reason }) => reason === 'damaged')) {
       this.#fail('a block reached it damaged');
@@ -126,6 +147,7 @@ export class BookieLink implements AddStreamListener, TurnTask, Ticking {
       return;
     }
     this.#silentTicks = 0;
+    this.noteReadOnly(isReadOnly);
     if (!this.#isWorking) this.#resume();
     if (this.#queue.hasUnsent) this.#queueTurn();
     if (refusals.length === 0) {
@@ -147,12 +169,15 @@ export class BookieLink implements AddStreamListener, TurnTask, Ticking {
   tick(): void {
     if (this.#suspectTicks > 0) this.#suspectTicks -= 1;
     this.#goneTicks = this.#isWorking || this.#isListed ? 0 : this.#goneTicks + 1;
+    if (this.#goneTicks === ticksIn(GONE_AFTER_MS)) this.context.changed();
     if (this.#goneTicks >= ticksIn(FORGET_AFTER_MS)) {
       this.close();
       this.context.forgotten(this);
     } else if (!this.#queue.isEmpty) {
+      this.#queue.tick();
       if (++this.#silentTicks > ticksIn(SILENCE_MS_MAX)) this.#fail(`it was silent for ${SILENCE_MS_MAX} ms`);
-    } else if (!this.#isWorking) {
+      else if (this.#queue.lagTicks > ticksIn(LAG_MS_MAX)) this.#fail(`it is more than ${LAG_MS_MAX} ms behind`);
+    } else if (!this.#isWorking || this.#isReadOnly) {
       if (--this.#ticksToProbe <= 0) this.#probe();
     } else if (this.#suspectTicks === 0) {
       this.#isWatched = false;
@@ -189,6 +214,7 @@ export class BookieLink implements AddStreamListener, TurnTask, Ticking {
   #resume(): void {
     this.#isWorking = true;
     this.#failedProbes = 0;
+    this.#goneTicks = 0;
     this.context.logger.info({ bookie: this.bookie, address: this.address }, 'a bookie is back');
     this.context.changed();
   }
@@ -201,6 +227,7 @@ export class BookieLink implements AddStreamListener, TurnTask, Ticking {
   }
 
   #probe(): void {
+    this.#ticksToProbe = ticksIn(PROBE_PAUSE_MS_MAX);
     this.#queue.pushProbe();
     this.#queueTurn();
   }

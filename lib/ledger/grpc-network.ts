@@ -2,6 +2,8 @@ import type { CallOptions, ClientUnaryCall, Metadata, requestCallback } from '@g
 import { Bookie, BOOKIE_HEADER } from '../../proto/bookie.js';
 import type { BookieClient } from '../../proto/generated/geminga/Bookie.js';
 import type { FenceReply } from '../../proto/generated/geminga/FenceReply.js';
+import type { ListReply } from '../../proto/generated/geminga/ListReply.js';
+import type { ListRequest } from '../../proto/generated/geminga/ListRequest.js';
 import type { ReadReply } from '../../proto/generated/geminga/ReadReply.js';
 import type { ReadRequest } from '../../proto/generated/geminga/ReadRequest.js';
 import { dial, headers } from '../runtime/grpc.js';
@@ -37,6 +39,10 @@ class GrpcConnection implements BookieConnection {
 
   fence(ledgerId: number, answer: Answer<FenceReply>): void {
     this.#call((options, done) => this.#client.fence({ ledgerId }, this.#metadata, options, done), answer);
+  }
+
+  list(request: ListRequest, answer: Answer<ListReply>): void {
+    this.#call((options, done) => this.#client.list(request, this.#metadata, options, done), answer);
   }
 
   close(): void {

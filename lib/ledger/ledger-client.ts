@@ -3,15 +3,15 @@ import { once, setMaxListeners } from 'node:events';
 import { LRUCache } from 'lru-cache';
 import type { Logger } from 'pino';
 import type { LedgerRecord } from '../../proto/generated/geminga/LedgerRecord.js';
-import { Mirror } from '../metadata/mirror.js';
 import type { Region } from '../metadata/region.js';
+import { Roster } from '../metadata/roster.js';
 import { stampName } from '../metadata/stamps.js';
 import { commit, MetadataUnavailableError } from '../metadata/store.js';
 import { backoffMs, deferred, pause } from '../runtime/async.js';
 import { messageOf, SetupError } from '../runtime/errors.js';
 import { BlockRead } from './block-read.js';
 import { BookiePool } from './bookie-pool.js';
-import { SystemClock, TICK_MS, ticksIn } from './clock.js';
+import { SystemClock, TICK_MS, ticksIn, type Ticking } from './clock.js';
 import type { Environment, StoredLedger } from './environment.js';
 import { GrpcNetwork } from './grpc-network.js';
 import {
@@ -22,15 +22,20 @@ import {
   type NewLedger,
   type ReadRange,
 } from './ledgers.js';
+import type { Network } from './network.js';
+import { ANYWHERE, inGroups, type Placement } from './placement.js';
 import { lostLedgerError } from './quorum-writer.js';
 import { Recovery } from './recovery.js';
 import { RegionMetadata } from './region-metadata.js';
+import { standInAt, untilStandIn } from './stand-ins.js';
 import { Writer } from './writer.js';
 
 const BOOKIE_WAIT_MS = 3000;
 const CACHED_FRAGMENTS_MAX = 20_000;
 /** Bounds the memory that a takeover's reads hold. The others wait their turn. */
 const RECOVERIES_AT_ONCE_MAX = 256;
+/** Bounds the load on the metadata store when a bookie leaves many idle ledgers. */
+const MOVES_PER_TICK_MAX = 32;
 
 export interface LedgerOptions {
   readonly region: Region;
@@ -39,6 +44,8 @@ export interface LedgerOptions {
   readonly writeQuorum: number;
   /** How many must have it before it is confirmed. */
   readonly ackQuorum: number;
+  /** gRPC, unless another is given. */
+  readonly network?: Network;
 }
 
 function stoppedError(): LedgerError {
@@ -46,10 +53,9 @@ function stoppedError(): LedgerError {
 }
 
 /** The promises at the edge of the state machines. */
-class LedgerClient implements Ledgers {
-  readonly #stopping = new AbortController();
+export class LedgerClient implements Ledgers, Ticking {
+  readonly environment: Environment;
   readonly #metadata: RegionMetadata;
-  readonly #environment: Environment;
   readonly #writers = new Map<number, Writer>();
   readonly #creations = new Set<AbortController>();
   readonly #recoveries = new Map<number, Promise<StoredLedger>>();
@@ -60,23 +66,44 @@ class LedgerClient implements Ledgers {
     sizeCalculation: ({ value }) => value.fragments.length,
   });
 
-  constructor(private readonly options: LedgerOptions) {
-    const { region, logger } = options;
+  /** The writers that have yet to look at the latest change among the bookies. */
+  #unreviewed: Iterator<Writer> | undefined;
+
+  private constructor(
+    private readonly options: LedgerOptions,
+    readonly roster: Roster,
+    private readonly stopping: AbortController,
+  ) {
+    const { region, logger, network = new GrpcNetwork() } = options;
     const clock = new SystemClock();
-    const bookies = new BookiePool(clock, new GrpcNetwork(), logger, Math.random);
+    const bookies = new BookiePool(clock, network, logger, Math.random, () => {
+      this.#unreviewed = undefined;
+      if (this.#writers.size > 0) clock.watch(this);
+    });
     this.#metadata = new RegionMetadata(region);
-    this.#environment = { clock, bookies, metadata: this.#metadata, logger };
+    this.environment = { clock, bookies, metadata: this.#metadata, logger };
+    bookies.follow(roster, stopping.signal);
   }
 
-  async followBookies(): Promise<void> {
-    const { bookies } = this.#environment;
-    const mirror = await Mirror.open(this.options.region.nodes('bookie'), this.#stopping.signal);
-    for (const { name, value } of mirror.rows()) bookies.list(name, value);
-    const stopListening = mirror.onChange((name, row) => {
-      if (row) bookies.list(name, row.value);
-      else bookies.unlist(name);
-    });
-    this.#stopping.signal.addEventListener('abort', stopListening);
+  static async open(options: LedgerOptions): Promise<LedgerClient> {
+    const stopping = new AbortController();
+    return new LedgerClient(options, await Roster.open(options.region, stopping.signal), stopping);
+  }
+
+  tick(): void {
+    const writers = (this.#unreviewed ??= this.#writers.values());
+    for (let moves = 0; moves < MOVES_PER_TICK_MAX;) {
+      const next = writers.next();
+      if (next.done) {
+        this.environment.clock.unwatch(this);
+        return;
+      }
+      if (next.value.moveOn()) moves++;
+    }
+  }
+
+  whyFull(placement: Partial<Placement>): LedgerError | undefined {
+    return this.environment.bookies.whyFull(this.#complete(placement));
   }
 
   async create(ledger: NewLedger): Promise<LedgerWriter> {
@@ -118,8 +145,10 @@ class LedgerClient implements Ledgers {
         const message = `ledger ${ledgerId} has no entry ${range.firstEntry}: it ends at ${value.lastEntry}`;
         throw new LedgerError('unreadable', message);
       }
+      const standIn = standInAt(ledgerId, value, range.firstEntry);
+      if (standIn) return [standIn];
       const outcome = await new Promise<Buffer[] | LedgerError>((resolve) => {
-        new BlockRead(this.#environment, ledgerId, value, range, resolve).start();
+        new BlockRead(this.environment, ledgerId, value, untilStandIn(value, range), resolve).start();
       });
       if (!(outcome instanceof LedgerError)) return outcome;
       this.#refuseIfStopped();
@@ -129,27 +158,34 @@ class LedgerClient implements Ledgers {
   }
 
   stop(): void {
-    this.#stopping.abort();
+    this.stopping.abort();
     for (const creation of this.#creations) creation.abort();
     for (const writer of this.#writers.values()) writer.abandon();
     for (const recovery of [...this.#waitingRecoveries, ...this.#runningRecoveries]) recovery.abort(stoppedError());
-    this.#environment.bookies.close();
+    this.environment.bookies.close();
+    this.environment.clock.unwatch(this);
   }
 
   #refuseIfStopped(): void {
-    if (this.#stopping.signal.aborted) throw stoppedError();
+    if (this.stopping.signal.aborted) throw stoppedError();
   }
 
-  async #create({ after, reference, listener }: NewLedger, signal: AbortSignal): Promise<LedgerWriter> {
-    const { region, writeQuorum, ackQuorum } = this.options;
+  #complete(placement: Partial<Placement> = {}): Placement {
+    const { writeQuorum, ackQuorum } = this.options;
+    return { ...ANYWHERE, writeQuorum, ackQuorum, ...placement };
+  }
+
+  async #create({ after, reference, listener, ...ledger }: NewLedger, signal: AbortSignal): Promise<LedgerWriter> {
+    const { region } = this.options;
+    const placement = this.#complete(ledger.placement);
     const ledgerId = await this.#mint(after, signal);
-    const fragments = [{ firstEntry: 0, ensemble: await this.#chooseEnsemble(signal) }];
+    const fragments = [{ firstEntry: 0, ensemble: await this.#chooseEnsemble(placement, signal) }];
     const { referrer, guards = [], puts = [], deletes = [] } = reference(ledgerId);
     const value: LedgerRecord = {
       state: 'open',
-      writeQuorum,
-      ackQuorum,
+      ...placement,
       fragments,
+      standIns: [],
       lastEntry: 0,
       sizeBytes: 0,
       referrer,
@@ -169,7 +205,7 @@ class LedgerClient implements Ledgers {
       this.#writers.delete(ledgerId);
       if (closed) this.#closedRecords.set(ledgerId, closed);
     };
-    const writer = new Writer(this.#environment, { ledgerId, stored: { value, revision }, listener, ended });
+    const writer = new Writer(this.environment, { ledgerId, stored: { value, revision }, listener, ended });
     this.#writers.set(ledgerId, writer);
     return writer;
   }
@@ -190,15 +226,18 @@ class LedgerClient implements Ledgers {
     }
   }
 
-  async #chooseEnsemble(signal: AbortSignal): Promise<string[]> {
-    const { region, writeQuorum, ackQuorum } = this.options;
-    const { bookies } = this.#environment;
+  async #chooseEnsemble(placement: Placement, signal: AbortSignal): Promise<string[]> {
+    const { region } = this.options;
+    const { ackQuorum } = placement;
+    const { bookies } = this.environment;
     for (let waitedTicks = 0; ; waitedTicks++) {
       signal.throwIfAborted();
-      const ensemble = bookies.choose(writeQuorum);
+      const ensemble = bookies.choose(placement);
       if (ensemble.length >= ackQuorum) return ensemble;
+      const full = bookies.whyFull(placement);
+      if (full) throw full;
       if (waitedTicks >= ticksIn(BOOKIE_WAIT_MS)) {
-        const have = `region ${region.name} has ${ensemble.length} working (${bookies.listedCount} listed)`;
+        const have = `region ${region.name} has ${ensemble.length} working${inGroups(placement)} (${bookies.listedCount} listed)`;
         throw new LedgerError('tooFewBookies', `too few bookies: a ledger needs ${ackQuorum}, and ${have}`);
       }
       await pause(TICK_MS, signal);
@@ -207,7 +246,7 @@ class LedgerClient implements Ledgers {
 
   #recover(ledgerId: number): Promise<StoredLedger> {
     const { promise, resolve, reject } = deferred<StoredLedger>();
-    const recovery = new Recovery(this.#environment, ledgerId, (outcome) => {
+    const recovery = new Recovery(this.environment, ledgerId, (outcome) => {
       this.#recoveries.delete(ledgerId);
       this.#waitingRecoveries.delete(recovery);
       this.#runningRecoveries.delete(recovery);
@@ -246,12 +285,10 @@ class LedgerClient implements Ledgers {
   }
 }
 
-export async function openLedgers(options: LedgerOptions): Promise<Ledgers> {
+export async function openLedgers(options: LedgerOptions): Promise<LedgerClient> {
   const { writeQuorum, ackQuorum } = options;
   if (ackQuorum < 1 || ackQuorum > writeQuorum) {
     throw new SetupError(`the ack quorum (${ackQuorum}) must be from 1 to the write quorum (${writeQuorum})`);
   }
-  const client = new LedgerClient(options);
-  await client.followBookies();
-  return client;
+  return LedgerClient.open(options);
 }

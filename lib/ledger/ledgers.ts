@@ -1,9 +1,12 @@
 import type { Transaction } from '../metadata/store.js';
+import type { Placement } from './placement.js';
 
 export type LedgerErrorCode =
   /** Another writer has taken over, or the caller's guard no longer holds. */
   | 'fenced'
   | 'tooFewBookies'
+  /** Enough bookies work, but too few of them have room. */
+  | 'full'
   /** The ledger's metadata is gone. */
   | 'deleted'
   /** No bookie could produce a good copy, or too few answered to settle a recovery. */
@@ -56,6 +59,8 @@ export interface NewLedger {
   readonly after: number;
   /** The key of the record that refers to the ledger, and guards and writes to commit together with its creation. */
   readonly reference: (ledgerId: number) => Transaction & { readonly referrer: string };
+  /** What it leaves out is as the client was set up. */
+  readonly placement?: Partial<Placement>;
   readonly listener: WriterListener;
   /** Creation outwaits an outage of the metadata store until this aborts. */
   readonly signal: AbortSignal;
@@ -76,6 +81,8 @@ export interface Ledgers {
   recover(ledgerId: number): Promise<ClosedLedger>;
   /** One or more consecutive, verified blocks. The first contains `firstEntry`; none starts after `lastEntry`. */
   read(ledgerId: number, range: ReadRange): Promise<Buffer[]>;
+  /** Undefined unless a ledger could not be written now for lack of room. */
+  whyFull(placement: Partial<Placement>): LedgerError | undefined;
   /** Abandons every writer. */
   stop(): void;
 }

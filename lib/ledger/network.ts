@@ -1,4 +1,6 @@
 import type { FenceReply } from '../../proto/generated/geminga/FenceReply.js';
+import type { ListReply } from '../../proto/generated/geminga/ListReply.js';
+import type { ListRequest } from '../../proto/generated/geminga/ListRequest.js';
 import type { ReadReply } from '../../proto/generated/geminga/ReadReply.js';
 import type { ReadRequest } from '../../proto/generated/geminga/ReadRequest.js';
 import type { Refusal } from '../../proto/generated/geminga/Refusal.js';
@@ -11,7 +13,7 @@ export interface Frame {
 
 export interface AddStreamListener {
   /** Answers the oldest unanswered frame. */
-  replied(refusals: readonly Refusal[]): void;
+  replied(refusals: readonly Refusal[], isReadOnly: boolean): void;
   /** Nothing follows. */
   broke(cause: Error): void;
 }
@@ -29,6 +31,7 @@ export interface BookieConnection {
   openAdds(listener: AddStreamListener): AddStream;
   read(request: ReadRequest, answer: Answer<ReadReply>): void;
   fence(ledgerId: number, answer: Answer<FenceReply>): void;
+  list(request: ListRequest, answer: Answer<ListReply>): void;
   close(): void;
 }
 

@@ -7,9 +7,12 @@ import { ticksIn, type Ticking } from './clock.js';
 import type { Environment, StoredLedger } from './environment.js';
 import { lastFragment, withTail } from './fragments.js';
 import { LedgerError, type WriterListener } from './ledgers.js';
+import type { Placement } from './placement.js';
 import { RecordUpdate } from './record-update.js';
 
 export const STALL_MS_MAX = 30_000;
+/** Bounds a ledger's record. A writer that would pass it ends, and its log goes on in a new ledger. */
+export const FRAGMENTS_MAX = 1000;
 
 interface Member {
   readonly bookie: string;
@@ -44,7 +47,7 @@ export function lostLedgerError(ledgerId: number, stored: StoredLedger | undefin
 /**
  * Copies sealed blocks to a ledger's last fragment and confirms them in order, for a writer or for a recovery.
  *
- * A failed bookie is replaced if another is free. If none is, it stays in the ensemble, and gets blocks again once it
+ * A failed, full or draining bookie is replaced if another is free. If none is, it stays in the ensemble, and gets blocks again once it
  * is back. While a new fragment may or may not be recorded, only the acks of bookies in both ensembles count, so a
  * confirmed block has its quorum whichever of the two a recovery finds.
  */
@@ -120,7 +123,12 @@ export class QuorumWriter implements BlockSender<BookieLink>, Ticking {
       this.#fail(new LedgerError('fenced', `ledger ${this.#ledgerId} has been fenced`));
       return;
     }
-    this.environment.logger.warn({ ledgerId: this.#ledgerId, bookie: link.bookie, reason }, 'a bookie refused a block');
+    // A full bookie refuses every ledger, and says so itself.
+    const level = reason === 'full' ? 'debug' : 'warn';
+    this.environment.logger[level](
+      { ledgerId: this.#ledgerId, bookie: link.bookie, reason },
+      'a bookie refused a block',
+    );
     this.#shunned.push(link.bookie);
     this.environment.clock.watch(this);
     this.dropped(link);
@@ -144,12 +152,27 @@ export class QuorumWriter implements BlockSender<BookieLink>, Ticking {
     if (this.#oldest && this.#soundAtEpoch !== this.environment.bookies.epoch) this.#review();
     if (this.#stalledTicks === undefined) {
       this.environment.clock.unwatch(this);
+      return;
+    }
+    const obstacle = this.#lastingObstacle();
+    if (obstacle) {
+      this.#fail(obstacle);
     } else if (++this.#stalledTicks >= ticksIn(STALL_MS_MAX)) {
       const message =
         `ledger ${this.#ledgerId} could not store a block on ${this.#stored.value.ackQuorum} bookies ` +
         `for ${STALL_MS_MAX / 1000} s: ${this.#workingCount()} of its ${this.#members.length} are working`;
       this.#fail(new LedgerError('tooFewBookies', message, { cause: this.#ensembleChange?.lastError }));
     }
+  }
+
+  /** For an idle ledger, since repair can copy only the fragments before the last. True if a change has begun. */
+  moveOn(): boolean {
+    if (this.#isStopped || !this.isDrained) return false;
+    const { bookies } = this.environment;
+    const isLeaving = this.#members.some(({ bookie }) => bookies.isLeaving(bookie));
+    if (!isLeaving && this.#members.length >= this.#stored.value.writeQuorum) return false;
+    this.#review();
+    return !this.isDrained;
   }
 
   /** The listener hears no more. Blocks that are queued still go out. */
@@ -187,7 +210,22 @@ export class QuorumWriter implements BlockSender<BookieLink>, Ticking {
     if (!this.#isStopped && !this.#ensembleChange) this.#listener.drained();
   }
 
-  /** Only while a block is unconfirmed: an idle ledger leaves its ensemble alone. */
+  /** What no wait would mend. The blocks that wait would keep their clients' sockets, and so their acks, unread. */
+  #lastingObstacle(): LedgerError | undefined {
+    if (this.#ensembleChange || this.#workingCount() >= this.#stored.value.ackQuorum) return undefined;
+    if (this.#stored.value.fragments.length >= FRAGMENTS_MAX) {
+      return new LedgerError(
+        'tooFewBookies',
+        `ledger ${this.#ledgerId} has changed its bookies ${FRAGMENTS_MAX} times`,
+      );
+    }
+    return this.environment.bookies.whyFull(this.#placement);
+  }
+
+  get #placement(): Placement {
+    return this.isRecovery ? { ...this.#stored.value, mayUseReserve: true } : this.#stored.value;
+  }
+
   #review(): void {
     this.#relink();
     if (!this.#ensembleChange) this.#changeEnsemble();
@@ -200,7 +238,8 @@ export class QuorumWriter implements BlockSender<BookieLink>, Ticking {
   #relink(): void {
     for (const member of this.#members) {
       const known = this.environment.bookies.link(member.bookie);
-      const link = known?.isWorking && !this.#shunned.includes(member.bookie) ? known : undefined;
+      const hasRoom = !known?.isReadOnly || this.isRecovery || this.#stored.value.mayUseReserve;
+      const link = known?.isWorking && hasRoom && !this.#shunned.includes(member.bookie) ? known : undefined;
       if (link === member.link) continue;
       member.link = link;
       for (let block = this.#oldest; link && block; block = block.next) {
@@ -210,15 +249,19 @@ export class QuorumWriter implements BlockSender<BookieLink>, Ticking {
   }
 
   #changeEnsemble(): void {
-    const { writeQuorum } = this.#stored.value;
-    const working = this.#members.filter(({ link }) => link);
-    if (working.length >= writeQuorum) return;
-    const kept = working.map(({ bookie }) => bookie);
-    const newcomers = this.environment.bookies
-      .choose(writeQuorum - kept.length, kept, this.#shunned)
+    const { bookies } = this.environment;
+    const { writeQuorum, fragments } = this.#stored.value;
+    const staying = this.#members.filter(({ bookie, link }) => link && !bookies.isLeaving(bookie));
+    if (staying.length >= writeQuorum || fragments.length >= FRAGMENTS_MAX) return;
+    const kept = staying.map(({ bookie }) => bookie);
+    const newcomers = bookies
+      .choose(this.#placement, kept, [...this.#shunned, ...this.#members.map(({ bookie }) => bookie)])
       .map((bookie): Member => ({ bookie, link: undefined, storedEnd: 0, counts: false }));
     if (newcomers.length === 0) return;
-    this.#members = [...working, ...newcomers, ...this.#members.filter(({ link }) => !link)].slice(0, writeQuorum);
+    // With too few newcomers, a member that still works stays ahead of one that may come back, and of one that will not.
+    const rank = ({ bookie, link }: Member): number => (link ? 0 : 1 + Number(bookies.isLeaving(bookie)));
+    const others = this.#members.filter((member) => !staying.includes(member)).sort((a, b) => rank(a) - rank(b));
+    this.#members = [...staying, ...newcomers, ...others].slice(0, writeQuorum);
     this.#relink();
     const fragment = { firstEntry: this.#confirmedEnd, ensemble: this.#members.map(({ bookie }) => bookie) };
     this.#ensembleChange = new RecordUpdate(this.environment, this.#ledgerId, {

@@ -1,12 +1,12 @@
 import type { Fragment } from '../../proto/generated/geminga/Fragment.js';
 import type { LedgerRecord } from '../../proto/generated/geminga/LedgerRecord.js';
+import type { BookieLink } from './bookie-link.js';
 import { BlockRead, describeMiss, verifiedBlocks } from './block-read.js';
 import { blockFirstEntry, blockLastEntry, blockLedgerBytes } from './block.js';
 import { ticksIn, type Ticking } from './clock.js';
 import type { Environment, LedgerMetadata, StoredLedger } from './environment.js';
 import { coverage, ENTRY_ID_MAX, lastFragment, withTail } from './fragments.js';
 import { LedgerError } from './ledgers.js';
-import type { BookieConnection } from './network.js';
 import { lostLedgerError, QuorumWriter } from './quorum-writer.js';
 import { RecordUpdate } from './record-update.js';
 
@@ -89,7 +89,7 @@ export class Recovery implements Ticking {
     const fragment = lastFragment(marked.value);
     let lacking = coverage(fragment, marked.value.ackQuorum);
     let confirmedEnd = fragment.firstEntry;
-    this.#askAll(`fence ${lacking} bookies`, fragment, (connection, isCurrent, missed) => {
+    this.#askAll(`fence ${lacking} bookies`, fragment, ({ connection }, _bookie, isCurrent, missed) => {
       connection.fence(this.ledgerId, (reply) => {
         if (!isCurrent()) return;
         if (reply instanceof Error) {
@@ -108,11 +108,13 @@ export class Recovery implements Ticking {
     // The fence stops a bookie that has not had one yet from saying "absent" and then acking the writer.
     const request = { ledgerId, firstEntry: entry, lastEntry: ENTRY_ID_MAX, bytesMax: READ_BYTES_MAX, fence: true };
     let lacking = coverage(fragment, marked.value.ackQuorum);
-    this.#askAll(`learn whether entry ${entry} exists`, fragment, (connection, isCurrent, missed) => {
-      connection.read(request, (reply) => {
+    this.#askAll(`learn whether entry ${entry} exists`, fragment, (link, bookie, isCurrent, missed) => {
+      link.connection.read(request, (reply) => {
         if (!isCurrent()) return;
         if (!(reply instanceof Error) && reply.outcome === 'absent') {
-          if (--lacking === 0) this.#measure(marked, entry - 1);
+          // A later life has what could be salvaged, and cannot tell what else the earlier one had.
+          if (link.bookie !== bookie) missed('in limbo, since its disk was damaged');
+          else if (--lacking === 0) this.#measure(marked, entry - 1);
           return;
         }
         const blocks = reply instanceof Error ? [] : verifiedBlocks(reply, ledgerId, entry, ENTRY_ID_MAX);
@@ -208,7 +210,7 @@ export class Recovery implements Ticking {
   #askAll(
     goal: string,
     { ensemble }: Fragment,
-    ask: (connection: BookieConnection, isCurrent: () => boolean, missed: (why: string) => void) => void,
+    ask: (link: BookieLink, bookie: string, isCurrent: () => boolean, missed: (why: string) => void) => void,
   ): void {
     const step = this.#begin(goal);
     const isCurrent = (): boolean => this.#step === step;
@@ -218,8 +220,8 @@ export class Recovery implements Ticking {
         step.retries.push(attempt);
       };
       const attempt = (): void => {
-        const link = this.environment.bookies.link(bookie);
-        if (link) ask(link.connection, isCurrent, missed);
+        const link = this.environment.bookies.source(bookie);
+        if (link) ask(link, bookie, isCurrent, missed);
         else missed('not listed');
       };
       attempt();

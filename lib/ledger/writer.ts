@@ -70,6 +70,7 @@ export class Writer implements LedgerWriter, QuorumListener {
       entryCount,
       lastAddConfirmed,
       ledgerBytes: this.#sizeBytes,
+      mayUseReserve: this.options.stored.value.mayUseReserve,
     });
     this.#quorum.send(block, firstEntry, this.#nextEntry);
   }
@@ -79,6 +80,11 @@ export class Writer implements LedgerWriter, QuorumListener {
     if (this.#outcome instanceof LedgerError) this.#closing.reject(this.#outcome);
     else if (this.#quorum.isDrained) this.drained();
     return this.#closing.promise;
+  }
+
+  /** Replaces the bookies that have gone or are draining, with no append to prompt it. True if that has begun. */
+  moveOn(): boolean {
+    return this.#quorum.moveOn();
   }
 
   abandon(): void {

@@ -1,5 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { ArchiveRoot } from '../../proto/generated/geminga/ArchiveRoot.js';
+import type { BookieOrders } from '../../proto/generated/geminga/BookieOrders.js';
+import type { BookieRecord } from '../../proto/generated/geminga/BookieRecord.js';
 import type { BucketRecord } from '../../proto/generated/geminga/BucketRecord.js';
 import type { CursorLogRecord } from '../../proto/generated/geminga/CursorLogRecord.js';
 import type { LedgerRecord } from '../../proto/generated/geminga/LedgerRecord.js';
@@ -10,6 +12,7 @@ import type { SettingRecord } from '../../proto/generated/geminga/SettingRecord.
 import type { ShardRecord } from '../../proto/generated/geminga/ShardRecord.js';
 import type { TopicRecord } from '../../proto/generated/geminga/TopicRecord.js';
 import type { TrashRecord } from '../../proto/generated/geminga/TrashRecord.js';
+import type { TroubleRecord } from '../../proto/generated/geminga/TroubleRecord.js';
 import { records } from '../../proto/records.js';
 import { SetupError } from '../runtime/errors.js';
 import { regionTag, stampName, StampSource } from './stamps.js';
@@ -28,6 +31,8 @@ export function segmentName(origin: number, ledgerId: number): string {
 /** Every key of one region. */
 export class Region {
   readonly identity: string;
+  /** Changes with every restore from a backup. */
+  readonly restoreId: string;
   readonly shardCount: number;
   readonly tag: number;
   readonly stamps: StampSource;
@@ -37,6 +42,12 @@ export class Region {
   readonly cursorLogs: Table<CursorLogRecord>;
   /** By `stampName(ledgerId)`. */
   readonly ledgers: Table<LedgerRecord>;
+  /** By `stampName(ledgerId)`. */
+  readonly troubles: Table<TroubleRecord>;
+  /** By `folderOf(bookieId)`. */
+  readonly bookies: Table<BookieRecord>;
+  /** By `folderOf(bookieId)`. */
+  readonly bookieOrders: Table<BookieOrders>;
   /** By `TopicName.path`. */
   readonly topics: Table<TopicRecord>;
   /** By `segmentName`. */
@@ -59,12 +70,16 @@ export class Region {
   ) {
     const prefix = (this.#prefix = `geminga/${name}/`);
     this.identity = record.identity;
+    this.restoreId = record.restoreId;
     this.shardCount = record.shardCount;
     this.tag = regionTag(name);
     this.stamps = new StampSource(new Table(store, `${prefix}stamps`, records.StampReservation), this.tag);
     this.shards = new Table(store, `${prefix}shards/`, records.ShardRecord);
     this.cursorLogs = new Table(store, `${prefix}cursor-logs/`, records.CursorLogRecord);
     this.ledgers = new Table(store, `${prefix}ledgers/`, records.LedgerRecord);
+    this.troubles = new Table(store, `${prefix}troubles/`, records.TroubleRecord);
+    this.bookies = new Table(store, `${prefix}bookies/`, records.BookieRecord);
+    this.bookieOrders = new Table(store, `${prefix}bookie-orders/`, records.BookieOrders);
     this.topics = new Table(store, `${prefix}topics/`, records.TopicRecord);
     this.segments = new Table(store, `${prefix}segments/`, records.SegmentRecord);
     this.archives = new Table(store, `${prefix}archives/`, records.ArchiveRoot);
@@ -97,6 +112,7 @@ export class Region {
 
   /** A missing key means "deleted" only if the store is still this region's. Ask after reading the key. */
   async isStoreOurs(): Promise<boolean> {
-    return (await this.identities.get(''))?.value.identity === this.identity;
+    const record = (await this.identities.get(''))?.value;
+    return record?.identity === this.identity && record.restoreId === this.restoreId;
   }
 }

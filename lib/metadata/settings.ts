@@ -12,6 +12,9 @@ export interface NamespaceSettings {
   replicationClusters: string[];
   /** Null leaves the default. */
   offloadDeletionLagMs: number | null;
+  persistence?: { writeQuorum: number; ackQuorum: number } | null;
+  /** A field for each region, since each has its own bookie groups. */
+  [region: `affinity ${string}`]: { groups: string[]; fallbackGroups: string[] } | null | undefined;
 }
 
 export const OFFLOAD_DELETION_LAG_MS_DEFAULT = 4 * 60 * 60 * 1000;

@@ -108,7 +108,10 @@ export function unaryHandler<Request, Reply>(
   handle: (request: Request, call: ServerUnaryCall<Request, Reply>) => Promise<Reply>,
 ): handleUnaryCall<Request, Reply> {
   return (call, done) => {
-    handle(call.request, call).then(
+    // A refusal may be thrown before the handler has a promise to reject.
+    new Promise<Reply>((resolve) => {
+      resolve(handle(call.request, call));
+    }).then(
       (reply) => {
         done(null, reply);
       },

@@ -7,6 +7,7 @@ import { AddStream } from './add-stream.js';
 import type { OpenCheck } from './admission.js';
 import type { Storage } from './storage.js';
 
+const LEDGERS_PER_LIST_MAX = 4096;
 const READS_AT_ONCE = 8;
 const READS_WAITING_MAX = 16_384;
 /** A reply is larger only if its first block is. */
@@ -37,6 +38,22 @@ export function bookieHandlers(bookieId: string, storage: Storage, checkOpen: Op
     Fence: unaryHandler(async ({ ledgerId }, call) => {
       check(call, ledgerId);
       return { lastAddConfirmed: await storage.fence(ledgerId) };
+    }),
+
+    List: unaryHandler(({ ledgerIds, after }, call) => {
+      check(call, after);
+      if (ledgerIds.length > LEDGERS_PER_LIST_MAX) {
+        throw new RpcError(status.INVALID_ARGUMENT, `a list is of at most ${LEDGERS_PER_LIST_MAX} ledgers`);
+      }
+      const { byId } = storage.ledgers;
+      const ids = ledgerIds.length > 0 ? ledgerIds : [...byId.keys()].filter((id) => id > after).sort((a, b) => a - b);
+      const held = ids.flatMap((id) => byId.get(id) ?? []).filter(({ runs }) => runs.length > 0);
+      const holdings = held.slice(0, LEDGERS_PER_LIST_MAX).map(({ id, runs, lastAddConfirmed }) => ({
+        ledgerId: id,
+        runs: runs.flatMap(({ first, last }) => [first, last]),
+        lastAddConfirmed,
+      }));
+      return Promise.resolve({ holdings });
     }),
 
     Read: unaryHandler(async ({ ledgerId, firstEntry, lastEntry, bytesMax, fence }, call) => {

@@ -1,4 +1,5 @@
 import type { SettingRecord } from '../../proto/generated/geminga/SettingRecord.js';
+import type { Placement } from '../../lib/ledger/placement.js';
 import { checkPlainName, TopicName } from '../../lib/log/names.js';
 import type { Mirror } from '../../lib/metadata/mirror.js';
 import type { Region } from '../../lib/metadata/region.js';
@@ -24,6 +25,12 @@ export class Catalog {
   /** The other regions that a namespace replicates with. */
   peersOf(namespace: string): string[] {
     return replicationPeers(this.region.name, this.settings.get(settingName('namespaces', namespace))?.value);
+  }
+
+  /** Where the namespace's policies put its ledgers in this region. */
+  placementOf(namespace: string): Partial<Placement> {
+    const settings = settingValue('namespaces', this.settings.get(settingName('namespaces', namespace))?.value);
+    return { ...settings?.persistence, ...settings?.[`affinity ${this.region.name}`] };
   }
 
   async namespace(name: string): Promise<NamespaceSettings> {

@@ -26,6 +26,8 @@ const REFUSALS = {
   internal: ['UnknownError', 500],
   notSupported: ['NotAllowedError', 501],
   tryAgain: ['ServiceNotReady', 503],
+  // Clients fail their pending sends with this, and go on trying to reconnect.
+  full: ['ProducerBlockedQuotaExceededException', 507],
 } as const satisfies Record<string, readonly [ServerError, number]>;
 
 export type RefusalKind = keyof typeof REFUSALS;
@@ -53,6 +55,7 @@ export function toBrokerError(cause: unknown): BrokerError {
   if (cause instanceof BrokerError) return cause;
   if (cause instanceof NameError) return new BrokerError('badName', cause.message);
   if (cause instanceof ProtocolError) return new BrokerError('malformed', cause.message);
+  if (cause instanceof LedgerError && cause.code === 'full') return new BrokerError('full', cause.message);
   const passes = [MetadataUnavailableError, LedgerError, NoBrokerError].some((kind) => cause instanceof kind);
   return new BrokerError(passes ? 'tryAgain' : 'internal', messageOf(cause), { cause });
 }

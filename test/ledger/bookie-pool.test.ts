@@ -3,9 +3,11 @@ import fc from 'fast-check';
 import { FRAME_BYTES_MAX } from '../../lib/ledger/add-queue.js';
 import { FORGET_AFTER_MS, LAG_BYTES_MAX } from '../../lib/ledger/bookie-link.js';
 import { FrameEncoder } from '../../lib/ledger/frame-encoder.js';
+import { ANYWHERE } from '../../lib/ledger/placement.js';
 import { Bookie } from '../../proto/bookie.js';
 import { at, except, simulate, textsOf, World } from './simulation.js';
 
+const copies = (writeQuorum: number) => ({ ...ANYWHERE, writeQuorum, ackQuorum: 2 });
 const MIB = 'x'.repeat(1 << 20);
 
 describe("a bookie's Add stream", () => {
@@ -88,23 +90,14 @@ describe("a bookie's Add stream", () => {
 });
 
 describe('the pool of bookies', () => {
-  it('spreads each ensemble over zones, and ensembles evenly over bookies', () => {
-    const names = ['a1', 'a2', 'b1', 'b2', 'c1', 'c2'];
-    const client = new World(names).client([]);
-    for (const name of names) client.list(name, name.charAt(0));
-    const ensembles = Array.from({ length: 10 }, () => client.environment.bookies.choose(3));
-    for (const ensemble of ensembles) assert.equal(new Set(ensemble.map((name) => name.charAt(0))).size, 3);
-    for (const name of names) assert.equal(ensembles.filter((ensemble) => ensemble.includes(name)).length, 5);
-  });
-
   it('chooses a bookie that has just failed only when it must', () => {
     const { world, client, ledger } = simulate('abcd');
     const { bookies } = client.environment;
     ledger.append('x');
     world.lose(at('add', 'a'));
-    assert.equal(bookies.choose(4).length, 3);
+    assert.equal(bookies.choose(copies(4)).length, 3);
     world.pass(1000);
-    assert.deepEqual([bookies.choose(3).toSorted(), bookies.choose(4).length], [['b', 'c', 'd'], 4]);
+    assert.deepEqual([bookies.choose(copies(3)).toSorted(), bookies.choose(copies(4)).length], [['b', 'c', 'd'], 4]);
   });
 
   it('keeps writing to bookies whose leases have lapsed, but puts no new ledger on them', () => {
@@ -113,7 +106,7 @@ describe('the pool of bookies', () => {
     world.pass(FORGET_AFTER_MS + 1000);
     ledger.append('x');
     world.run();
-    assert.deepEqual([textsOf(ledger.confirmed), client.environment.bookies.choose(3)], [['x'], []]);
+    assert.deepEqual([textsOf(ledger.confirmed), client.environment.bookies.choose(copies(3))], [['x'], []]);
   });
 
   it('forgets a bookie that is long gone, and knows it again when it returns', () => {

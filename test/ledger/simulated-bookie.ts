@@ -4,6 +4,7 @@ import {
   blockLastAddConfirmed,
   blockLastEntry,
   blockLedgerId,
+  blockMayUseReserve,
   isIntact,
 } from '../../lib/ledger/block.js';
 import type { Frame } from '../../lib/ledger/network.js';
@@ -15,6 +16,7 @@ import type { Refusal } from '../../proto/generated/geminga/Refusal.js';
 /** What a bookie promises, with every write durable at once. */
 export class SimulatedBookie {
   isUp = true;
+  isReadOnly = false;
   /** Cuts replies short, as a small byte limit would. */
   blocksPerRead = Infinity;
   /** Stands between the stored blocks and a reader. */
@@ -36,6 +38,7 @@ export class SimulatedBookie {
       const ledgerId = blockLedgerId(bytes);
       if (this.refusedLedgers.has(ledgerId)) return [{ blockIndex, reason: this.refusal }];
       if (this.#fenced.has(ledgerId) && !frame.recovery) return [{ blockIndex, reason: 'fenced' }];
+      if (this.isReadOnly && !frame.recovery && !blockMayUseReserve(bytes)) return [{ blockIndex, reason: 'full' }];
       assert(isIntact(bytes));
       const held = this.blockAt(ledgerId, blockFirstEntry(bytes)) ?? this.blockAt(ledgerId, blockLastEntry(bytes));
       if (held) assert(held.equals(bytes), 'an entry has one content');

@@ -7,6 +7,7 @@ import { ticksIn, type Clock, type Ticking } from '../../lib/ledger/clock.js';
 import type { Environment, LedgerMetadata, StoredLedger } from '../../lib/ledger/environment.js';
 import { LedgerError } from '../../lib/ledger/ledgers.js';
 import type { AddStream, AddStreamListener, Answer, BookieConnection } from '../../lib/ledger/network.js';
+import { ANYWHERE } from '../../lib/ledger/placement.js';
 import { Recovery } from '../../lib/ledger/recovery.js';
 import { Writer } from '../../lib/ledger/writer.js';
 import type { TurnTask } from '../../lib/runtime/turn.js';
@@ -76,7 +77,16 @@ export class Client {
   create(ensemble: string[], writeQuorum = 3, ackQuorum = 2): Writing {
     const ledgerId = this.world.records.size + 1;
     const fragments = [{ firstEntry: 0, ensemble }];
-    const fields = { writeQuorum, ackQuorum, fragments, lastEntry: 0, sizeBytes: 0, referrer: '' };
+    const fields = {
+      ...ANYWHERE,
+      standIns: [],
+      writeQuorum,
+      ackQuorum,
+      fragments,
+      lastEntry: 0,
+      sizeBytes: 0,
+      referrer: '',
+    };
     const writing: Writing = {
       ledgerId,
       appended: [],
@@ -155,6 +165,7 @@ export class Client {
       fence: (ledgerId, answer) => {
         this.#call('fence', name, () => bookie.fence(ledgerId), answer);
       },
+      list: () => assert.fail('no state machine lists a bookie'),
       close: () => this.closedConnections.push(name),
     };
   }
@@ -178,7 +189,7 @@ export class Client {
           if (isOver) return;
           isOver = reply instanceof Error;
           if (reply instanceof Error) listener.broke(reply);
-          else listener.replied(reply);
+          else listener.replied(reply, this.world.bookie(name).isReadOnly);
         };
         this.#exchange('add', name, () => this.world.bookie(name).add(frame), answer, lanes);
       },

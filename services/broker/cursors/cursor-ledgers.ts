@@ -43,6 +43,8 @@ export class CursorLedgers {
     const referrer = region.cursorLogs.key(String(shard));
     return {
       after: 0,
+      // Acks are what frees space.
+      placement: { mayUseReserve: true },
       signal,
       reference: (ledgerId) =>
         guarded(this.tenure, { referrer, ...this.#change(row, add(row?.value ?? NO_LEDGERS, ledgerId)) }),

@@ -36,6 +36,11 @@ export class RollingWriter implements WriterListener {
     return this.#writer?.sizeBytes ?? 0;
   }
 
+  /** Whether it has a ledger, or is creating one. */
+  get hasBegun(): boolean {
+    return this.#writer !== undefined || this.#rolling !== undefined;
+  }
+
   append(block: Buffer, entryCount: number): void {
     if (this.#ended) return;
     if (this.#writer && !this.#held) {

@@ -1,6 +1,7 @@
 import assert from 'node:assert';
 import type { SegmentRecord } from '../../../proto/generated/geminga/SegmentRecord.js';
 import type { LedgerWriter, WriterListener } from '../../../lib/ledger/ledgers.js';
+import type { Placement } from '../../../lib/ledger/placement.js';
 import { positionFromRecord, positionToRecord, type Position } from '../../../lib/log/position.js';
 import { encodeLedgerHeader, FIRST_TOPIC_ENTRY, TopicBlock } from '../../../lib/log/topic-block.js';
 import { segmentName } from '../../../lib/metadata/region.js';
@@ -23,6 +24,8 @@ export class SegmentList {
   #segments: Segment[] = [];
   /** Of the last ledger that holds entries; 0 if there is none. */
   lastStamp = 0;
+  /** For the ledgers that it creates from now on. */
+  placement: Partial<Placement> = {};
   #lastCreated = 0;
 
   private constructor(
@@ -59,6 +62,7 @@ export class SegmentList {
     const { region, ledgers, signal } = this.tenure;
     const writer = await ledgers.create({
       after: Math.max(this.life.origin, this.lastStamp, this.#lastCreated),
+      placement: this.placement,
       listener,
       signal,
       reference: (ledgerId) => {

@@ -1,4 +1,6 @@
 import assert from 'node:assert';
+import { isDeepStrictEqual } from 'node:util';
+import type { Placement } from '../../../lib/ledger/placement.js';
 import { ENTRY_HEADER_BYTES, type NewEntry } from '../../../lib/log/entry.js';
 import type { Position } from '../../../lib/log/position.js';
 import { encodeTopicBlock, TopicBlock } from '../../../lib/log/topic-block.js';
@@ -127,6 +129,14 @@ export class TopicLog implements TurnTask {
     let waiter = this.#waiters.at(-1);
     if (waiter?.offset !== offset) this.#waiters.push((waiter = { offset, done: deferred() }));
     return waiter.done.promise;
+  }
+
+  /** A change takes effect at once, in a new ledger. */
+  place(placement: Partial<Placement>): void {
+    if (isDeepStrictEqual(placement, this.segments.placement)) return;
+    this.segments.placement = placement;
+    // A failure goes to the listener.
+    if (this.#writer.hasBegun) this.#writer.roll().catch(() => undefined);
   }
 
   /** Resolves when every entry before the offset is in a sealed segment. */

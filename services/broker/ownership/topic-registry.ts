@@ -44,6 +44,7 @@ export class TopicRegistry {
       for (const { topic } of this.#loaded.values()) {
         if (topic.name.namespace !== namespace) continue;
         topic.feeds.setPeers(peers);
+        topic.log.place(catalog.placementOf(namespace));
         if (!catalog.isWritable(namespace)) for (const producer of topic.producers.all) producer.evict();
       }
     });
@@ -174,6 +175,7 @@ export class TopicRegistry {
     if (tenure.signal.aborted) discard();
     topic.checkOpen();
     topic.feeds.setPeers(this.catalog.peersOf(name.namespace));
+    topic.log.place(this.catalog.placementOf(name.namespace));
     return loaded;
   }
 

@@ -116,6 +116,7 @@ export class Producing {
     const name = isNewName ? `${region.name}-${randomUUID().slice(-12)}` : checkName('producer', command.producerName);
     await catalog.checkWritable(topicName);
     const topic = await topics.open(topicName, 'ifAllowed');
+    topic.checkRoom();
     if (command.initialSubscription) {
       await topic.subscriptions.open({
         name: command.initialSubscription,

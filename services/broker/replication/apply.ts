@@ -11,6 +11,7 @@ import type { Topic } from '../topic/topic.js';
 export function applyUpdate(topic: Topic, update: TopicUpdate): Promise<unknown> {
   topic.checkOpen();
   for (const record of update.cursors) topic.subscriptions.mergeFromPeer(record);
+  if (update.runs.length > 0) topic.checkRoom();
   for (const { origin, firstSequence, entries } of update.runs) {
     if (tagOf(origin) === tagOf(topic.life.origin)) throw new Error(`origin ${origin} is this region's own`);
     const nextSequence = topic.log.lastSequence(origin) + 1;

@@ -56,7 +56,7 @@ export class Topic {
 
   private constructor(
     readonly name: TopicName,
-    services: TopicServices,
+    private readonly services: TopicServices,
     home: TopicHome,
     state: TopicState,
     recovered: { segments: SegmentList; end: Position },
@@ -111,6 +111,12 @@ export class Topic {
 
   checkOpen(): void {
     if (this.#isClosed) throw new BrokerError('tryAgain', `${this.name.full} has been unloaded`);
+  }
+
+  /** For before anything is appended. A write that found no room would unload the topic, and its consumers with it. */
+  checkRoom(): void {
+    const full = this.services.sources.ledgers.whyFull(this.log.segments.placement);
+    if (full) throw full;
   }
 
   unsubscribe(name: string, force: boolean, by?: Consumer): Promise<void> {
