@@ -86,7 +86,9 @@ async function assemble(
   const parts: BrokerParts = {
     region,
     incarnation,
+    copies: config.copies,
     ackCopies: config.ackCopies,
+    ledgers,
     shardMap,
     catalog,
     topics,

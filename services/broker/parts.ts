@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import type { LedgerClient } from '../../lib/ledger/ledger-client.js';
 import type { Region } from '../../lib/metadata/region.js';
 import type { ShardMap } from '../../lib/metadata/shard-map.js';
 import type { Catalog } from './catalog.js';
@@ -10,7 +11,10 @@ export interface BrokerParts {
   readonly region: Region;
   /** Of this run of the broker. */
   readonly incarnation: string;
+  /** The quorums of a namespace that has no persistence policy. */
+  readonly copies: number;
   readonly ackCopies: number;
+  readonly ledgers: LedgerClient;
   readonly shardMap: ShardMap;
   readonly catalog: Catalog;
   readonly topics: TopicRegistry;
