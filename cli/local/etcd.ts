@@ -8,26 +8,39 @@ export function etcdOnPath(): string | undefined {
   return which.sync('etcd', { nothrow: true }) ?? undefined;
 }
 
-/** A cluster of one member, on loopback. */
-export function etcdCommand(binary: string, dataDir: string, clientPort: number, peerPort: number): string[] {
-  const clientUrl = `http://${LOOPBACK}:${clientPort}`;
-  const peerUrl = `http://${LOOPBACK}:${peerPort}`;
+export interface EtcdMember {
+  readonly clientPort: number;
+  readonly peerPort: number;
+}
+
+export function loopbackUrl(port: number): string {
+  return `http://${LOOPBACK}:${port}`;
+}
+
+/** One member of a cluster on loopback. */
+export function etcdCommand(binary: string, dataDir: string, self: EtcdMember, members = [self]): string[] {
+  const isLone = members.length === 1;
+  const nameOf = (member: EtcdMember): string => (isLone ? 'geminga' : `geminga-${members.indexOf(member) + 1}`);
+  const clientUrl = loopbackUrl(self.clientPort);
+  const peerUrl = loopbackUrl(self.peerPort);
   return [
     // etcd 3.4 refuses to run on Arm without this variable, and has no flag for it.
     ...(process.arch === 'arm64' ? ['/usr/bin/env', 'ETCD_UNSUPPORTED_ARCH=arm64'] : []),
     binary,
-    '--name=geminga',
+    `--name=${nameOf(self)}`,
     `--data-dir=${dataDir}`,
     `--listen-client-urls=${clientUrl}`,
     `--advertise-client-urls=${clientUrl}`,
     `--listen-peer-urls=${peerUrl}`,
     `--initial-advertise-peer-urls=${peerUrl}`,
-    `--initial-cluster=geminga=${peerUrl}`,
+    `--initial-cluster=${members.map((member) => `${nameOf(member)}=${loopbackUrl(member.peerPort)}`).join(',')}`,
     '--auto-compaction-mode=periodic',
     '--auto-compaction-retention=5m',
     // A lone member has no one to wait for before it elects itself.
-    '--heartbeat-interval=20',
-    '--election-timeout=200',
+    // With pre-vote, a member that comes back does not unseat the leader.
+    ...(isLone
+      ? ['--heartbeat-interval=20', '--election-timeout=200']
+      : ['--heartbeat-interval=50', '--election-timeout=500', '--pre-vote=true']),
     '--logger=zap',
     '--log-level=warn',
   ];

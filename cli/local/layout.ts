@@ -11,6 +11,7 @@ const layoutSchema = z.object({
   regions: z.array(regionNameSchema),
   brokers: z.number(),
   bookies: z.number(),
+  etcdMembers: z.number().default(1),
   s3Endpoint: z.string().optional(),
   bucket: z.string().optional(),
   /** By region, process and use: `east/broker-1/admin`. */
@@ -37,6 +38,10 @@ export function chooseLayout(dir: string, asked: LocalUpSettings, before: Layout
     }
     return chosen;
   };
+  const { etcdMembers = before?.etcdMembers ?? 1 } = asked;
+  if (before && etcdMembers !== before.etcdMembers) {
+    throw new SetupError(`${dir} was made with --etcd-members ${before.etcdMembers}, which cannot change`);
+  }
   const { bucket = before?.bucket, s3Endpoint = before?.s3Endpoint } = asked;
   if (s3Endpoint && !bucket) throw new SetupError('--s3-endpoint needs --bucket');
   if (s3Endpoint && (new URL(s3Endpoint).username || new URL(s3Endpoint).password)) {
@@ -52,6 +57,7 @@ export function chooseLayout(dir: string, asked: LocalUpSettings, before: Layout
     regions: chooseRegions(dir, asked.regions, before?.regions ?? [], ['east', 'west']),
     brokers: count('brokers', 1),
     bookies: count('bookies', 3),
+    etcdMembers,
     s3Endpoint,
     bucket,
     ports: { ...before?.ports },

@@ -3,7 +3,7 @@ import { fileURLToPath, pathToFileURL } from 'node:url';
 import type { Role } from '../../lib/metadata/region.js';
 import { brokerConfigSchema } from '../../services/broker/config.js';
 import type { Cluster, ProcessEntry } from './cluster-file.js';
-import { etcdCommand } from './etcd.js';
+import { etcdCommand, loopbackUrl, type EtcdMember } from './etcd.js';
 import type { Layout } from './layout.js';
 import { LOOPBACK, type PortClaim } from './ports.js';
 
@@ -18,7 +18,7 @@ export interface PlannedProcess {
   readonly entry: ProcessEntry;
   /** The first is the one that it lists in etcd, or etcd's own. */
   readonly ports: readonly [number, ...number[]];
-  readonly etcdEndpoint: string;
+  readonly etcdEndpoints: string[];
 }
 
 export interface Plan {
@@ -33,7 +33,7 @@ function toArguments(flags: Flags): string[] {
   return Object.entries(flags).flatMap(([name, value]) => (value === undefined ? [] : [`--${name}`, String(value)]));
 }
 
-function numbered(role: Role, count: number): string[] {
+function numbered(role: ProcessEntry['role'], count: number): string[] {
   return Array.from({ length: count }, (_, index) => `${role}-${index + 1}`);
 }
 
@@ -44,8 +44,15 @@ export async function planCluster(dir: string, layout: Layout, etcdBinary: strin
   const portOf = async (...key: string[]): Promise<number> => (layout.ports[key.join('/')] ??= await claim.take());
 
   for (const region of layout.regions) {
-    const etcdPorts = [await portOf(region, 'metadata-1', 'grpc'), await portOf(region, 'metadata-1', 'peer')] as const;
-    const etcdEndpoint = `http://${LOOPBACK}:${etcdPorts[0]}`;
+    const members: (EtcdMember & { name: string })[] = [];
+    for (const name of numbered('metadata', layout.etcdMembers)) {
+      members.push({
+        name,
+        clientPort: await portOf(region, name, 'grpc'),
+        peerPort: await portOf(region, name, 'peer'),
+      });
+    }
+    const etcdEndpoints = members.map(({ clientPort }) => loopbackUrl(clientPort));
     const entries: ProcessEntry[] = [];
     const dataDirOf = (name: string): string => path.join(dir, 'data', region, name);
     const logOf = (name: string): string => path.join(dir, 'logs', region, `${name}.log`);
@@ -57,21 +64,31 @@ export async function planCluster(dir: string, layout: Layout, etcdBinary: strin
     ): ProcessEntry => {
       const entry = { name, role, pid: null, command, dataDir: dataDirOf(name), log: logOf(name) };
       entries.push(entry);
-      plan.processes.push({ region, label: `${region}/${name}`, entry, ports, etcdEndpoint });
+      plan.processes.push({ region, label: `${region}/${name}`, entry, ports, etcdEndpoints });
       return entry;
     };
     const addService = (role: Role, name: string, ports: PlannedProcess['ports'], flags: Flags): ProcessEntry => {
-      const common = { region, etcd: etcdEndpoint, 'etcd-wait-seconds': ETCD_WAIT_SECONDS, 'log-file': logOf(name) };
+      const common = {
+        region,
+        etcd: etcdEndpoints.join(','),
+        'etcd-wait-seconds': ETCD_WAIT_SECONDS,
+        'log-file': logOf(name),
+      };
       const args = toArguments({ ...common, ...flags });
       return add(role, name, ports, [process.execPath, MAIN, role, ...args]);
     };
 
-    // etcd splits this flag at commas, and reads each part as a URL.
-    const etcdLog = `--log-outputs=${pathToFileURL(logOf('metadata-1')).href.replaceAll(',', '%2C')}`;
-    add('metadata', 'metadata-1', etcdPorts, [
-      ...etcdCommand(etcdBinary, dataDirOf('metadata-1'), ...etcdPorts),
-      etcdLog,
-    ]);
+    for (const member of members) {
+      const { name, clientPort, peerPort } = member;
+      // etcd splits this flag at commas, and reads each part as a URL.
+      const log = `--log-outputs=${pathToFileURL(logOf(name)).href.replaceAll(',', '%2C')}`;
+      add(
+        'metadata',
+        name,
+        [clientPort, peerPort],
+        [...etcdCommand(etcdBinary, dataDirOf(name), member, members), log],
+      );
+    }
 
     for (const name of numbered('bookie', layout.bookies)) {
       const port = await portOf(region, name, 'grpc');

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import type { Role } from '../../lib/metadata/region.js';
 import { READY_MESSAGE } from '../service/lifetime.js';
-import { isEtcdHealthy } from './etcd.js';
+import { isEtcdHealthy, loopbackUrl } from './etcd.js';
 import type { Launched } from './launch.js';
 import type { PlannedProcess } from './plan.js';
 import { LOOPBACK } from './ports.js';
@@ -19,12 +19,12 @@ async function isListening(port: number): Promise<boolean> {
   }
 }
 
-async function isListed(role: Role, { region, ports, etcdEndpoint }: PlannedProcess): Promise<boolean> {
+async function isListed(role: Role, { region, ports, etcdEndpoints }: PlannedProcess): Promise<boolean> {
   // Slow to load, and a first start does without them.
   const { EtcdStore } = await import('../../lib/metadata/etcd-store.js');
   const { Region } = await import('../../lib/metadata/region.js');
   const { pino } = await import('pino');
-  const store = await EtcdStore.connect([etcdEndpoint], pino({ enabled: false }));
+  const store = await EtcdStore.connect(etcdEndpoints, pino({ enabled: false }));
   try {
     const nodes = await (await Region.open(store, region)).nodes(role).list();
     return nodes.some(({ value }) => value.address === `${LOOPBACK}:${ports[0]}`);
@@ -49,7 +49,7 @@ export async function isReady(
   regions: string[],
 ): Promise<boolean> {
   const { role, adminUrl } = planned.entry;
-  if (role === 'metadata') return isEtcdHealthy(planned.etcdEndpoint);
+  if (role === 'metadata') return isEtcdHealthy(loopbackUrl(planned.ports[0]));
   try {
     const isUp = launched
       ? (await launched.readLog()).includes(`"msg":"${READY_MESSAGE}"`)

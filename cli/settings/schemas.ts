@@ -41,6 +41,11 @@ export const localUpSchema = z.strictObject({
   regions: regionsSchema.optional().describe('names of the regions (default: as before, else east,west)'),
   brokers: countSchema.optional().describe('brokers in each region (default: as before, else 1)'),
   bookies: countSchema.optional().describe('bookies in each region (default: as before, else 3)'),
+  etcdMembers: z.coerce
+    .number()
+    .refine((count) => [1, 3, 5].includes(count), 'must be 1, 3 or 5')
+    .optional()
+    .describe('etcd members in each region (default: as before, else 1)'),
   s3Endpoint: offloaderConfigSchema.shape.s3Endpoint,
   bucket: offloaderConfigSchema.shape.bucket.describe("S3 bucket for the history (default: in the cluster's folder)"),
 });

@@ -27,7 +27,10 @@ async function startAsProcess(binary: string): Promise<TestEtcd> {
   try {
     const port = await ports.take();
     const endpoint = `http://${LOOPBACK}:${port}`;
-    const [command = '', ...args] = etcdCommand(binary, temporaryFolder(), port, await ports.take());
+    const [command = '', ...args] = etcdCommand(binary, temporaryFolder(), {
+      clientPort: port,
+      peerPort: await ports.take(),
+    });
     const child = startChild(command, args);
     await eventually(async () => {
       assert(!child.isRunning || (await isEtcdHealthy(endpoint)), `etcd is not healthy: ${child.stderr}`);

@@ -21,6 +21,7 @@ export interface LocalClusterOptions {
   readonly regions?: string[];
   readonly brokers?: number;
   readonly bookies?: number;
+  readonly etcdMembers?: number;
   readonly s3?: TestS3;
 }
 
@@ -44,9 +45,16 @@ export class LocalCluster {
     assert.equal(status, 0, stderr);
   }
 
-  async tryUp({ regions, brokers, bookies, s3 }: LocalClusterOptions = {}): Promise<Outcome> {
+  async tryUp({ regions, brokers, bookies, etcdMembers, s3 }: LocalClusterOptions = {}): Promise<Outcome> {
     if (s3) this.#s3Environment = s3.env;
-    const flags = Object.entries({ regions, brokers, bookies, 's3-endpoint': s3?.endpoint, bucket: s3?.bucket })
+    const flags = Object.entries({
+      regions,
+      brokers,
+      bookies,
+      'etcd-members': etcdMembers,
+      's3-endpoint': s3?.endpoint,
+      bucket: s3?.bucket,
+    })
       .filter(([, value]) => value !== undefined)
       .map(([name, value]) => `--${name}=${String(value)}`);
     const env = { ...this.#s3Environment, PATH: await pathWithEtcd() };
