@@ -1,3 +1,4 @@
+import type { CursorLedgerHeader } from '../../../proto/generated/geminga/CursorLedgerHeader.js';
 import type { CursorLogRecord } from '../../../proto/generated/geminga/CursorLogRecord.js';
 import type { NewLedger } from '../../../lib/ledger/ledgers.js';
 import { stampName } from '../../../lib/metadata/stamps.js';
@@ -7,6 +8,15 @@ import { commitAsOwner, guarded, type Tenure } from '../ownership/tenure.js';
 
 const NO_LEDGERS: CursorLogRecord = { snapshotLedgerId: 0, deltaLedgerIds: [], unfinishedLedgerId: 0 };
 
+export interface NewCursorLedger extends Omit<NewLedger, 'listener'> {
+  /** For its first entry. */
+  readonly header: CursorLedgerHeader;
+}
+
+export function ledgersOf(record: CursorLogRecord): number[] {
+  return [record.snapshotLedgerId, record.unfinishedLedgerId, ...record.deltaLedgerIds].filter((id) => id !== 0);
+}
+
 /** The record that lists the ledgers of a shard's cursor log. A ledger is deleted by the write that unlists it. */
 export class CursorLedgers {
   constructor(private readonly tenure: Tenure) {}
@@ -15,12 +25,15 @@ export class CursorLedgers {
     return (await this.#row())?.value ?? NO_LEDGERS;
   }
 
-  newDelta(): Promise<Omit<NewLedger, 'listener'>> {
-    return this.#newLedger((record, ledgerId) => ({ ...record, deltaLedgerIds: [...record.deltaLedgerIds, ledgerId] }));
+  newDelta(): Promise<NewCursorLedger> {
+    return this.#newLedger('delta', (record, ledgerId) => ({
+      ...record,
+      deltaLedgerIds: [...record.deltaLedgerIds, ledgerId],
+    }));
   }
 
-  newSnapshot(): Promise<Omit<NewLedger, 'listener'>> {
-    return this.#newLedger((record, ledgerId) => ({ ...record, unfinishedLedgerId: ledgerId }));
+  newSnapshot(): Promise<NewCursorLedger> {
+    return this.#newLedger('snapshot', (record, ledgerId) => ({ ...record, unfinishedLedgerId: ledgerId }));
   }
 
   /** The snapshot stands for everything before the delta ledger. */
@@ -35,28 +48,28 @@ export class CursorLedgers {
   }
 
   async #newLedger(
+    kind: CursorLedgerHeader['kind'],
     add: (record: CursorLogRecord, ledgerId: number) => CursorLogRecord,
-  ): Promise<Omit<NewLedger, 'listener'>> {
+  ): Promise<NewCursorLedger> {
     const { region, shard, signal } = this.tenure;
     const row = await outwaitOutage(signal, () => this.#row());
     signal.throwIfAborted();
     const referrer = region.cursorLogs.key(String(shard));
+    const record = row?.value ?? NO_LEDGERS;
     return {
-      after: 0,
+      header: { shard, kind, snapshotLedgerId: record.snapshotLedgerId, deltaLedgerIds: record.deltaLedgerIds },
+      after: Math.max(0, ...ledgersOf(record)),
       // Acks are what frees space.
       placement: { mayUseReserve: true },
       signal,
-      reference: (ledgerId) =>
-        guarded(this.tenure, { referrer, ...this.#change(row, add(row?.value ?? NO_LEDGERS, ledgerId)) }),
+      reference: (ledgerId) => guarded(this.tenure, { referrer, ...this.#change(row, add(record, ledgerId)) }),
     };
   }
 
   #change(row: Row<CursorLogRecord> | undefined, next: CursorLogRecord): Transaction {
     const { cursorLogs, ledgers } = this.tenure.region;
     const name = String(this.tenure.shard);
-    const listed = (record: CursorLogRecord): number[] =>
-      [record.snapshotLedgerId, record.unfinishedLedgerId, ...record.deltaLedgerIds].filter((id) => id !== 0);
-    const unlisted = listed(row?.value ?? NO_LEDGERS).filter((id) => !listed(next).includes(id));
+    const unlisted = ledgersOf(row?.value ?? NO_LEDGERS).filter((id) => !ledgersOf(next).includes(id));
     return {
       guards: [cursorLogs.guard(name, row)],
       puts: [cursorLogs.put(name, next)],

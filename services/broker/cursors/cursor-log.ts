@@ -5,7 +5,7 @@ import { toError } from '../../../lib/runtime/errors.js';
 import { atTurnEnd, type TurnScheduler, type TurnTask } from '../../../lib/runtime/turn.js';
 import { RollingWriter } from '../log/rolling-writer.js';
 import type { Tenure } from '../ownership/tenure.js';
-import { CursorLedgers } from './cursor-ledgers.js';
+import { CursorLedgers, type NewCursorLedger } from './cursor-ledgers.js';
 import { encodeChanges, encodeEntry, readEntries } from './cursor-log-format.js';
 import { Snapshot, SnapshotWriter } from './snapshot.js';
 import { TopicState } from './topic-state.js';
@@ -52,12 +52,13 @@ export class CursorLog implements TurnTask {
     private snapshot: Snapshot,
   ) {
     this.#ledgers = new CursorLedgers(tenure);
+    let delta: NewCursorLedger;
     this.#writer = new RollingWriter({
-      create: async (listener) => tenure.ledgers.create({ ...(await this.#ledgers.newDelta()), listener }),
+      create: async (listener) => tenure.ledgers.create({ ...(delta = await this.#ledgers.newDelta()), listener }),
       started: ({ ledgerId }) => {
         this.#deltaLedgerId = ledgerId;
         // So that the bookies know the ledger at once: later they might have to ask etcd whether it is open.
-        return encodeEntry({});
+        return encodeEntry({ header: delta.header });
       },
       retired: () => Promise.resolve(),
       confirmed: () => {

@@ -1,6 +1,7 @@
 import type { TopicChange } from '../../../proto/generated/geminga/TopicChange.js';
-import type { Ledgers, LedgerWriter, NewLedger } from '../../../lib/ledger/ledgers.js';
+import type { Ledgers, LedgerWriter } from '../../../lib/ledger/ledgers.js';
 import { deferred, type Deferred } from '../../../lib/runtime/async.js';
+import type { NewCursorLedger } from './cursor-ledgers.js';
 import { encodeChanges, encodeEntry, estimateChangeBytes, readEntries } from './cursor-log-format.js';
 
 type Index = Map<number, { readonly firstEntry: number; readonly lastEntry: number }>;
@@ -64,7 +65,7 @@ export class SnapshotWriter {
 
   private constructor(private readonly ledgers: Ledgers) {}
 
-  static async create(ledgers: Ledgers, ledger: Omit<NewLedger, 'listener'>): Promise<SnapshotWriter> {
+  static async create(ledgers: Ledgers, { header, ...ledger }: NewCursorLedger): Promise<SnapshotWriter> {
     const snapshot = new SnapshotWriter(ledgers);
     snapshot.#writer = await ledgers.create({
       ...ledger,
@@ -79,6 +80,7 @@ export class SnapshotWriter {
         },
       },
     });
+    snapshot.#writer.append(encodeEntry({ header }), 1);
     return snapshot;
   }
 
@@ -96,6 +98,7 @@ export class SnapshotWriter {
     this.#writeGroup();
     const places = [...this.#index.values()];
     const index = encodeEntry({
+      endsSnapshot: true,
       indexOrigins: [...this.#index.keys()],
       indexFirstEntries: places.map((place) => place.firstEntry),
       indexLastEntries: places.map((place) => place.lastEntry),
