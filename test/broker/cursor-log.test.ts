@@ -108,4 +108,13 @@ describe('the cursor log', () => {
     await assert.rejects(cursors.save(), { code: 'fenced' });
     assert.deepEqual(acked(await load(1)), [1]);
   });
+
+  it('tells an owner that has been replaced so, even if it has nothing to save', async () => {
+    const shard = nextShard++;
+    const cursors = await (await takeOver(shard)).load(1);
+    await cursors.confirmOwnership();
+    await takeOver(shard);
+    await cursors.save();
+    await assert.rejects(cursors.confirmOwnership(), { code: 'fenced' });
+  });
 });

@@ -90,6 +90,15 @@ export class TopicCursors implements ChangeSource {
     return this.log.save();
   }
 
+  /**
+   * Like `save`, but always writes. A new owner fences the log before it takes an ack, so a write that succeeds shows
+   * that these cursors lack none, even while the metadata store is out of reach.
+   */
+  confirmOwnership(): Promise<void> {
+    this.#applyAndQueue({});
+    return this.save();
+  }
+
   release(): void {
     this.log.release(this.state);
   }
