@@ -1,0 +1,50 @@
+import { blockFirstEntry, blockLastEntry, blockLedgerId } from '../../../lib/ledger/block.js';
+
+export interface ReceivedFrame {
+  readonly bookie: string;
+  readonly blocks: readonly Buffer[];
+  readonly recovery: boolean;
+  /** The kernel's step when it arrived. */
+  readonly step: number;
+}
+
+export interface Message {
+  readonly topic: string;
+  readonly producer: string;
+  readonly sequenceId: number;
+  readonly payload: Buffer;
+}
+
+/** What is seen at the seams between the real code and the simulated world, at the moment when it happens. */
+export interface Facts {
+  /** A key of the metadata has changed. No value means that it was deleted. */
+  stored: [key: string, value: Buffer | undefined];
+  /** A block has left for a bookie. */
+  sent: [block: Buffer];
+  /** A bookie has acknowledged a block. */
+  acked: [block: Buffer, frame: ReceivedFrame];
+  /** A bookie has answered a request to fence. */
+  fenced: [bookie: string, ledgerId: number];
+  /** A bookie has answered a fencing read with "absent". */
+  deniedToRecovery: [bookie: string, ledgerId: number, entry: number];
+  /** A ledger client has told its writer that a block is confirmed. */
+  confirmed: [block: Buffer];
+  /** A ledger client has handed a block to a reader. */
+  shown: [block: Buffer];
+  /** A ledger client has told its caller where a ledger ends. */
+  recovered: [ledgerId: number, lastEntry: number];
+  /** A machine has lost power. */
+  powerLost: [];
+
+  // The rest are as the clients see them.
+  published: [message: Message];
+  receipted: [message: Message, offset: number];
+  subscribed: [subscription: string];
+  delivered: [topic: string, subscription: string, offset: number, payload: Buffer];
+  ackSent: [subscription: string, offsets: readonly number[]];
+  ackReceipted: [subscription: string, offsets: readonly number[]];
+}
+
+export function describeBlock(block: Buffer): string {
+  return `${blockLedgerId(block)}:${blockFirstEntry(block)}-${blockLastEntry(block)}`;
+}

@@ -1,0 +1,66 @@
+import type { Fault } from './storm.js';
+
+const killBroker: Fault = (storm) => {
+  const broker = storm.busyBroker();
+  if (storm.random.chance(0.5)) broker.kill(storm.lasting(`${broker.host} is killed`));
+  else broker.losePower(storm.lasting(`${broker.host} loses power`));
+};
+
+const killBookie: Fault = (storm) => {
+  const bookie = storm.anyBookie();
+  bookie.kill(storm.lasting(`${bookie.host} is killed`, 20, 16_000));
+};
+
+const cutBookiePower: Fault = (storm) => {
+  const bookie = storm.anyBookie();
+  bookie.losePower(storm.lasting(`${bookie.host} loses power`));
+};
+
+const cutAllPower: Fault = (storm) => {
+  for (const node of storm.cluster.nodes) node.losePower(storm.lasting(`${node.host} loses power with all`, 100, 3000));
+  storm.cluster.etcd.downUntilMs = storm.until('etcd loses power with all', 100, 3000);
+};
+
+/** A checkpoint, a compaction or a start takes a few milliseconds, which a fault at a random time would miss. */
+const crashAmidDiskWork: Fault = (storm) => {
+  for (const bookie of storm.cluster.bookies.filter(() => storm.random.chance(0.5))) {
+    const spring = () => {
+      if (storm.random.chance(0.3)) bookie.kill(storm.lasting(`${bookie.host} is killed amid disk work`, 20, 2000));
+      else bookie.losePower(storm.lasting(`${bookie.host} loses power amid disk work`, 20, 2000));
+    };
+    bookie.disk.trap = { stepsLeft: storm.random.between(0, 12), spring };
+  }
+};
+
+const pauseBroker: Fault = (storm) => {
+  const broker = storm.busyBroker();
+  broker.pause(storm.lasting(`${broker.host} is frozen`, 1500));
+};
+
+const pauseBookie: Fault = (storm) => {
+  const bookie = storm.anyBookie();
+  bookie.pause(storm.lasting(`${bookie.host} is frozen`, 100, 16_000));
+};
+
+const restart: Fault = (storm) => {
+  const node = storm.random.pick(storm.cluster.nodes);
+  node.restart(storm.lasting(`${node.host} is stopped`, 20, 3000));
+};
+
+const unloadTopic: Fault = ({ world, random, workload }) => {
+  const topic = random.pick(workload.topics);
+  world.trace(`FAULT ${topic.path} is unloaded`);
+  workload.atOwner(topic, ({ topics }) => topics.unload(topic));
+};
+
+export const PROCESS_FAULTS = [
+  killBroker,
+  killBookie,
+  cutBookiePower,
+  cutAllPower,
+  crashAmidDiskWork,
+  pauseBroker,
+  pauseBookie,
+  restart,
+  unloadTopic,
+];

@@ -1,0 +1,21 @@
+/** What a run counts. Each must occur in any few hundred seeds, or the simulation has lost its reach. */
+export const HAPPENINGS = [
+  'send receipted',
+  'ack receipted',
+  'topic ledger sealed',
+  'cursor snapshot installed',
+  'shard changed hands',
+  'ensemble changed',
+  'ledger recovered',
+  'ledger deleted',
+  'add refused as fenced',
+  'lease lapsed',
+  'metadata write applied after its caller gave up',
+  'index synced',
+  'extent moved',
+  'entry log deleted',
+  'write torn',
+  'sync failed',
+] as const;
+
+export type Happening = (typeof HAPPENINGS)[number] | 'add refused as full';

@@ -1,0 +1,33 @@
+/** A change to one source file, made as it is loaded. */
+export interface Patch {
+  readonly file: string;
+  /** It must occur exactly once. */
+  readonly find: string | RegExp;
+  readonly replace: string;
+}
+
+export function applyPatch(source: string, { file, find, replace }: Patch): string {
+  const parts = source.split(find);
+  if (parts.length !== 2) throw new Error(`${file} has ${String(find)} ${parts.length - 1} times, not once`);
+  return parts.join(replace);
+}
+
+function constant(file: string, name: string, value: number): Patch {
+  return { file, find: new RegExp(`const ${name} = [^;]+;`), replace: `const ${name} = ${value};` };
+}
+
+/** Sizes that have no setting are scaled down, so that a few kilobytes of messages reach them. */
+export const SCALING: readonly Patch[] = [
+  constant('lib/metadata/region.ts', 'SHARD_COUNT', 2),
+  constant('services/broker/ownership/shards.ts', 'CURSOR_DELTA_BYTES_MAX', 2500),
+  constant('services/broker/log/log-reader.ts', 'FETCH_BYTES', 4096),
+  constant('services/bookie/entry-logs.ts', 'DEAD_BYTES_TO_CLOSE', 1024),
+  constant('services/bookie/flush.ts', 'EXTENT_BYTES_MAX', 2048),
+  constant('services/bookie/journal-files.ts', 'GROWTH_BYTES', 2048),
+  // A task that throws ends a real process. Here the next seed goes on in the same one.
+  {
+    file: 'lib/runtime/turn.ts',
+    find: 'for (const task of tasks) task.endTurn();',
+    replace: 'try { for (const task of tasks) task.endTurn(); } finally { tasks = []; }',
+  },
+];

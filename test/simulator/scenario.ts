@@ -1,0 +1,111 @@
+import { checkAbsence } from './checkers/absence.js';
+import { checkCopies } from './checkers/copies.js';
+import { Cursors } from './checkers/cursors.js';
+import { checkEntryOrder } from './checkers/entry-order.js';
+import { checkFences } from './checkers/fences.js';
+import { checkLedgerEnds } from './checkers/ledger-end.js';
+import { LedgerHistory } from './checkers/ledger-history.js';
+import { countMetadataChanges } from './checkers/metadata-counts.js';
+import { TopicLogs } from './checkers/topic-logs.js';
+import { ReaderClient } from './clients/consumer.js';
+import { Cluster } from './cluster.js';
+import { DISK_FAULTS } from './faults/disk-faults.js';
+import { NETWORK_FAULTS } from './faults/network-faults.js';
+import { PROCESS_FAULTS } from './faults/process-faults.js';
+import { Storm, type Fault } from './faults/storm.js';
+import { Workload } from './workload.js';
+import type { World } from './world/world.js';
+
+const FAULTS = [...PROCESS_FAULTS, ...NETWORK_FAULTS, ...DISK_FAULTS];
+/** How long anything may take once the faults have ended. */
+const PATIENCE_MS = 180_000;
+
+/** One seed's story: storms of faults under load, each followed by calm, and then a reading of all that was sent. */
+export class Scenario {
+  readonly #cluster: Cluster;
+  readonly #workload: Workload;
+  readonly #history: LedgerHistory;
+  readonly #logs: TopicLogs;
+  readonly #cursors: Cursors;
+
+  constructor(private readonly world: World) {
+    this.#cluster = new Cluster(world);
+    this.#workload = new Workload(this.#cluster);
+    const history = (this.#history = new LedgerHistory(world));
+    countMetadataChanges(world, history);
+    checkEntryOrder(world, history);
+    checkLedgerEnds(world, history);
+    checkCopies(world, history, this.#cluster.soundDiskOf);
+    checkFences(world);
+    checkAbsence(world, history);
+    this.#logs = new TopicLogs(world);
+    this.#cursors = new Cursors(world);
+  }
+
+  async play(): Promise<void> {
+    const { kernel, random } = this.world;
+    if (random.chance(0.9)) await kernel.sleep(300);
+    for (let storms = random.pick([1, 1, 2]); storms > 0; storms--) {
+      const storm = new Storm(this.#cluster, this.#workload);
+      await this.#rage(storm);
+      await this.#calm(storm);
+    }
+    await this.#readEverything();
+  }
+
+  async #rage(storm: Storm): Promise<void> {
+    const { kernel, network, random } = this.world;
+    network.lateShare = random.pick([0, 0.01, 0.05, 0.25]);
+    network.lateMsMax = random.pick([20, 200, 2000]);
+    // A few kinds, often repeated, reach states that an even mix of all never would.
+    const mix = Array.from({ length: random.between(2, 8) }, (): Fault => random.pick(FAULTS));
+    const gapMsMax = random.pick([400, 1500, 3000]);
+    for (let beats = random.between(10, 20); beats > 0; beats--) {
+      await storm.amidSends();
+      if (random.chance(0.55)) await random.pick(mix)(storm);
+      if (random.chance(0.3)) this.#workload.churn();
+      await kernel.sleep(random.between(10, gapMsMax));
+    }
+  }
+
+  async #calm(storm: Storm): Promise<void> {
+    const { kernel, network } = this.world;
+    const { producers } = this.#workload;
+    for (const { disk } of this.#cluster.bookies) Object.assign(disk, { trap: undefined, syncsToFailure: Infinity });
+    await kernel.sleep(storm.calmAtMs - kernel.nowMs);
+    network.lateShare = 0;
+    this.world.trace('the faults have ended');
+    for (const producer of producers) producer.publish(0);
+    await kernel.sleep(1);
+    await this.#await(() => this.#cluster.nodes.find(({ service }) => !service)?.host.concat(' is not ready'));
+    await this.#await(() => producers.find(({ pendingCount }) => pendingCount > 0)?.name.concat(' lacks a receipt'));
+  }
+
+  /** From the bookies, since no broker keeps its memory. */
+  async #readEverything(): Promise<void> {
+    const { world } = this;
+    const { brokers } = this.#cluster;
+    const { topics, consumers } = this.#workload;
+    world.trace('the brokers are killed, and everything is read');
+    for (const broker of brokers) broker.kill(10);
+    await world.kernel.sleep(50);
+    const readers = topics.map((topic, index) => new ReaderClient(world, brokers, topic, `reader-${index + 1}`));
+    await this.#await(() => {
+      for (const { name, topic, isAttached } of [...consumers, ...readers]) {
+        const due = this.#cursors.firstDue(name);
+        if (!isAttached || due < this.#logs.endOf(topic.full)) return `${name} has not been sent offset ${due}`;
+      }
+      return undefined;
+    });
+  }
+
+  /** Waits until nothing is wanting. */
+  async #await(whatIsWanting: () => string | undefined | Promise<string | undefined>): Promise<void> {
+    const { kernel } = this.world;
+    const deadlineMs = kernel.nowMs + PATIENCE_MS;
+    for (let wanting = await whatIsWanting(); wanting; wanting = await whatIsWanting()) {
+      if (kernel.nowMs > deadlineMs) this.world.fail('liveness', `${PATIENCE_MS / 1000} s into the calm, ${wanting}`);
+      await kernel.sleep(500);
+    }
+  }
+}
