@@ -60,7 +60,7 @@ export class AddStream {
         },
       );
     } else {
-      this.#replyWhenDurable({ refusals: admission.refusals });
+      this.#replyWhenDurable({ refusals: admission.refusals, isReadOnly: this.storage.space.isReadOnly });
     }
     this.#regulate();
   }

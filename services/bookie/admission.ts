@@ -2,6 +2,7 @@ import {
   blockFirstEntry,
   blockLastEntry,
   blockLedgerId,
+  blockMayUseReserve,
   blockSize,
   isFramed,
   isIntact,
@@ -55,13 +56,14 @@ export class Admission {
   #admitRun(): void {
     const { storage, bytes, isRecovery } = this;
     const { journal, ledgers } = storage;
+    const { isReadOnly } = storage.space;
     const start = this.#at;
     const shift = journal.nextOffset - start;
     const limit = start + journal.roomBytes;
     let at = start;
     while (at < bytes.length) {
       const end = at + blockSize(bytes, at);
-      if (end > limit || !isSound(bytes, at)) break;
+      if (end > limit || !isSound(bytes, at) || (isReadOnly && !this.#mayUseReserve(bytes, at))) break;
       const ledger = ledgers.ensure(blockLedgerId(bytes, at));
       if (!isRecovery && (ledger.isFenced || ledger.isDoubted)) break;
       if (blockFirstEntry(bytes, at) <= ledger.lastEntry) break;
@@ -89,12 +91,18 @@ export class Admission {
       const cached = storage.findCached(ledger, blockFirstEntry(block));
       if (!cached) return this.#compareStored(block);
       this.#pass(cached.equals(block) ? undefined : 'conflict');
+    } else if (storage.space.isReadOnly && !this.#mayUseReserve(block, 0)) {
+      this.#pass('full');
     } else {
       if (block.length > storage.journal.roomBytes) return storage.makeRoom();
       storage.hold(ledger, block, 0, storage.journal.append(block));
       this.#pass();
     }
     return undefined;
+  }
+
+  #mayUseReserve(bytes: Buffer, at: number): boolean {
+    return (this.isRecovery || blockMayUseReserve(bytes, at)) && !this.storage.space.isExhausted;
   }
 
   #pass(reason?: Refusal['reason']): void {

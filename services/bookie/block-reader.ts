@@ -9,19 +9,24 @@ import {
 } from '../../lib/ledger/block.js';
 import type { ReadRange } from '../../lib/ledger/ledgers.js';
 import { messageOf } from '../../lib/runtime/errors.js';
+import type { ReadReplyInput } from '../../proto/generated/geminga/ReadReply.js';
 import { copyInto } from './copy.js';
-import { DamageError, type SortedStore } from './disk.js';
-import type { EntryLogs } from './entry-logs.js';
+import { DamageError, isDamage } from './disk.js';
 import { decodeExtent, extentKeys, type Extent } from './index-format.js';
 import type { Ledger } from './ledger.js';
+import type { Storage } from './storage.js';
 
 const EXTENTS_PER_LOOKUP = 32;
+
+export type ReadResult = ReadReplyInput & { blocks?: Buffer };
 
 /** Consecutive blocks, gathered up to a request's limits. */
 class Gathering {
   readonly parts: Buffer[] = [];
   nextEntry: number;
   isFull = false;
+  /** If the step under way fails, so would a read of any entry up to this one. */
+  doubtedThrough = 0;
   #sizeBytes = 0;
 
   constructor(private readonly range: ReadRange) {
@@ -44,41 +49,49 @@ class Gathering {
 
 export class BlockReader {
   constructor(
-    private readonly findCached: (ledger: Ledger, entry: number) => Buffer | undefined,
-    private readonly index: SortedStore,
-    private readonly logs: EntryLogs,
+    private readonly storage: Storage,
     private readonly logger: Logger,
   ) {}
 
-  /** Stops at a hole or at damage. Undefined if not even the first block can be produced. */
-  async read(ledger: Ledger, range: ReadRange): Promise<Buffer | undefined> {
+  /** Stops at a hole or at damage. */
+  async read(ledger: Ledger, range: ReadRange): Promise<ReadResult> {
     const blocks = new Gathering(range);
     try {
       while (!blocks.isFull && ledger.holdsAny(blocks.nextEntry)) {
         // A block leaves the cache only once it is in the index, so looking in this order cannot miss it.
-        const cached = this.findCached(ledger, blocks.nextEntry);
+        const cached = this.storage.findCached(ledger, blocks.nextEntry);
         if (!cached) await this.#readStored(ledger.id, blocks);
         else if (blocks.hasRoomFor(cached.length)) blocks.add(copyInto(Buffer.allocUnsafe(cached.length), 0, cached));
       }
     } catch (error) {
-      this.logger.error({ ledgerId: ledger.id, entry: blocks.nextEntry }, `cannot read an entry: ${messageOf(error)}`);
+      if (!isDamage(error)) blocks.doubtedThrough = 0;
+      if (this.storage.ledgers.has(ledger) && !this.storage.suspects.has(ledger)) {
+        this.storage.suspects.add(ledger);
+        this.logger.error(
+          { ledgerId: ledger.id, entry: blocks.nextEntry },
+          `cannot read an entry: ${messageOf(error)}`,
+        );
+      }
     }
-    return blocks.parts.length > 1 ? Buffer.concat(blocks.parts) : blocks.parts[0];
+    const [first, second] = blocks.parts;
+    if (!first) return { outcome: 'unknown', unreadableThrough: blocks.doubtedThrough };
+    return { outcome: 'found', blocks: second ? Buffer.concat(blocks.parts) : first };
   }
 
   /** Adds at least one block, or finds the gathering full, or throws. */
   async #readStored(ledgerId: number, blocks: Gathering, isRetry = false): Promise<void> {
     const entry = blocks.nextEntry;
-    const rows = await this.index.iterator({ ...extentKeys(ledgerId, entry), limit: EXTENTS_PER_LOOKUP }).all();
+    const rows = await this.storage.index.iterator({ ...extentKeys(ledgerId, entry), limit: EXTENTS_PER_LOOKUP }).all();
     function* wanted(): Generator<Extent> {
       for (const [key, value] of rows) {
         const extent = decodeExtent(key, value);
         if (extent.firstEntry > blocks.nextEntry || !blocks.hasRoomFor(extent.sizeBytes)) return;
+        blocks.doubtedThrough = extent.lastEntry;
         yield extent;
       }
     }
     try {
-      for await (const bytes of this.logs.read(wanted())) takeBlocks(bytes, ledgerId, blocks);
+      for await (const bytes of this.storage.logs.read(wanted())) takeBlocks(bytes, ledgerId, blocks);
     } catch (error) {
       // Compaction may have moved the extent, and deleted its log, since the look-up.
       if ((error as NodeJS.ErrnoException).code !== 'ENOENT' || isRetry) throw error;
@@ -93,7 +106,10 @@ function takeBlocks(extent: Buffer, ledgerId: number, blocks: Gathering): void {
     if (!isFramed(extent, at)) throw new DamageError('its extent is damaged');
     if (blockLastEntry(extent, at) < blocks.nextEntry) continue;
     const isWanted = blockLedgerId(extent, at) === ledgerId && blockFirstEntry(extent, at) <= blocks.nextEntry;
-    if (!isWanted || !isIntact(extent, at)) throw new DamageError('its block is damaged');
+    if (!isWanted || !isIntact(extent, at)) {
+      blocks.doubtedThrough = Math.min(blocks.doubtedThrough, blockLastEntry(extent, at));
+      throw new DamageError('its block is damaged');
+    }
     const sizeBytes = blockSize(extent, at);
     if (blocks.hasRoomFor(sizeBytes)) blocks.add(extent.subarray(at, at + sizeBytes));
   }

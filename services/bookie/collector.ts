@@ -1,14 +1,13 @@
 import type { Logger } from 'pino';
 import type { Region } from '../../lib/metadata/region.js';
 import { stampName } from '../../lib/metadata/stamps.js';
-import { scanPages } from '../../lib/metadata/store.js';
 import { pause } from '../../lib/runtime/async.js';
-import { messageOf, SetupError } from '../../lib/runtime/errors.js';
+import { messageOf } from '../../lib/runtime/errors.js';
 import type { LedgerRecord } from '../../proto/generated/geminga/LedgerRecord.js';
+import type { Standing } from './standing.js';
 import type { Storage } from './storage.js';
 
 const READS_AT_ONCE = 64;
-const SWEEP_INTERVAL_MS = 10 * 60_000;
 /** A writer's other ledgers wait behind an open check, so it must not outwait an outage of the metadata store. */
 const OPEN_CHECK_PATIENCE_MS = 2000;
 
@@ -17,43 +16,51 @@ export class Collector {
   readonly #suspects = new Set<number>();
   #isConfirming = false;
   #isStoreSilent = false;
-  #sweepTimer: NodeJS.Timeout | undefined;
-  readonly #stopping = new AbortController();
 
   constructor(
     private readonly region: Region,
     private readonly storage: Storage,
+    private readonly standing: Standing,
     private readonly logger: Logger,
-    private readonly onRollback: (error: Error) => void,
+    private readonly stopping: AbortSignal,
   ) {}
 
   /** Resolves once what was deleted while the bookie was down has been dealt with. */
   async start(): Promise<void> {
-    const rollback = await this.#findRollback();
-    if (rollback) throw rollback;
+    const { byId } = this.storage.ledgers;
+    const listed = (ledgerId: number): void => {
+      const ledger = byId.get(ledgerId);
+      if (!ledger?.isKept) return;
+      ledger.isKept = false;
+      this.storage.touch(ledger);
+    };
     await this.region.store.follow(
       this.region.ledgers.prefix,
       {
         reset: (items, revision) => {
-          this.#noteRevision(revision);
-          const unlisted = new Set(this.storage.ledgers.byId.keys());
-          for (const { key } of items) unlisted.delete(this.#idOf(key));
-          for (const ledgerId of unlisted) this.#suspects.add(ledgerId);
+          this.standing.noteRevision(revision);
+          const ledgerIds = new Set(items.map(({ key }) => this.#idOf(key)));
+          for (const ledgerId of byId.keys()) {
+            if (ledgerIds.has(ledgerId)) listed(ledgerId);
+            else this.suspect(ledgerId);
+          }
         },
         change: (key, value, revision) => {
-          this.#noteRevision(revision);
-          if (!value && this.storage.ledgers.byId.has(this.#idOf(key))) this.#suspects.add(this.#idOf(key));
+          this.standing.noteRevision(revision);
+          if (value) listed(this.#idOf(key));
+          else this.suspect(this.#idOf(key));
         },
       },
-      this.#stopping.signal,
+      this.stopping,
     );
     await this.confirmSuspects();
-    this.#sweepTimer = setInterval(() => void this.#sweep(), SWEEP_INTERVAL_MS);
+    const kept = [...byId.values()].filter(({ isKept }) => isKept).length;
+    if (kept > 0)
+      this.logger.warn(`keeping ${kept} ledgers that the metadata lacks, since it may be older than they are`);
   }
 
-  stop(): void {
-    this.#stopping.abort();
-    clearInterval(this.#sweepTimer);
+  suspect(ledgerId: number): void {
+    if (this.storage.ledgers.byId.get(ledgerId)?.isKept === false) this.#suspects.add(ledgerId);
   }
 
   /** Never rejects: on any error the data stays, and so does the suspicion. */
@@ -65,8 +72,8 @@ export class Collector {
     this.#suspects.clear();
     try {
       for await (const [ledgerId, record] of this.#readRecords([...unsettled])) {
-        if (this.#stopping.signal.aborted) return;
-        if (!record) this.storage.collect(ledgerId);
+        if (this.stopping.aborted) return;
+        if (!record && !this.storage.collect(ledgerId)) this.#suspects.add(ledgerId);
         unsettled.delete(ledgerId);
       }
     } catch (error) {
@@ -86,7 +93,7 @@ export class Collector {
       for await (const [ledgerId, record] of this.#readRecords(ledgerIds)) {
         if (answered.signal.aborted) return;
         answers.set(ledgerId, record?.state === 'open');
-        if (!record) this.#suspects.add(ledgerId);
+        if (!record) this.suspect(ledgerId);
       }
     };
     await Promise.race([ask(), pause(patienceMs, answered.signal)]).catch((error: unknown) => {
@@ -97,49 +104,15 @@ export class Collector {
     return answers;
   };
 
-  /** Catches ledgers that first reached this bookie after their deletion. */
-  async #sweep(): Promise<void> {
-    const unlisted = new Set(this.storage.ledgers.byId.keys());
-    try {
-      for await (const { items } of scanPages(this.region.store, this.region.ledgers.prefix)) {
-        for (const { key } of items) unlisted.delete(this.#idOf(key));
-      }
-      for (const ledgerId of unlisted) this.#suspects.add(ledgerId);
-    } catch (error) {
-      this.#warn('cannot list the ledgers', error);
-    }
-  }
-
   /** No record means deleted: the store is checked to be the region's after the reads. */
   async *#readRecords(ledgerIds: number[]): AsyncGenerator<[number, LedgerRecord | undefined]> {
     for (let from = 0; from < ledgerIds.length; from += READS_AT_ONCE) {
       const some = ledgerIds.slice(from, from + READS_AT_ONCE);
       const rows = await Promise.all(some.map((ledgerId) => this.region.ledgers.get(stampName(ledgerId))));
       this.#isStoreSilent = false;
-      if (!(await this.region.isStoreOurs())) throw new Error("the metadata store is no longer this region's");
-      const rollback = await this.#findRollback();
-      if (rollback) {
-        this.stop();
-        this.onRollback(rollback);
-        throw rollback;
-      }
+      await this.standing.verify();
       for (const [place, ledgerId] of some.entries()) yield [ledgerId, rows[place]?.value];
     }
-  }
-
-  #noteRevision(revision: number): void {
-    this.storage.ledgers.storeRevision = Math.max(this.storage.ledgers.storeRevision, revision);
-  }
-
-  async #findRollback(): Promise<SetupError | undefined> {
-    const seen = this.storage.ledgers.storeRevision;
-    const { prefix } = this.region.ledgers;
-    const { revision } = await this.region.store.page(prefix, prefix, 1);
-    if (revision >= seen) return undefined;
-    return new SetupError(
-      `the metadata is at revision ${revision}, but this bookie has seen ${seen}: ` +
-        'running on an older copy of the metadata is not supported, and nothing was deleted',
-    );
   }
 
   #idOf(key: string): number {
@@ -147,6 +120,6 @@ export class Collector {
   }
 
   #warn(what: string, error: unknown): void {
-    if (!this.#stopping.signal.aborted) this.logger.warn(`${what}: ${messageOf(error)}`);
+    if (!this.stopping.aborted) this.logger.warn(`${what}: ${messageOf(error)}`);
   }
 }

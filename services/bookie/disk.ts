@@ -1,7 +1,3 @@
-import { open, readdir, rm, type FileHandle } from 'node:fs/promises';
-import path from 'node:path';
-import { syncPath } from '../../lib/runtime/files.js';
-
 export interface DiskFile {
   size(): Promise<number>;
   /** Every byte asked for, or an error. */
@@ -14,6 +10,7 @@ export interface DiskFile {
 
 export interface Folder {
   list(): Promise<string[]>;
+  /** Rejects with the code ENOENT if there is no such file. */
   open(name: string): Promise<DiskFile>;
   /** An empty file whose name is durable. It replaces any namesake. */
   create(name: string): Promise<DiskFile>;
@@ -23,11 +20,18 @@ export interface Folder {
 export type Side = 0 | 1;
 export type Pair<Value> = readonly [Value, Value];
 
+/** What follows a synced batch in its file, to show that it was synced. */
+export const MARKER_BYTES = 36;
+
 /** Writes the two journal files from two buffers, in which a byte has the same offset as in its file. */
 export interface JournalDevice {
   readonly buffers: Pair<Buffer>;
-  /** Writes from `start` to `end`, then zeros up to `zerosEnd`, and syncs. One at a time. */
+  /**
+   * Writes from `start` to `end`, then zeros up to `zerosEnd`, and syncs. Only then it writes the MARKER_BYTES from
+   * `end` on, which it does not sync. One at a time.
+   */
   commit(side: Side, start: number, end: number, zerosEnd: number, done: (error?: Error) => void): void;
+  stop(): Promise<void>;
 }
 
 export interface KeyRange {
@@ -41,56 +45,88 @@ export interface SortedStore {
   iterator(range: KeyRange & { limit?: number }): AsyncIterable<[Buffer, Buffer]> & {
     all(): Promise<[Buffer, Buffer][]>;
   };
-  clear(range: KeyRange): Promise<void>;
   batch(): {
     put(key: Buffer, value: Buffer): unknown;
     del(key: Buffer): unknown;
     write(options: { sync: boolean }): Promise<void>;
   };
+  close(): Promise<void>;
 }
 
-/** All that storage touches outside memory. */
-export interface Disk {
+export interface Space {
+  readonly capacityBytes: number;
+  readonly freeBytes: number;
+  /** Undefined if the journal shares the device. */
+  readonly journalFreeBytes?: number;
+}
+
+/** All that a bookie touches outside memory and the network. */
+export interface Drive {
+  readonly root: Folder;
   readonly journal: Folder;
-  readonly journalDevice: JournalDevice;
   readonly entryLogs: Folder;
-  readonly index: SortedStore;
+  /** Keeps any other bookie out, and makes the folders that are missing. Resolves to the way to let go. */
+  lock(): Promise<() => Promise<void>>;
+  /** A missing index opens as an empty one. */
+  openIndex(): Promise<SortedStore>;
+  destroyIndex(): Promise<void>;
+  /** Once both journal files exist. */
+  startJournal(bufferBytes: number): Promise<JournalDevice>;
+  space(): Promise<Space>;
 }
 
 /** Stored data is not what was written. */
 export class DamageError extends Error {
-  override readonly name = 'DamageError';
+  override readonly name: string = 'DamageError';
 }
 
-function realFile(handle: FileHandle, name: string): DiskFile {
-  return {
-    size: async () => (await handle.stat()).size,
-    async read(position, sizeBytes): Promise<Buffer> {
-      const { buffer, bytesRead } = await handle.read(Buffer.allocUnsafe(sizeBytes), 0, sizeBytes, position);
-      if (bytesRead < sizeBytes) throw new DamageError(`${name} ends before byte ${position + sizeBytes}`);
-      return buffer;
-    },
-    async write(position, parts): Promise<void> {
-      const { bytesWritten } = await handle.writev(parts, position);
-      const sizeBytes = parts.reduce((sum, part) => sum + part.length, 0);
-      if (bytesWritten < sizeBytes)
-        throw new Error(`${name} took ${bytesWritten} of ${sizeBytes} bytes: is the disk full?`);
-    },
-    truncate: (sizeBytes) => handle.truncate(sizeBytes),
-    sync: () => handle.datasync(),
-    close: () => handle.close(),
-  };
+/** The index has to be rebuilt from the entry logs. */
+export class IndexDamageError extends DamageError {
+  override readonly name = 'IndexDamageError';
 }
 
-export function realFolder(folder: string): Folder {
-  return {
-    list: () => readdir(folder),
-    open: async (name) => realFile(await open(path.join(folder, name), 'r+'), name),
-    async create(name): Promise<DiskFile> {
-      const file = realFile(await open(path.join(folder, name), 'w+'), name);
-      await syncPath(folder);
-      return file;
-    },
-    remove: (name) => rm(path.join(folder, name), { force: true }),
-  };
+function causesOf(error: unknown): NodeJS.ErrnoException[] {
+  return error instanceof Error ? [error, ...causesOf(error.cause)] : [];
+}
+
+export function isIndexDamage(error: unknown): boolean {
+  return causesOf(error).some(
+    (cause) =>
+      cause instanceof IndexDamageError ||
+      cause.code === 'LEVEL_CORRUPTION' ||
+      (cause.code === 'LEVEL_IO_ERROR' && /No such file|Invalid argument/.test(cause.message)),
+  );
+}
+
+/** Whether the error shows that data is gone, as opposed to out of reach or not yet written. */
+export function isDamage(error: unknown): boolean {
+  return (
+    isIndexDamage(error) ||
+    causesOf(error).some(
+      (cause) =>
+        cause instanceof DamageError || cause.code === 'ENOENT' || (cause.code === 'EIO' && cause.syscall === 'read'),
+    )
+  );
+}
+
+/** For a write that found no room. A sync that found none has failed like any other. */
+export function isOutOfSpace(error: unknown): boolean {
+  const cause = causesOf(error).at(-1);
+  return /no space left|quota exceeded/i.test(cause?.message ?? '') && !cause?.syscall?.endsWith('sync');
+}
+
+export async function withFile<Result>(
+  opening: Promise<DiskFile>,
+  use: (file: DiskFile) => Promise<Result>,
+): Promise<Result> {
+  const file = await opening;
+  return use(file).finally(() => file.close());
+}
+
+/** Undefined if the file is missing or cannot be read back. */
+export function readWhole(folder: Folder, name: string): Promise<Buffer | undefined> {
+  return withFile(folder.open(name), async (file) => file.read(0, await file.size())).catch((error: unknown) => {
+    if (!isDamage(error)) throw error;
+    return undefined;
+  });
 }

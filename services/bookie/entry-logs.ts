@@ -1,6 +1,6 @@
 import { crc32c } from '@node-rs/crc32';
 import { writeUint53 } from '../../lib/runtime/uint53.js';
-import { DamageError, type DiskFile, type Folder } from './disk.js';
+import { withFile, type DiskFile, type Folder } from './disk.js';
 import type { Extent } from './index-format.js';
 import type { Ledger, LogShare } from './ledger.js';
 
@@ -12,15 +12,19 @@ import type { Ledger, LogShare } from './ledger.js';
  *    4  4 B  "GMEL"                        20       blocks (lib/ledger/block.ts), end to end; after a crash, the last
  *    8  u32  format version                         of them may be torn, and no extent refers to those
  */
-const HEADER_BYTES = 20;
+export const LOG_HEADER_BYTES = 20;
 const FORMAT_VERSION = 1;
 /** Below this, closing a mostly dead log would make many files to save little. */
 const DEAD_BYTES_TO_CLOSE = 1 << 20;
 
-const nameOf = (logId: number): string => `${logId}.log`;
+export const logName = (logId: number): string => `${logId}.log`;
+
+export async function listLogs(folder: Folder): Promise<number[]> {
+  return (await folder.list()).filter((name) => /^\d+\.log$/.test(name)).map((name) => parseInt(name, 10));
+}
 
 function headerOf(logId: number): Buffer {
-  const header = Buffer.alloc(HEADER_BYTES);
+  const header = Buffer.alloc(LOG_HEADER_BYTES);
   header.write('GMEL', 4);
   header.writeUInt32LE(FORMAT_VERSION, 8);
   writeUint53(header, 12, logId);
@@ -35,6 +39,10 @@ export interface LogPlace {
 
 /** The entry logs, and how much of each belongs to a live ledger. A log from before this start is never appended to. */
 export class EntryLogs {
+  /** Those that a ledger needs, and the start did not find. */
+  readonly missing = new Set<number>();
+  /** While set, a log is worth compacting once a tenth of it is dead, and not only half. */
+  isShortOfSpace = false;
   readonly #liveBytes = new Map<number, number>();
   readonly #sizeBytes = new Map<number, number>();
   #currentLogId: number | undefined;
@@ -46,26 +54,28 @@ export class EntryLogs {
 
   static async open(folder: Folder, logBytesMax: number, ledgers: Iterable<Ledger>): Promise<EntryLogs> {
     const logs = new EntryLogs(folder, logBytesMax);
-    for (const name of await folder.list()) {
-      if (!/^\d+\.log$/.test(name)) continue;
-      const file = await folder.open(name);
-      logs.#sizeBytes.set(parseInt(name, 10), await file.size().finally(() => file.close()));
-      logs.#liveBytes.set(parseInt(name, 10), 0);
+    for (const logId of await listLogs(folder)) {
+      logs.#sizeBytes.set(logId, await withFile(folder.open(logName(logId)), (file) => file.size()));
+      logs.#liveBytes.set(logId, 0);
     }
     for (const { shares } of ledgers) {
       for (const { logId, sizeBytes } of shares) {
-        if (!logs.#liveBytes.has(logId)) throw new DamageError(`entry-logs/${nameOf(logId)} is missing`);
+        if (!logs.#liveBytes.has(logId)) logs.missing.add(logId);
         logs.#count(logId, sizeBytes);
       }
     }
     return logs;
   }
 
+  get sizeBytes(): number {
+    return [...this.#sizeBytes.values()].reduce((sum, sizeBytes) => sum + sizeBytes, 0);
+  }
+
   /** Sets room aside for a generation's blocks. */
   reserve(generation: number, sizeBytes: number): LogPlace {
     if (this.#currentLogId === undefined || !this.#isWorthKeepingOpen(this.#currentLogId)) {
       this.#currentLogId = generation;
-      this.#sizeBytes.set(generation, HEADER_BYTES);
+      this.#sizeBytes.set(generation, LOG_HEADER_BYTES);
     }
     const logId = this.#currentLogId;
     const offset = this.#sizeBytes.get(logId) ?? 0;
@@ -75,8 +85,8 @@ export class EntryLogs {
   }
 
   async openToWrite({ logId, offset }: LogPlace): Promise<DiskFile> {
-    if (offset > HEADER_BYTES) return this.folder.open(nameOf(logId));
-    const file = await this.folder.create(nameOf(logId));
+    if (offset > LOG_HEADER_BYTES) return this.folder.open(logName(logId));
+    const file = await this.folder.create(logName(logId));
     await file.write(0, [headerOf(logId)]);
     return file;
   }
@@ -89,14 +99,15 @@ export class EntryLogs {
     return (this.#liveBytes.get(logId) ?? 0) > 0;
   }
 
-  /** The log with the smallest live part, if any is mostly dead. Such a log is never appended to again. */
-  sparsest(except: ReadonlySet<number>): number | undefined {
+  /** The log with the smallest live part that is worth compacting and fits. It is never appended to again. */
+  sparsest(except: ReadonlySet<number>, freeBytes: number): number | undefined {
     let best: { logId: number; liveShare: number } | undefined;
     for (const [logId, sizeBytes] of this.#sizeBytes) {
-      if (!this.isLive(logId) || except.has(logId) || !this.#isMostlyDead(logId, sizeBytes)) continue;
-      const liveShare = (this.#liveBytes.get(logId) ?? 0) / sizeBytes;
-      if (!best || liveShare < best.liveShare) best = { logId, liveShare };
+      const liveBytes = this.#liveBytes.get(logId) ?? 0;
+      if (liveBytes === 0 || liveBytes > freeBytes || except.has(logId) || !this.#isSparse(logId, sizeBytes)) continue;
+      if (!best || liveBytes / sizeBytes < best.liveShare) best = { logId, liveShare: liveBytes / sizeBytes };
     }
+    if (best?.logId === this.#currentLogId) this.#currentLogId = undefined;
     return best?.logId;
   }
 
@@ -111,7 +122,7 @@ export class EntryLogs {
   }
 
   remove(logId: number): Promise<void> {
-    return this.folder.remove(nameOf(logId));
+    return this.folder.remove(logName(logId));
   }
 
   /** The bytes of each extent, read only when they are asked for. */
@@ -122,7 +133,7 @@ export class EntryLogs {
         if (open?.logId !== logId) {
           await open?.file.close();
           open = undefined;
-          open = { logId, file: await this.folder.open(nameOf(logId)) };
+          open = { logId, file: await this.folder.open(logName(logId)) };
         }
         yield await open.file.read(offset, sizeBytes);
       }
@@ -133,12 +144,13 @@ export class EntryLogs {
 
   #isWorthKeepingOpen(logId: number): boolean {
     const sizeBytes = this.#sizeBytes.get(logId) ?? 0;
-    return this.isLive(logId) && sizeBytes < this.logBytesMax && !this.#isMostlyDead(logId, sizeBytes);
+    return this.isLive(logId) && sizeBytes < this.logBytesMax && !this.#isSparse(logId, sizeBytes);
   }
 
-  #isMostlyDead(logId: number, sizeBytes: number): boolean {
+  #isSparse(logId: number, sizeBytes: number): boolean {
     const liveBytes = this.#liveBytes.get(logId) ?? 0;
-    return sizeBytes - liveBytes > Math.max(liveBytes, DEAD_BYTES_TO_CLOSE);
+    const deadBytesMin = Math.min(DEAD_BYTES_TO_CLOSE, this.logBytesMax / 2);
+    return sizeBytes - liveBytes > Math.max(this.isShortOfSpace ? liveBytes / 9 : liveBytes, deadBytesMin);
   }
 
   #count(logId: number, changeBytes: number): void {

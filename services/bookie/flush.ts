@@ -13,10 +13,11 @@ import {
   ledgerKey,
 } from './index-format.js';
 import type { LedgerTable } from './ledger-table.js';
+import { without } from './runs.js';
 import type { WriteCache } from './write-cache.js';
 
 /** What a read of one entry may have to fetch, unless its block is larger. */
-const EXTENT_BYTES_MAX = 256 << 10;
+export const EXTENT_BYTES_MAX = 256 << 10;
 /** The system's limit on one vectored write. It also keeps each turn of a flush short. */
 const WRITE_PARTS_MAX = 1024;
 
@@ -31,6 +32,8 @@ interface Change {
 
 /** Moves one generation from the write cache to an entry log and the index. */
 export class Flush {
+  /** What it adds to the entry logs. */
+  readonly sizeBytes: number;
   readonly #changes: Change[] = [];
   readonly #place: LogPlace | undefined;
   readonly #deadLogs: number[];
@@ -49,15 +52,17 @@ export class Flush {
       const sizeBytes = offsets.reduce((sum, offset) => sum + blockSize(cache.image, offset), 0);
       return { ledger, offsets, sizeBytes };
     }).sort((a, b) => a.ledger.id - b.ledger.id);
-    const totalBytes = [...changed, ...moves.map(({ extent }) => extent)].reduce(
-      (sum, { sizeBytes }) => sum + sizeBytes,
-      0,
-    );
-    this.#place = totalBytes > 0 ? logs.reserve(cache.generation, totalBytes) : undefined;
-    for (const { ledger, extent } of moves) {
+    this.sizeBytes =
+      changed.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0) +
+      moves.flatMap(({ pieces }) => pieces).reduce((sum, { bytes }) => sum + bytes.length, 0);
+    this.#place = this.sizeBytes > 0 ? logs.reserve(cache.generation, this.sizeBytes) : undefined;
+    for (const { ledger, extent, pieces } of moves) {
       ledger.reduceShare(extent.logId, extent.sizeBytes);
       logs.release([extent]);
-      if (this.#place) ledger.addShare(this.#place.logId, extent.sizeBytes);
+      for (const { bytes } of pieces) if (this.#place) ledger.addShare(this.#place.logId, bytes.length);
+      const carried = pieces.map(({ firstEntry, lastEntry }) => ({ first: firstEntry, last: lastEntry }));
+      const dropped = without({ first: extent.firstEntry, last: extent.lastEntry }, carried);
+      if (dropped.length > 0) ledger.forget(dropped);
     }
     for (const { ledger, offsets, sizeBytes } of changed) {
       if (this.#place && sizeBytes > 0) ledger.addShare(this.#place.logId, sizeBytes);
@@ -74,9 +79,10 @@ export class Flush {
   async run(): Promise<void> {
     const batch = this.index.batch();
     for (const { id } of this.cache.deleted) {
-      await this.index.clear(extentKeys(id));
+      for (const [key] of await this.index.iterator(extentKeys(id)).all()) batch.del(key);
       batch.del(ledgerKey(id));
     }
+    for (const { ledger, extent } of this.moves) batch.del(extentKey(ledger.id, extent.lastEntry));
     if (this.#place) await this.#writeLog(this.#place, batch);
     else for (const { key, record } of this.#changes) batch.put(key, record);
     batch.put(CHECKPOINT_KEY, this.#checkpoint);
@@ -113,12 +119,16 @@ export class Flush {
 
   async #writeMoves(file: DiskFile, logId: number, start: number, batch: IndexBatch): Promise<void> {
     let offset = start;
-    for (const { ledger, extent } of this.moves) {
-      const key = extentKey(ledger.id, extent.lastEntry);
-      batch.put(key, encodeExtent(key, { ...extent, logId, offset }));
-      offset += extent.sizeBytes;
+    const parts: Buffer[] = [];
+    for (const { ledger, pieces } of this.moves) {
+      for (const { firstEntry, lastEntry, bytes } of pieces) {
+        const key = extentKey(ledger.id, lastEntry);
+        batch.put(key, encodeExtent(key, { firstEntry, lastEntry, logId, offset, sizeBytes: bytes.length }));
+        offset += bytes.length;
+        parts.push(bytes);
+      }
     }
-    if (offset > start) await file.write(start, [Buffer.concat(this.moves.map(({ bytes }) => bytes))]);
+    if (offset > start) await file.write(start, [Buffer.concat(parts)]);
   }
 
   #indexExtents({ ledgerId, offsets }: Change, logId: number, start: number, batch: IndexBatch): void {

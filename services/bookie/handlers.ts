@@ -13,7 +13,12 @@ const READS_WAITING_MAX = 16_384;
 /** A reply is larger only if its first block is. */
 const READ_BYTES_MAX = 4 << 20;
 
-export function bookieHandlers(bookieId: string, storage: Storage, checkOpen: OpenCheck): BookieHandlers {
+export function bookieHandlers(
+  bookieId: string,
+  storage: Storage,
+  checkOpen: OpenCheck,
+  onWriterGone: () => void,
+): BookieHandlers {
   const reads = bulkhead(READS_AT_ONCE, READS_WAITING_MAX);
 
   function misdirection(call: { metadata: Metadata }): RpcError | undefined {
@@ -31,8 +36,13 @@ export function bookieHandlers(bookieId: string, storage: Storage, checkOpen: Op
   return {
     Add(call): void {
       const error = misdirection(call);
-      if (error) call.emit('error', error);
-      else new AddStream(call, storage, checkOpen).serve();
+      if (error) {
+        call.emit('error', error);
+        return;
+      }
+      // A writer that gives up on this bookie goes on without it.
+      call.on('cancelled', onWriterGone);
+      new AddStream(call, storage, checkOpen).serve();
     },
 
     Fence: unaryHandler(async ({ ledgerId }, call) => {

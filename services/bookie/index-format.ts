@@ -1,6 +1,6 @@
 import { crc32c } from '@node-rs/crc32';
 import { readUint53, writeUint53 } from '../../lib/runtime/uint53.js';
-import { DamageError, type KeyRange } from './disk.js';
+import { IndexDamageError, type KeyRange } from './disk.js';
 import { Ledger } from './ledger.js';
 
 /*
@@ -9,29 +9,39 @@ import { Ledger } from './ledger.js';
  *
  * "c"                               the checkpoint: u32 format version, u64 first journal generation that it does not
  *                                   cover, u64 highest ledger id ever collected plus 1, u32 sum of the checksums of
- *                                   all ledger records, u64 highest revision seen of the metadata store
- * "l", u64 ledger                   a ledger: u32 flags (1 fenced, 2 doubted), i32 last add confirmed, u32 run count,
- *                                   the runs (u32 first entry, u32 last entry), then to the end its shares of entry
- *                                   logs (u64 log id, u32 bytes)
+ *                                   all ledger records, u64 highest revision seen of the metadata store; from version 2,
+ *                                   u64 revision of the bookie's last report there, then to the end the restore id
+ * "l", u64 ledger                   a ledger: u32 flags (1 fenced, 2 doubted, 4 kept), i32 last add confirmed, u32 run
+ *                                   count, the runs (u32 first entry, u32 last entry), then to the end its shares of
+ *                                   entry logs (u64 log id, u32 bytes)
  * "x", u64 ledger, u32 last entry   an extent: u32 first entry, u64 log id, u32 offset, u32 size
  */
-const FORMAT_VERSION = 1;
+const FORMAT_VERSION = 2;
 const LEDGER_TAG = 0x6c;
 const EXTENT_TAG = 0x78;
 const FENCED = 1;
 const DOUBTED = 2;
+const KEPT = 4;
 const WORD = 2 ** 32;
 
 export const ENTRY_MAX = WORD - 1;
 export const CHECKPOINT_KEY = Buffer.from('c');
 export const LEDGER_KEYS: KeyRange = { gte: ledgerKey(0), lte: ledgerKey(Number.MAX_SAFE_INTEGER) };
 
+/** What the bookie has seen of the metadata store. One that shows less has gone back in time, and lacks live ledgers. */
+export interface Witness {
+  readonly storeRevision: number;
+  /** Of the bookie's own record, which no one else writes, so that a store cannot catch up with it. */
+  readonly reportRevision: number;
+  readonly restoreId: string;
+}
+
 export interface Checkpoint {
   readonly generation: number;
   readonly collectedBelow: number;
   /** LevelDB can drop damaged records without a word. This sum shows it. */
   readonly ledgersChecksum: number;
-  readonly storeRevision: number;
+  readonly witness: Witness;
 }
 
 /** Consecutive blocks of one ledger, end to end in one entry log. */
@@ -52,7 +62,7 @@ function seal(key: Buffer, value: Buffer): Buffer {
 
 function verify(key: Buffer, value: Buffer): void {
   if (value.length < 4 || checksumOf(value) !== crc32c(value.subarray(4), crc32c(key))) {
-    throw new DamageError(`the index is damaged at key ${key.toString('hex')}`);
+    throw new IndexDamageError(`the index is damaged at key ${key.toString('hex')}`);
   }
 }
 
@@ -80,30 +90,39 @@ export function extentKeys(ledgerId: number, fromEntry = 0): KeyRange {
 }
 
 export function encodeCheckpoint(checkpoint: Checkpoint): Buffer {
-  const value = Buffer.allocUnsafe(36);
+  const { storeRevision, reportRevision, restoreId } = checkpoint.witness;
+  const value = Buffer.concat([Buffer.alloc(44), Buffer.from(restoreId)]);
   value.writeUInt32LE(FORMAT_VERSION, 4);
   writeUint53(value, 8, checkpoint.generation);
   writeUint53(value, 16, checkpoint.collectedBelow);
   value.writeUInt32LE(checkpoint.ledgersChecksum, 24);
-  writeUint53(value, 28, checkpoint.storeRevision);
+  writeUint53(value, 28, storeRevision);
+  writeUint53(value, 36, reportRevision);
   return seal(CHECKPOINT_KEY, value);
 }
 
 export function decodeCheckpoint(value: Buffer): Checkpoint {
   verify(CHECKPOINT_KEY, value);
   const version = value.readUInt32LE(4);
-  if (version !== FORMAT_VERSION) throw new DamageError(`the index has format ${version}: upgrade Geminga`);
+  if (version > FORMAT_VERSION) throw new Error(`the index has format ${version}: upgrade Geminga`);
   return {
     generation: readUint53(value, 8),
     collectedBelow: readUint53(value, 16),
     ledgersChecksum: value.readUInt32LE(24),
-    storeRevision: readUint53(value, 28),
+    witness: {
+      storeRevision: readUint53(value, 28),
+      reportRevision: version < 2 ? 0 : readUint53(value, 36),
+      restoreId: value.toString('utf8', 44),
+    },
   };
 }
 
 export function encodeLedger(key: Buffer, ledger: Ledger): Buffer {
   const value = Buffer.allocUnsafe(16 + ledger.runs.length * 8 + ledger.shares.length * 12);
-  value.writeUInt32LE((ledger.isFenced ? FENCED : 0) | (ledger.isDoubted ? DOUBTED : 0), 4);
+  value.writeUInt32LE(
+    (ledger.isFenced ? FENCED : 0) | (ledger.isDoubted ? DOUBTED : 0) | (ledger.isKept ? KEPT : 0),
+    4,
+  );
   value.writeInt32LE(ledger.lastAddConfirmed, 8);
   let at = value.writeUInt32LE(ledger.runs.length, 12);
   for (const { first, last } of ledger.runs) at = value.writeUInt32LE(last, value.writeUInt32LE(first, at));
@@ -119,6 +138,7 @@ export function decodeLedger(key: Buffer, value: Buffer): Ledger {
   const flags = value.readUInt32LE(4);
   const ledger = new Ledger(key.readUInt32BE(1) * WORD + key.readUInt32BE(5), (flags & DOUBTED) !== 0);
   ledger.isFenced = (flags & FENCED) !== 0;
+  ledger.isKept = (flags & KEPT) !== 0;
   ledger.lastAddConfirmed = value.readInt32LE(8);
   ledger.recordChecksum = checksumOf(value);
   const sharesAt = 16 + value.readUInt32LE(12) * 8;

@@ -1,4 +1,4 @@
-import { DamageError, type DiskFile, type Folder, type Pair, type Side } from './disk.js';
+import { DamageError, IndexDamageError, readWhole, withFile, type Folder, type Pair, type Side } from './disk.js';
 import {
   FILE_HEADER_BYTES,
   JOURNAL_FILES,
@@ -23,8 +23,12 @@ export class JournalFiles {
     return Math.max(...this.#sizes) > GROWTH_BYTES;
   }
 
-  async create(): Promise<void> {
-    for (const generation of [0, 1]) {
+  get sizeBytes(): number {
+    return this.#sizes[0] + this.#sizes[1];
+  }
+
+  async create(first: number): Promise<void> {
+    for (const generation of [first, first + 1]) {
       await (await this.folder.create(JOURNAL_FILES[sideOf(generation)])).close();
       await this.prepare(generation, false);
     }
@@ -37,13 +41,20 @@ export class JournalFiles {
     // A crash can fall between a checkpoint and the reuse of the file that it covers.
     const isUnprepared = newer.generation === first - 1;
     if (older.generation !== first || (newer.generation !== first + 1 && !isUnprepared)) {
-      throw new DamageError(
+      const isIndexBehind = Math.max(older.generation, newer.generation) > first + 1;
+      throw new (isIndexBehind ? IndexDamageError : DamageError)(
         `the index needs journal generation ${first} and the next, but they are ${older.generation} and ${newer.generation}`,
       );
     }
     const contents = [this.format.parse(older.bytes, first), this.format.parse(newer.bytes, first + 1)] as const;
     if (contents[0].end < contents[1].previousEnd) {
       throw new DamageError(`journal/${sideOf(first)} is damaged in the synced batch at byte ${contents[0].end}`);
+    }
+    for (const { generation, bytes, lastStart } of contents) {
+      // Only a torn batch leaves a file between two of the sizes that it grows by, and then past the one before.
+      if (lastStart > Math.max(FILE_HEADER_BYTES, bytes.length - (bytes.length % GROWTH_BYTES))) {
+        throw new DamageError(`journal/${sideOf(generation)} has been cut short at byte ${bytes.length}`);
+      }
     }
     if (isUnprepared) await this.prepare(first + 1, false);
     return contents;
@@ -52,7 +63,7 @@ export class JournalFiles {
   /** Gives a file to a new generation, once a checkpoint covers the one that it held. */
   prepare(generation: number, shrink: boolean): Promise<void> {
     const side = sideOf(generation);
-    return this.#using(side, async (file) => {
+    return withFile(this.folder.open(JOURNAL_FILES[side]), async (file) => {
       await file.write(0, [this.format.fileHeader(generation)]);
       await file.sync();
       this.#sizes[side] = Math.max(this.#sizes[side], FILE_HEADER_BYTES);
@@ -62,22 +73,17 @@ export class JournalFiles {
     });
   }
 
-  /** Returns the offset up to which zeros should follow a batch that ends at `end`. */
+  /** Returns the offset up to which zeros should be written for the file to reach `end`, or 0 if it does. */
   growFor(side: Side, end: number): number {
-    if (end <= this.#sizes[side]) return end;
+    if (end <= this.#sizes[side]) return 0;
     return (this.#sizes[side] = Math.ceil(end / GROWTH_BYTES) * GROWTH_BYTES);
   }
 
-  #read(side: Side): Promise<{ bytes: Buffer; generation: number }> {
-    return this.#using(side, async (file) => {
-      this.#sizes[side] = await file.size();
-      const bytes = await file.read(0, this.#sizes[side]);
-      return { bytes, generation: this.format.generationOf(bytes, side) };
-    });
-  }
-
-  async #using<Result>(side: Side, use: (file: DiskFile) => Promise<Result>): Promise<Result> {
-    const file = await this.folder.open(JOURNAL_FILES[side]);
-    return use(file).finally(() => file.close());
+  async #read(side: Side): Promise<{ bytes: Buffer; generation: number }> {
+    const bytes = await readWhole(this.folder, JOURNAL_FILES[side]);
+    if (!bytes) throw new DamageError(`journal/${side} is missing or unreadable`);
+    // What a torn batch left beyond a whole step counts for nothing, so the next growth makes the size whole again.
+    this.#sizes[side] = bytes.length - (bytes.length % GROWTH_BYTES);
+    return { bytes, generation: this.format.generationOf(bytes, side) };
   }
 }

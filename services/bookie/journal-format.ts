@@ -1,12 +1,12 @@
 import { crc32c } from '@node-rs/crc32';
-import { blockSize } from '../../lib/ledger/block.js';
+import { blockSize, isFramed, isIntact } from '../../lib/ledger/block.js';
 import { readUint53, writeUint53 } from '../../lib/runtime/uint53.js';
-import { DamageError, type Pair, type Side } from './disk.js';
+import { DamageError, MARKER_BYTES, type Pair, type Side } from './disk.js';
 
 /*
  * The journal is two files, journal/0 and journal/1, overwritten in turn. A generation is what is written between two
  * checkpoints; generation G is in file G mod 2. Numbers are little-endian. The checksums of both kinds of header start
- * from the CRC32C of the bookie's id, so that neither another bookie's file nor a message's bytes can pass for one.
+ * from the CRC32C of the folder's id, so that neither another bookie's file nor a message's bytes can pass for one.
  *
  * File header                                   Batch, end to end from byte 20; then zeros or older generations
  *    0  u32  CRC32C of bytes 4 to 20               0  u32  CRC32C of bytes 4 to 36
@@ -18,10 +18,13 @@ import { DamageError, type Pair, type Side } from './disk.js';
  *    0  u32  0                                    28  u32  size of the records
  *    4  u32  16, a size that no block has         32  u32  CRC32C of the records
  *    8  u64  ledger id                            36       records: blocks (lib/ledger/block.ts) and fences
+ *
+ * Once a batch is synced, an empty batch is written behind it, until the next one takes its place. So damage to the last
+ * batch is told from a torn write, unless the power failed before that marker reached the disk.
  */
 export const JOURNAL_FILES: Pair<string> = ['0', '1'];
 export const FILE_HEADER_BYTES = 20;
-export const BATCH_HEADER_BYTES = 36;
+export const BATCH_HEADER_BYTES = MARKER_BYTES;
 export const FENCE_BYTES = 16;
 const FILE_MAGIC = Buffer.from('GMJF').readUInt32LE();
 const BATCH_MAGIC = Buffer.from('GMJB').readUInt32LE();
@@ -35,12 +38,16 @@ export interface BatchPlace {
   readonly previousEnd: number;
 }
 
-export interface JournalContents {
+export interface JournalRecords {
   readonly generation: number;
   readonly bytes: Buffer;
   /** The offset of each record. */
   readonly records: number[];
-  /** Where the last whole batch ends. */
+}
+
+export interface JournalContents extends JournalRecords {
+  /** Where the last whole batch that has records starts, and where the last of all ends. */
+  readonly lastStart: number;
   readonly end: number;
   /** Where its batches say that the previous generation ended, or 0 if there are none. */
   readonly previousEnd: number;
@@ -59,8 +66,8 @@ export function fenceRecord(ledgerId: number): Buffer {
 export class JournalFormat {
   readonly #seed: number;
 
-  constructor(bookieId: string) {
-    this.#seed = crc32c(bookieId);
+  constructor(folderId: string) {
+    this.#seed = crc32c(folderId);
   }
 
   fileHeader(generation: number): Buffer {
@@ -77,7 +84,7 @@ export class JournalFormat {
       throw new DamageError(`journal/${side} has a damaged header, or is another bookie's`);
     }
     const version = bytes.readUInt32LE(8);
-    if (version !== FORMAT_VERSION) throw new DamageError(`journal/${side} has format ${version}: upgrade Geminga`);
+    if (version !== FORMAT_VERSION) throw new Error(`journal/${side} has format ${version}: upgrade Geminga`);
     return readUint53(bytes, 12);
   }
 
@@ -98,6 +105,7 @@ export class JournalFormat {
   parse(bytes: Buffer, generation: number): JournalContents {
     const records: number[] = [];
     let end = FILE_HEADER_BYTES;
+    let lastStart = 0;
     let previousEnd = 0;
     for (let sequence = 0; this.#isBatchHeader(bytes, end, generation); sequence++) {
       previousEnd = bytes.readUInt32LE(end + 24);
@@ -106,12 +114,30 @@ export class JournalFormat {
       const isWhole = next <= bytes.length && crc32c(bytes.subarray(first, next)) === bytes.readUInt32LE(end + 32);
       if (!isWhole || bytes.readUInt32LE(end + 16) !== sequence) break;
       for (let at = first; at < next; at += blockSize(bytes, at)) records.push(at);
+      if (next > first) lastStart = end;
       end = next;
     }
     if (this.#isSyncedPast(bytes, end, generation)) {
       throw new DamageError(`journal/${sideOf(generation)} is damaged in the synced batch at byte ${end}`);
     }
-    return { generation, bytes, records, end, previousEnd };
+    return { generation, bytes, records, lastStart, end, previousEnd };
+  }
+
+  /** The intact blocks of every batch, of any generation, whose header is whole. */
+  salvage(bytes: Buffer): JournalRecords {
+    const records: number[] = [];
+    let generation = this.#isHeader(bytes, 0, FILE_HEADER_BYTES, FILE_MAGIC) ? readUint53(bytes, 12) : -1;
+    for (let found = bytes.indexOf('GMJB', 4); found >= 0; found = bytes.indexOf('GMJB', found + 1)) {
+      const start = found - 4;
+      if (!this.#isHeader(bytes, start, BATCH_HEADER_BYTES, BATCH_MAGIC)) continue;
+      generation = Math.max(generation, readUint53(bytes, start + 8));
+      const batch = bytes.subarray(0, start + BATCH_HEADER_BYTES + bytes.readUInt32LE(start + 28));
+      for (let at = start + BATCH_HEADER_BYTES; at + FENCE_BYTES <= batch.length; at += blockSize(batch, at)) {
+        if (isIntact(batch, at)) records.push(at);
+        else if (!isFence(batch, at) && !isFramed(batch, at)) break;
+      }
+    }
+    return { generation, bytes, records };
   }
 
   #isSyncedPast(bytes: Buffer, offset: number, generation: number): boolean {

@@ -1,7 +1,7 @@
 // The journal's thread. It sleeps until the main thread posts a command in shared memory, and replies with a message.
 import { fdatasyncSync, openSync, writeSync } from 'node:fs';
 import { parentPort, workerData } from 'node:worker_threads';
-import type { Pair, Side } from './disk.js';
+import { MARKER_BYTES, type Pair, type Side } from './disk.js';
 
 export interface JournalWorkerData {
   readonly paths: Pair<string>;
@@ -28,4 +28,5 @@ for (;;) {
   writeAll(files[side], buffers[side].subarray(start, end), start);
   if (zerosEnd > end) writeAll(files[side], new Uint8Array(zerosEnd - end), end);
   fdatasyncSync(files[side]);
+  writeAll(files[side], buffers[side].subarray(end, end + MARKER_BYTES), end);
 }

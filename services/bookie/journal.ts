@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import type { TurnScheduler, TurnTask } from '../../lib/runtime/turn.js';
 import { copyInto } from './copy.js';
-import type { JournalDevice } from './disk.js';
+import { MARKER_BYTES, type JournalDevice } from './disk.js';
 import type { JournalFiles } from './journal-files.js';
 import { BATCH_HEADER_BYTES, FILE_HEADER_BYTES, sideOf, type BatchPlace } from './journal-format.js';
 
@@ -26,6 +26,8 @@ export class Journal implements TurnTask {
   #end = FILE_HEADER_BYTES;
   #previousEnd = 0;
   #sequence = 0;
+  /** Since the start. */
+  appendCount = 0;
 
   constructor(
     private readonly device: JournalDevice,
@@ -45,7 +47,7 @@ export class Journal implements TurnTask {
   }
 
   get roomBytes(): number {
-    return this.image.length - this.nextOffset;
+    return this.image.length - MARKER_BYTES - this.nextOffset;
   }
 
   get failure(): Error | undefined {
@@ -55,6 +57,7 @@ export class Journal implements TurnTask {
   /** Returns the records' offset in the image. */
   append(records: Buffer): number {
     assert(records.length <= this.roomBytes);
+    this.appendCount += 1;
     const offset = this.nextOffset;
     copyInto(this.image, offset, records);
     const batch = (this.#gathering ??= this.#beginBatch());
@@ -102,7 +105,11 @@ export class Journal implements TurnTask {
     if (batch === this.#gathering) this.#gathering = undefined;
     const side = sideOf(batch.generation);
     this.files.format.sealBatch(this.device.buffers[side], batch);
-    this.device.commit(side, batch.start, batch.end, this.files.growFor(side, batch.end), this.#committed);
+    // Its place is that of the next batch's header, which is not filled in before this one is done.
+    const { generation, sequence, start, end, previousEnd } = batch;
+    const marker = { generation, sequence: sequence + 1, start: end, end: end + MARKER_BYTES, previousEnd };
+    this.files.format.sealBatch(this.device.buffers[side], marker);
+    this.device.commit(side, start, end, this.files.growFor(side, marker.end), this.#committed);
   }
 
   readonly #committed = (error?: Error): void => {

@@ -1,11 +1,11 @@
-import { DamageError, type SortedStore } from './disk.js';
+import { IndexDamageError, type SortedStore } from './disk.js';
 import {
   CHECKPOINT_KEY,
   decodeCheckpoint,
   decodeLedger,
-  encodeCheckpoint,
   LEDGER_KEYS,
   type Checkpoint,
+  type Witness,
 } from './index-format.js';
 import { Ledger } from './ledger.js';
 
@@ -15,32 +15,37 @@ import { Ledger } from './ledger.js';
  */
 export class LedgerTable {
   readonly byId = new Map<number, Ledger>();
-  /** The highest seen. A store that is behind it has been restored from a backup, and lacks live ledgers. */
-  storeRevision = 0;
+  witness: Witness = { storeRevision: 0, reportRevision: 0, restoreId: '' };
+  #savedWitness = this.witness;
   #collectedBelow = 0;
   #checksum = 0;
-
-  static async create(index: SortedStore): Promise<void> {
-    const batch = index.batch();
-    batch.put(CHECKPOINT_KEY, encodeCheckpoint(new LedgerTable().checkpointAt(0)));
-    await batch.write({ sync: true });
-  }
 
   /** Also gives the first journal generation that the index does not cover. */
   static async load(index: SortedStore): Promise<{ ledgers: LedgerTable; generation: number }> {
     const stored = await index.get(CHECKPOINT_KEY);
-    if (!stored) throw new DamageError('the index has lost its checkpoint');
+    if (!stored) throw new IndexDamageError('the index has lost its checkpoint');
     const checkpoint = decodeCheckpoint(stored);
     const ledgers = new LedgerTable();
     ledgers.#collectedBelow = checkpoint.collectedBelow;
-    ledgers.storeRevision = checkpoint.storeRevision;
+    ledgers.witness = ledgers.#savedWitness = checkpoint.witness;
     for await (const [key, value] of index.iterator(LEDGER_KEYS)) {
       const ledger = decodeLedger(key, value);
       ledgers.byId.set(ledger.id, ledger);
       ledgers.#checksum = (ledgers.#checksum + ledger.recordChecksum) >>> 0;
     }
-    if (ledgers.#checksum !== checkpoint.ledgersChecksum) throw new DamageError('the index has lost ledger records');
+    if (ledgers.#checksum !== checkpoint.ledgersChecksum)
+      throw new IndexDamageError('the index has lost ledger records');
     return { ledgers, generation: checkpoint.generation };
+  }
+
+  /** The store's revision alone is not worth a checkpoint. */
+  get isWitnessUnsaved(): boolean {
+    return this.witness.reportRevision !== this.#savedWitness.reportRevision;
+  }
+
+  /** False once it has been collected, even if a namesake has come since. */
+  has(ledger: Ledger): boolean {
+    return this.byId.get(ledger.id) === ledger;
   }
 
   ensure(ledgerId: number): Ledger {
@@ -62,7 +67,7 @@ export class LedgerTable {
   }
 
   checkpointAt(generation: number): Checkpoint {
-    const { storeRevision } = this;
-    return { generation, collectedBelow: this.#collectedBelow, ledgersChecksum: this.#checksum, storeRevision };
+    const witness = (this.#savedWitness = this.witness);
+    return { generation, collectedBelow: this.#collectedBelow, ledgersChecksum: this.#checksum, witness };
   }
 }

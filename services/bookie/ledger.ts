@@ -1,7 +1,5 @@
-export interface EntryRun {
-  first: number;
-  last: number;
-}
+import { blockFirstEntry, blockLastAddConfirmed, blockLastEntry } from '../../lib/ledger/block.js';
+import { without, type EntryRun } from './runs.js';
 
 export interface LogShare {
   readonly logId: number;
@@ -11,6 +9,8 @@ export interface LogShare {
 /** What a bookie knows of one ledger. It alone decides that an entry is absent: a failed lookup on disk never does. */
 export class Ledger {
   isFenced = false;
+  /** The metadata was restored from a backup that may be older, so the lack of a record does not mean deleted. */
+  isKept = false;
   lastAddConfirmed = -1;
   /** The entries held, in rising order, with a hole between any two runs. */
   runs: EntryRun[] = [];
@@ -34,6 +34,17 @@ export class Ledger {
   holdsAny(first: number, last = first): boolean {
     const run = this.runs.findLast((candidate) => candidate.first <= last);
     return run !== undefined && run.last >= first;
+  }
+
+  holdBlock(bytes: Buffer, at: number): void {
+    this.hold(blockFirstEntry(bytes, at), blockLastEntry(bytes, at));
+    this.lastAddConfirmed = Math.max(this.lastAddConfirmed, blockLastAddConfirmed(bytes, at));
+  }
+
+  /** Only for a closed ledger, since from here on they are "absent". */
+  forget(runs: readonly EntryRun[]): void {
+    this.runs = this.runs.flatMap((run) => without(run, runs));
+    this.#tail = this.runs.at(-1);
   }
 
   /** None of the entries is held yet. */

@@ -1,42 +1,45 @@
 import type { Logger } from 'pino';
-import { blockFirstEntry, blockLastAddConfirmed, blockLastEntry, blockLedgerId } from '../../lib/ledger/block.js';
 import type { ReadRange } from '../../lib/ledger/ledgers.js';
 import { messageOf } from '../../lib/runtime/errors.js';
 import type { TurnScheduler } from '../../lib/runtime/turn.js';
-import type { ReadReplyInput } from '../../proto/generated/geminga/ReadReply.js';
-import { BlockReader } from './block-reader.js';
+import { BlockReader, type ReadResult } from './block-reader.js';
 import { Compactor } from './compactor.js';
-import type { Disk } from './disk.js';
+import { DamageError, type Drive, type JournalDevice, type SortedStore } from './disk.js';
 import { EntryLogs } from './entry-logs.js';
 import { Flush } from './flush.js';
 import { JournalFiles } from './journal-files.js';
-import { FENCE_BYTES, fenceRecord, isFence, JournalFormat, type JournalContents } from './journal-format.js';
+import { FENCE_BYTES, fenceRecord, JournalFormat } from './journal-format.js';
 import { Journal } from './journal.js';
 import { LedgerTable } from './ledger-table.js';
 import type { Ledger } from './ledger.js';
+import { DiskSpace, fittedLogBytes, type SpaceLimits } from './space.js';
 import { WriteCache } from './write-cache.js';
 
 export const TICK_MS = 1000;
 const IDLE_TICKS_TO_FLUSH = 3;
 const TICKS_TO_FLUSH_MAX = 60;
 
-export interface StorageOptions {
-  readonly bookieId: string;
-  readonly disk: Disk;
-  readonly entryLogBytesMax: number;
+export interface StorageOptions extends SpaceLimits {
+  readonly folderId: string;
+  readonly drive: Drive;
   readonly atTurnEnd: TurnScheduler;
   readonly logger: Logger;
-  /** A write or a sync failed. Nothing more is reported durable. */
+  /** A write or a sync failed, or the index is damaged. Nothing more is reported durable. */
   readonly onFailure: (error: Error) => void;
 }
 
 /** A bookie's data. One generation takes new records while the one before it is flushed. */
 export class Storage {
   readonly journal: Journal;
+  readonly space: DiskSpace;
+  readonly compactor: Compactor;
+  /** Ledgers whose copy here may be damaged, for the scrubber to look at first. */
+  readonly suspects = new Set<Ledger>();
+  /** The first that no checkpoint covers. */
+  durableGeneration: number;
   readonly #reader: BlockReader;
-  readonly #compactor: Compactor;
   #cache: WriteCache;
-  #flushingCache: WriteCache | undefined;
+  #flushing: { readonly cache: WriteCache; readonly sizeBytes: number } | undefined;
   #checkpointing: Promise<void> | undefined;
   #idleTicks = 0;
   #ticksSinceCheckpoint = 0;
@@ -46,51 +49,89 @@ export class Storage {
   private constructor(
     private readonly options: StorageOptions,
     readonly ledgers: LedgerTable,
-    private readonly logs: EntryLogs,
+    readonly logs: EntryLogs,
+    readonly index: SortedStore,
     private readonly files: JournalFiles,
+    private readonly device: JournalDevice,
     generation: number,
   ) {
-    const { disk, atTurnEnd, onFailure, logger } = options;
-    this.journal = new Journal(disk.journalDevice, files, generation, atTurnEnd, onFailure);
-    this.#compactor = new Compactor(ledgers, logs, disk.index, logger);
+    const { atTurnEnd, onFailure, logger } = options;
+    this.durableGeneration = generation;
+    this.journal = new Journal(device, files, generation, atTurnEnd, onFailure);
+    this.space = new DiskSpace(options, () => this.journal.nextOffset + (this.#flushing?.sizeBytes ?? 0));
+    this.compactor = new Compactor(this, logger);
     this.#cache = new WriteCache(generation, this.journal.image);
-    this.#reader = new BlockReader((ledger, entry) => this.findCached(ledger, entry), disk.index, logs, logger);
-  }
-
-  static async create(bookieId: string, disk: Pick<Disk, 'journal' | 'index'>): Promise<void> {
-    await new JournalFiles(disk.journal, new JournalFormat(bookieId)).create();
-    await LedgerTable.create(disk.index);
-  }
-
-  /** Throws DamageError, before it changes anything, if data may have been lost. */
-  static async open(options: StorageOptions): Promise<Storage> {
-    const { disk } = options;
-    const { ledgers, generation } = await LedgerTable.load(disk.index);
-    const logs = await EntryLogs.open(disk.entryLogs, options.entryLogBytesMax, ledgers.byId.values());
-    const files = new JournalFiles(disk.journal, new JournalFormat(options.bookieId));
-    // Even an empty generation is left behind, so that no remnant of a torn batch can ever pass for a new one.
-    for (const contents of await files.recover(generation)) {
-      await new Flush(replay(contents, ledgers), ledgers, logs, disk.index).run();
-      await files.prepare(contents.generation + 2, false);
+    this.#reader = new BlockReader(this, logger);
+    for (const logId of logs.missing) {
+      logger.error(`entry log ${logId} is missing: what it held is in limbo until it is repaired`);
+      this.suspectLog(logId);
     }
-    return new Storage(options, ledgers, logs, files, generation + 2);
+  }
+
+  /** Throws DamageError, before it changes anything, if data may have been lost without a trace. */
+  static async open(options: StorageOptions, generationMin = 0): Promise<Storage> {
+    const { drive } = options;
+    const index = await drive.openIndex();
+    try {
+      const { ledgers, generation } = await LedgerTable.load(index);
+      const logBytesMax = fittedLogBytes(options, await drive.space());
+      const logs = await EntryLogs.open(drive.entryLogs, logBytesMax, ledgers.byId.values());
+      const files = new JournalFiles(drive.journal, new JournalFormat(options.folderId));
+      const uncovered = await files.recover(generation);
+      if (generation < generationMin) throw new DamageError('the folder is an older copy of itself');
+      // Even an empty generation is left behind, so that no remnant of a torn batch can ever pass for a new one.
+      for (const contents of uncovered) {
+        await new Flush(WriteCache.replay(contents, ledgers), ledgers, logs, index).run();
+        await files.prepare(contents.generation + 2, false);
+      }
+      const space = await drive.space();
+      const device = await drive.startJournal(options.writeCacheBytes / 2);
+      const storage = new Storage(options, ledgers, logs, index, files, device, generation + 2);
+      storage.space.note(space, storage.#usedBytes);
+      return storage;
+    } catch (error) {
+      await index.close();
+      throw error;
+    }
   }
 
   /** Takes note of a block that overlaps nothing. The caller appends it to the journal, at `offset`, before any lookup. */
   hold(ledger: Ledger, bytes: Buffer, at: number, offset: number): void {
-    holdBlock(this.#cache, ledger, bytes, at, offset);
+    this.#cache.hold(ledger, bytes, at, offset);
+  }
+
+  /** For a change to the ledger's flags that can wait for the next checkpoint. */
+  touch(ledger: Ledger): void {
+    this.#cache.touch(ledger);
   }
 
   findCached(ledger: Ledger, entry: number): Buffer | undefined {
-    return this.#cache.find(ledger, entry) ?? this.#flushingCache?.find(ledger, entry);
+    return this.#cache.find(ledger, entry) ?? this.#flushing?.cache.find(ledger, entry);
+  }
+
+  /** If so, the index does not show all its shares yet. */
+  isBeingFlushed(ledger: Ledger): boolean {
+    return this.#flushing?.cache.offsets.has(ledger) ?? false;
+  }
+
+  suspectLog(logId: number): void {
+    for (const ledger of this.ledgers.byId.values()) {
+      if (ledger.shares.some((share) => share.logId === logId)) this.suspects.add(ledger);
+    }
   }
 
   /** For when the journal has too little room. If it returns a promise, call again once that resolves. */
   makeRoom(): Promise<void> | undefined {
     if (this.#isClosed) return Promise.reject(new Error('the bookie is stopping'));
     if (this.#checkpointing) return this.#checkpointing;
-    this.#beginCheckpoint(false);
+    void this.#beginCheckpoint(false);
     return undefined;
+  }
+
+  /** Resolves once the index covers every change so far. */
+  async checkpoint(): Promise<void> {
+    while (this.#checkpointing) await this.#checkpointing;
+    await this.#beginCheckpoint(true);
   }
 
   /** Resolves to the last add confirmed, once the fence and every add before it are durable. */
@@ -106,21 +147,20 @@ export class Storage {
     return ledger.lastAddConfirmed;
   }
 
-  async read(ledgerId: number, range: ReadRange): Promise<ReadReplyInput & { blocks?: Buffer }> {
+  async read(ledgerId: number, range: ReadRange): Promise<ReadResult> {
     const ledger = this.ledgers.byId.get(ledgerId);
-    if (!ledger?.holdsAny(range.firstEntry)) return { outcome: 'absent' };
-    const blocks = await this.#reader.read(ledger, range);
-    return blocks ? { outcome: 'found', blocks } : { outcome: 'unknown' };
+    return ledger?.holdsAny(range.firstEntry) ? this.#reader.read(ledger, range) : { outcome: 'absent' };
   }
 
-  /** For a ledger that is known to be deleted. Its space comes back with the next checkpoint. */
-  collect(ledgerId: number): void {
+  /** Drops a copy that no one needs. Its space comes back with the next checkpoint. False if that one has enough to do. */
+  collect(ledgerId: number): boolean {
     const ledger = this.ledgers.byId.get(ledgerId);
-    if (!ledger) return;
+    if (!ledger) return true;
+    if (!this.#cache.drop(ledger)) return false;
     this.ledgers.remove(ledger);
     this.logs.release(ledger.shares);
-    this.#cache.offsets.delete(ledger);
-    this.#cache.deleted.push(ledger);
+    this.suspects.delete(ledger);
+    return true;
   }
 
   /** Called every TICK_MS. */
@@ -130,28 +170,48 @@ export class Storage {
     this.#offsetAtLastTick = nextOffset;
     this.#ticksSinceCheckpoint += 1;
     if (this.#checkpointing) return;
-    this.#compactor.tick();
+    this.#measureBetweenFlushes().catch(() => {
+      // It saves what is only in memory and the journal, if that can be done, and then meets the same failure.
+      if (!this.#isClosed && !this.#checkpointing) void this.#beginCheckpoint(false);
+    });
+    if (this.space.freeBytes === 0) return;
+    this.compactor.tick();
     const isIdle = this.#idleTicks >= IDLE_TICKS_TO_FLUSH;
     const isDue = isIdle || this.#cache.deleted.length > 0 || this.#ticksSinceCheckpoint >= TICKS_TO_FLUSH_MAX;
-    if (this.#compactor.hasMoves || (this.#cache.isEmpty ? isIdle && this.files.isLarge : isDue))
-      this.#beginCheckpoint(isIdle);
+    const hasNews = !this.#cache.isEmpty || this.ledgers.isWitnessUnsaved;
+    if (this.compactor.hasMoves || (hasNews ? isDue : isIdle && this.files.isLarge)) void this.#beginCheckpoint(isIdle);
   }
 
-  /** Leaves nothing to replay, unless the disk has failed. */
+  /** Leaves nothing to replay, unless the disk has failed or is full. */
   async close(): Promise<void> {
     this.#isClosed = true;
-    await this.#compactor.stop();
-    await this.#checkpointing?.catch(() => undefined);
-    if (this.journal.failure) return;
-    this.#beginCheckpoint(true);
-    await this.#checkpointing;
+    try {
+      await this.compactor.stop();
+      await this.#checkpointing?.catch(() => undefined);
+      if (!this.journal.failure && this.space.freeBytes > 0) await this.checkpoint();
+    } finally {
+      await this.device.stop();
+      await this.index.close();
+    }
   }
 
-  #beginCheckpoint(isIdle: boolean): void {
+  get #usedBytes(): { logBytes: number; journalBytes: number } {
+    return { logBytes: this.logs.sizeBytes, journalBytes: this.files.sizeBytes };
+  }
+
+  async #measureBetweenFlushes(): Promise<void> {
+    const { generation } = this.journal;
+    // Something else has filled the disk, so no checkpoint can come first. A start copes with a log that is missing.
+    if (this.space.freeBytes === 0) for (const logId of this.logs.takeDead()) await this.logs.remove(logId);
+    const space = await this.options.drive.space();
+    if (this.journal.generation === generation) this.space.note(space, this.#usedBytes);
+  }
+
+  #beginCheckpoint(isIdle: boolean): Promise<void> {
     const cache = this.#cache;
-    const flush = new Flush(cache, this.ledgers, this.logs, this.options.disk.index, this.#compactor.takeMoves());
+    const flush = new Flush(cache, this.ledgers, this.logs, this.index, this.compactor.takeMoves());
     this.journal.beginGeneration();
-    this.#flushingCache = cache;
+    this.#flushing = { cache, sizeBytes: flush.sizeBytes };
     this.#cache = new WriteCache(this.journal.generation, this.journal.image);
     this.#ticksSinceCheckpoint = 0;
     // Under load, equal offsets in different generations must not look like idleness.
@@ -160,38 +220,18 @@ export class Storage {
     this.#checkpointing.catch((error: unknown) => {
       this.journal.fail(new Error(`cannot flush the write cache: ${messageOf(error)}`, { cause: error }));
     });
+    return this.#checkpointing;
   }
 
   /** If it fails, `#checkpointing` stays set, so that no later checkpoint can pass over what it left unsynced. */
   async #checkpoint(flush: Flush, generation: number, shrink: boolean): Promise<void> {
     await this.journal.durable();
     await flush.run();
-    this.#compactor.onFlushed();
+    this.durableGeneration = generation + 1;
+    this.compactor.onFlushed();
     await this.files.prepare(generation + 2, shrink);
-    this.#flushingCache = undefined;
+    this.space.note(await this.options.drive.space(), this.#usedBytes);
+    this.#flushing = undefined;
     this.#checkpointing = undefined;
   }
-}
-
-function holdBlock(cache: WriteCache, ledger: Ledger, bytes: Buffer, at: number, offset: number): void {
-  const firstEntry = blockFirstEntry(bytes, at);
-  if (firstEntry > ledger.lastEntry) cache.touch(ledger).push(offset);
-  else cache.insert(ledger, offset, firstEntry);
-  ledger.hold(firstEntry, blockLastEntry(bytes, at));
-  ledger.lastAddConfirmed = Math.max(ledger.lastAddConfirmed, blockLastAddConfirmed(bytes, at));
-}
-
-function replay({ generation, bytes, records }: JournalContents, ledgers: LedgerTable): WriteCache {
-  const cache = new WriteCache(generation, bytes);
-  for (const at of records) {
-    const ledger = ledgers.ensure(blockLedgerId(bytes, at));
-    if (isFence(bytes, at)) {
-      ledger.isFenced = true;
-      cache.touch(ledger);
-    } else if (!ledger.holdsAny(blockFirstEntry(bytes, at), blockLastEntry(bytes, at))) {
-      // Only a ledger that was collected and then written again has a block twice.
-      holdBlock(cache, ledger, bytes, at, at);
-    }
-  }
-  return cache;
 }

@@ -1,6 +1,8 @@
 import assert from 'node:assert/strict';
 import { cpSync } from 'node:fs';
 import path from 'node:path';
+import { Region } from '../../lib/metadata/region.js';
+import { records } from '../../proto/records.js';
 import { eventually } from '../support/eventually.js';
 import { temporaryFolder } from '../support/folders.js';
 import {
@@ -10,6 +12,7 @@ import {
   createLedgers,
   deleteLedgers,
   folderBytes,
+  logged,
   openRegion,
   start,
   TestBookie,
@@ -77,6 +80,8 @@ describe("a bookie's collection", () => {
       await service.stop();
     };
     await using((client) => client.add([block(1, 0)]));
+    // Even once its revision has caught up.
+    for (let ledgerId = 100; ledgerId < 150; ledgerId++) await createLedgers(restored, [ledgerId]);
     await assert.rejects(start(restored, dataDir), { name: 'SetupError', message: /older copy of the metadata/ });
     await using(async (client) => {
       assert.deepEqual(await client.readAll(1), [block(1, 0)]);
@@ -84,15 +89,34 @@ describe("a bookie's collection", () => {
     await Promise.all([region.store.close(), restored.store.close()]);
   });
 
+  it('keeps what a restored store lacks, until it has had a record there', async () => {
+    await bookie.client.add([block(1, 0), block(2, 0), block(3, 0)]);
+    await bookie.stop();
+    const { store, identity } = bookie.region;
+    const record = records.RegionRecord.serialize({ formatVersion: 1, identity, shardCount: 256, restoreId: 'again' });
+    await store.transact({ puts: [{ key: 'geminga/east/region', value: record }] });
+    await deleteLedgers(bookie.region, [1, 2]);
+    bookie.region = await Region.open(store, 'east');
+    await bookie.restart();
+    await bookie.restart();
+    await createLedgers(bookie.region, [2]);
+    await deleteLedgers(bookie.region, [2, 3]);
+    await collected(2);
+    await collected(3);
+    await bookie.restart();
+    assert.deepEqual(await bookie.client.readAll(1), [block(1, 0)]);
+  });
+
   it('deletes nothing, and vouches for no old ledger, once the store is not its own', async () => {
     await bookie.client.add([block(1, 0), block(5, 0)]);
     await deleteLedgers(bookie.region, [5]);
     await collected(5);
-    await bookie.stop();
     const { region } = bookie;
     await region.store.transact({ deletes: [path.posix.join('geminga', region.name, 'region')] });
     await deleteLedgers(region, [1]);
-    await bookie.restart();
+    await eventually(() => {
+      assert.match(logged.join(), /cannot tell which ledgers are deleted: the metadata store is no longer/);
+    });
     assert.deepEqual(await bookie.client.readAll(1), [block(1, 0)]);
     assert.deepEqual(await bookie.client.add([block(3, 0), block(6, 0)]), ['0 conflict']);
   });

@@ -17,7 +17,9 @@ import { startBookie, type RunningBookie } from '../../services/bookie/bookie.js
 import { bookieConfigSchema } from '../../services/bookie/config.js';
 import { temporaryFolder } from '../support/folders.js';
 
-export const logger = pino({ level: 'silent' });
+/** The latest warnings and errors of every bookie. */
+export const logged: string[] = [];
+export const logger = pino({ level: 'warn' }, { write: (line) => logged.push(line) > 100 && logged.shift() });
 
 /** The same arguments always give the same bytes. */
 export function block(ledgerId: number, firstEntry: number, { entryCount = 1, bodyBytes = 60, text = '' } = {}) {
@@ -122,7 +124,7 @@ export class Connection {
 /** A bookie in this process, and a connection to it. Ledgers 1 to 9 exist. */
 export class TestBookie {
   private constructor(
-    readonly region: Region,
+    public region: Region,
     readonly dataDir: string,
     private readonly settings: object,
     public service: RunningBookie,

@@ -1,32 +1,38 @@
 import assert from 'node:assert/strict';
-import { cpSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, readFileSync, truncateSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import fc from 'fast-check';
 import type { Region } from '../../lib/metadata/region.js';
+import { lifeOf } from '../../lib/metadata/roster.js';
 import { deferred } from '../../lib/runtime/async.js';
 import { atTurnEnd } from '../../lib/runtime/turn.js';
 import { Admission } from '../../services/bookie/admission.js';
 import { openDataFolder } from '../../services/bookie/data-folder.js';
-import type { Disk, Folder } from '../../services/bookie/disk.js';
+import { MARKER_BYTES, type Drive, type Folder } from '../../services/bookie/disk.js';
 import { FILE_HEADER_BYTES, JournalFormat, sideOf } from '../../services/bookie/journal-format.js';
 import { Ledger } from '../../services/bookie/ledger.js';
-import { Storage } from '../../services/bookie/storage.js';
+import { realDrive } from '../../services/bookie/real-drive.js';
 import { temporaryFolder } from '../support/folders.js';
-import { block, blocks, flipBit, logger, openRegion, start } from './harness.js';
+import { block, blocks, flipBit, logger, openRegion } from './harness.js';
 
 describe("a bookie's journal", () => {
   let region: Region;
   before(async () => (region = await openRegion()));
   after(() => region.store.close());
 
-  /** Storage with no clock, so nothing is flushed unasked. Closing the folder under it is a crash. */
-  async function open(root: string, alter = (disk: Disk) => disk) {
-    const folder = await openDataFolder(root, region, 16 << 20);
+  /** Storage with no clock, so nothing is flushed unasked. */
+  async function open(root: string, alter = (drive: Drive) => drive) {
+    const drive = alter(realDrive(root, undefined));
+    const unlock = await drive.lock();
     const failure = deferred<Error>();
-    const { bookieId } = folder;
-    const disk = alter(folder.disk);
-    const options = { bookieId, disk, entryLogBytesMax: 1 << 20, atTurnEnd, logger, onFailure: failure.resolve };
-    const storage = await Storage.open(options);
+    const limits = { diskBytesMax: Infinity, entryLogBytesMax: 1 << 20, writeCacheBytes: 16 << 20 };
+    const options = { ...limits, drive, atTurnEnd, logger, onFailure: failure.resolve };
+    const { bookieId, storage } = await openDataFolder(region, options);
+    async function crash() {
+      storage.journal.fail(new Error('the process has died'));
+      await storage.close();
+      await unlock();
+    }
     async function add(...frame: Buffer[]) {
       const admission = new Admission(storage, () => assert.fail(), Buffer.concat(frame), false);
       for (let obstacle; (obstacle = admission.advance());) await obstacle;
@@ -35,7 +41,7 @@ describe("a bookie's journal", () => {
     }
     const read = async () => (await storage.read(1, { firstEntry: 0, lastEntry: 1000, bytesMax: 1 << 20 })).blocks;
     const file = path.join(root, 'journal', String(sideOf(storage.journal.generation)));
-    return { bookieId, storage, add, read, file, failure: failure.promise, crash: () => folder.close() };
+    return { bookieId, storage, add, read, file, failure: failure.promise, crash };
   }
 
   /** Six batches of one block each, in a journal that was not flushed. */
@@ -48,7 +54,7 @@ describe("a bookie's journal", () => {
     const bytes = readFileSync(file);
     const ends = written.map((one) => bytes.indexOf(one) + one.length);
     const parse = (image: Buffer) => new JournalFormat(bookieId).parse(image, storage.journal.generation);
-    return { root, file, written, ends, parse, bytes: bytes.subarray(0, Math.max(...ends)) };
+    return { root, file, written, ends, parse, whole: bytes, bytes: bytes.subarray(0, Math.max(...ends)) };
   }
 
   it('keeps exactly the whole batches, wherever it is cut and whatever follows the cut', async () => {
@@ -66,14 +72,15 @@ describe("a bookie's journal", () => {
   });
 
   it('is replayed up to a torn tail, and takes other blocks in place of the lost ones', async () => {
-    const { root, file, bytes, ends, written } = await crashedFolder();
+    const { root, file, bytes, whole, ends, written } = await crashedFolder();
     for (const cut of fc.sample(fc.integer({ min: FILE_HEADER_BYTES, max: bytes.length }), { seed: 7, numRuns: 8 })) {
       const copy = temporaryFolder();
       cpSync(root, copy, { recursive: true });
-      writeFileSync(path.join(copy, path.relative(root, file)), bytes.subarray(0, cut));
+      writeFileSync(path.join(copy, path.relative(root, file)), Buffer.from(whole).fill(0, cut));
       const kept = written.slice(0, ends.filter((end) => end <= cut).length);
       const next = block(1, kept.length, { text: 'after the crash' });
       const second = await open(copy);
+      assert.equal(lifeOf(second.bookieId), 0);
       await second.add(next);
       await second.crash();
       const third = await open(copy);
@@ -82,24 +89,38 @@ describe("a bookie's journal", () => {
     }
   });
 
-  it('takes damage for a torn tail only in its last batch', async () => {
-    const { bytes, ends, parse } = await crashedFolder();
-    for (let at = FILE_HEADER_BYTES; at < bytes.length; at++) {
-      const damaged = Buffer.from(bytes).fill(bytes.readUInt8(at) ^ (1 << (at % 8)), at, at + 1);
-      if (ends.filter((end) => end > at).length > 1) assert.throws(() => parse(damaged), { name: 'DamageError' });
-      else assert.equal(parse(damaged).records.length, 5);
+  it('never takes a flipped bit in a synced batch for a torn tail, not even in the last', async () => {
+    const { bytes, whole, parse } = await crashedFolder();
+    for (let at = FILE_HEADER_BYTES; at < bytes.length + MARKER_BYTES; at++) {
+      const damaged = Buffer.from(whole.subarray(0, 2000)).fill(whole.readUInt8(at) ^ (1 << (at % 8)), at, at + 1);
+      if (at < bytes.length) assert.throws(() => parse(damaged), { name: 'DamageError' });
+      else assert.equal(parse(damaged).records.length, 6);
     }
   });
 
-  it('stops the start, and is left as it is, when a synced batch is damaged', async () => {
-    const { root, file } = await crashedFolder();
-    flipBit(file, 250);
-    const damaged = readFileSync(file);
-    await assert.rejects(start(region, root), {
-      name: 'SetupError',
-      message: /journal\/0 is damaged in the synced batch/,
-    });
-    assert.ok(readFileSync(file).equals(damaged));
+  async function reopened(root: string) {
+    const { bookieId, storage, crash } = await open(root);
+    await crash();
+    return { life: lifeOf(bookieId), runs: storage.ledgers.byId.get(1)?.runs.map(({ first, last }) => [first, last]) };
+  }
+
+  it('starts a new life with every other block when a synced one is damaged', async () => {
+    const { root, file, whole } = await crashedFolder();
+    flipBit(file, whole.indexOf(block(1, 2)) + 50);
+    const expected = {
+      life: 1,
+      runs: [
+        [0, 1],
+        [3, 5],
+      ],
+    };
+    assert.deepEqual([await reopened(root), await reopened(root)], [expected, expected]);
+  });
+
+  it('starts a new life when its file has been cut short', async () => {
+    const { root, file, ends } = await crashedFolder();
+    truncateSync(file, ends[3]);
+    assert.deepEqual(await reopened(root), { life: 1, runs: [[0, 3]] });
   });
 
   it('does not replay what an earlier generation left in a reused file', async () => {
@@ -107,7 +128,7 @@ describe("a bookie's journal", () => {
     const first = await open(root);
     for (const one of blocks(2, 4)) await first.add(one);
     first.storage.collect(2);
-    for (let turn = 0; turn < 2; turn++) await (first.storage.makeRoom() ?? first.storage.makeRoom());
+    for (let turn = 0; turn < 2; turn++) await first.storage.checkpoint();
     await first.add(block(3, 0));
     await first.crash();
     assert.ok(readFileSync(first.file).includes(block(2, 1)));
@@ -134,7 +155,7 @@ describe("a bookie's journal", () => {
       return ended.promise;
     };
     const ended = deferred();
-    const opened = await open(root, (disk) => ({ ...disk, entryLogs: withSync(disk.entryLogs, { syncing }) }));
+    const opened = await open(root, (drive) => ({ ...drive, entryLogs: withSync(drive.entryLogs, { syncing }) }));
     await opened.storage.fence(2);
     await opened.add(block(1, 0));
     void opened.storage.makeRoom();
@@ -144,7 +165,6 @@ describe("a bookie's journal", () => {
     ended.reject(new Error('EIO'));
     assert.match((await opened.failure).message, /cannot flush the write cache: EIO/);
     await assert.rejects(opened.add(block(1, 2)), /EIO/);
-    await opened.storage.close();
     await opened.crash();
     return { root, olderFile: opened.file };
   }
@@ -156,10 +176,11 @@ describe("a bookie's journal", () => {
     await crash();
   });
 
-  it("stops the start when a generation's last batch is damaged, if the next one shows it synced", async () => {
+  it("starts a new life when a generation's last batch is gone, if the next one shows it synced", async () => {
     const { root, olderFile } = await crashDuringFlush();
-    flipBit(olderFile, readFileSync(olderFile).indexOf(block(1, 0)) + 50);
-    await assert.rejects(start(region, root), { name: 'SetupError', message: /damaged in the synced batch/ });
+    const bytes = readFileSync(olderFile);
+    writeFileSync(olderFile, bytes.fill(0, bytes.indexOf(block(1, 0)) + 50));
+    assert.deepEqual(await reopened(root), { life: 1, runs: [[1, 1]] });
   });
 
   it('starts after a crash between a checkpoint and the reuse of its file', async () => {
@@ -167,7 +188,7 @@ describe("a bookie's journal", () => {
     const first = await open(root);
     await first.add(block(1, 0));
     const beforeReuse = readFileSync(first.file);
-    await (first.storage.makeRoom() ?? first.storage.makeRoom());
+    await first.storage.checkpoint();
     await first.add(block(1, 1));
     await first.crash();
     writeFileSync(first.file, beforeReuse);
@@ -178,14 +199,18 @@ describe("a bookie's journal", () => {
 
   it('reports a failed sync once, and acknowledges neither adds nor fences after it', async () => {
     let commits = 0;
-    const { add, storage, failure, crash } = await open(temporaryFolder(), (disk) => ({
-      ...disk,
-      journalDevice: {
-        buffers: disk.journalDevice.buffers,
-        commit(side, from, to, zerosEnd, done) {
-          if (++commits === 2) done(new Error('EIO'));
-          else disk.journalDevice.commit(side, from, to, zerosEnd, done);
-        },
+    const { add, storage, failure, crash } = await open(temporaryFolder(), (drive) => ({
+      ...drive,
+      async startJournal(bufferBytes) {
+        const device = await drive.startJournal(bufferBytes);
+        return {
+          buffers: device.buffers,
+          stop: () => device.stop(),
+          commit(side, from, to, zerosEnd, done) {
+            if (++commits === 2) done(new Error('EIO'));
+            else device.commit(side, from, to, zerosEnd, done);
+          },
+        };
       },
     }));
     await add(block(1, 0));

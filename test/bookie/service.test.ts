@@ -1,9 +1,6 @@
 import assert from 'node:assert/strict';
 import { readFileSync, truncateSync } from 'node:fs';
-import path from 'node:path';
 import { status } from '@grpc/grpc-js';
-import { ClassicLevel } from 'classic-level';
-import { extentKeys } from '../../services/bookie/index-format.js';
 import { block, blocks, Connection, flipBit, TestBookie } from './harness.js';
 
 describe('a bookie', () => {
@@ -144,14 +141,6 @@ describe('a bookie', () => {
 
     it('says unknown for what an entry log has lost', async () => {
       truncateSync(log, 30);
-      await bookie.restart();
-      assert.deepEqual(await outcomes(), ['unknown', 'unknown', 'unknown', 'absent']);
-    });
-
-    it('says unknown for what the index has lost', async () => {
-      const index = new ClassicLevel<Buffer, Buffer>(path.join(bookie.dataDir, 'index'), { keyEncoding: 'buffer' });
-      await index.clear(extentKeys(1));
-      await index.close();
       await bookie.restart();
       assert.deepEqual(await outcomes(), ['unknown', 'unknown', 'unknown', 'absent']);
     });

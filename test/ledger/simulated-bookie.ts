@@ -62,6 +62,10 @@ export class SimulatedBookie {
       blocks.push(block);
       entry = blockLastEntry(block) + 1;
     }
-    return this.distort({ outcome: blocks.length > 0 ? 'found' : 'absent', blocks: Buffer.concat(blocks) });
+    return this.distort({
+      outcome: blocks.length > 0 ? 'found' : 'absent',
+      blocks: Buffer.concat(blocks),
+      unreadableThrough: 0,
+    });
   }
 }

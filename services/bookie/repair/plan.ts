@@ -1,0 +1,137 @@
+import { hash } from 'node:crypto';
+import { coverage } from '../../../lib/ledger/fragments.js';
+import { chooseSites } from '../../../lib/ledger/placement.js';
+import { folderOf } from '../../../lib/metadata/roster.js';
+import type { Row } from '../../../lib/metadata/table.js';
+import type { LedgerRecord } from '../../../proto/generated/geminga/LedgerRecord.js';
+import type { EntryRun } from '../runs.js';
+import type { RepairParts } from './parts.js';
+import { holesIn, spansOf, type Span } from './spans.js';
+import type { Survey } from './survey.js';
+
+/** The lots are drawn anew this often, so that a bookie which is listed but gets nothing done holds no ledger up. */
+const LOTS_LAST_MS = 5 * 60_000;
+
+export interface Join {
+  readonly span: Span;
+  /** The member whose place this bookie takes. None if the ensemble is short. */
+  readonly replaced: string | undefined;
+}
+
+/** What this bookie should do about one ledger. */
+export interface Plan {
+  /** Missing from its own copy, or from the one that it is about to make. */
+  readonly holes: (EntryRun & { readonly isConfirmed: boolean })[];
+  readonly joins: Join[];
+  /** The last fragment needs this bookie, or it cannot be recovered at all. Either way its writer should move on. */
+  ending?: 'recover' | 'stuck';
+  /** Another bookie has work to do on it. */
+  isWeak: boolean;
+  isSurplus: boolean;
+}
+
+/** Decides from the record and the roster alone who copies what, so bookies that see the same need not talk. */
+export async function planRepair(parts: RepairParts, row: Row<LedgerRecord>, survey: Survey): Promise<Plan> {
+  const { bookieId, storage } = parts;
+  const plan: Plan = { holes: [], joins: [], isWeak: false, isSurplus: false };
+  const spans = spansOf(row.value);
+  const own = (): { runs: EntryRun[]; lastAddConfirmed: number } =>
+    storage.ledgers.byId.get(Number(row.name)) ?? { runs: [], lastAddConfirmed: -1 };
+  for (const span of spans) {
+    const isMember = span.ensemble.includes(bookieId);
+    const leaving = await leavingMembers(parts, row, span, survey);
+    const newcomers = chooseNewcomers(parts, row, span, leaving);
+    const place = newcomers.indexOf(bookieId);
+    plan.isWeak ||= newcomers.length > 0;
+    if (!span.isSettled) {
+      if (!isRecoverable(parts, row.value, span)) plan.ending = isMember || place >= 0 ? 'stuck' : undefined;
+      else if (place >= 0) plan.ending = 'recover';
+    } else if (place >= 0) {
+      const former = leaving.find((member) => folderOf(member) === folderOf(bookieId));
+      plan.joins.push({ span, replaced: former ?? leaving[0] });
+    } else if (leaving.length > 0 && span.ensemble.length - leaving.length >= row.value.writeQuorum) {
+      // An ensemble is longer than its quorum only after a loss was accepted.
+      if (isMember && !leaving.includes(bookieId)) plan.joins.push({ span, replaced: leaving[0] });
+    }
+    if (storage.space.isReadOnly || !(isMember || (span.isSettled && place >= 0))) continue;
+    const lastEntry = span.isSettled ? Infinity : await tailOf(parts, row, span, survey);
+    for (const hole of holesIn(span, own().runs, lastEntry)) {
+      plan.holes.push({ ...hole, isConfirmed: span.isSettled || hole.first <= own().lastAddConfirmed });
+    }
+  }
+  plan.isSurplus =
+    row.value.state === 'closed' && own().runs.length > 0 && (await isSurplus(parts, row, spans, survey));
+  return plan;
+}
+
+/** The most useless first. */
+async function leavingMembers(
+  { presence, bookieId }: RepairParts,
+  row: Row<LedgerRecord>,
+  span: Span,
+  survey: Survey,
+): Promise<string[]> {
+  const inState = (health: string): string[] => span.ensemble.filter((member) => presence.healthOf(member) === health);
+  const stunted: string[] = [];
+  for (const member of span.isSettled && !span.ensemble.includes(bookieId) ? inState('up') : []) {
+    // A full bookie cannot fill its own holes.
+    const held = presence.roster.get(member)?.isReadOnly && (await survey.runsOf(member, Number(row.name)));
+    if (held && holesIn(span, held).length > 0) stunted.push(member);
+  }
+  // A life in limbo comes last, since its successor will take its place with little to copy.
+  return [...inState('lost'), ...stunted, ...inState('draining'), ...inState('limbo')];
+}
+
+function chooseNewcomers({ presence }: RepairParts, row: Row<LedgerRecord>, span: Span, leaving: string[]): string[] {
+  const staying = span.ensemble.filter((member) => !leaving.includes(member));
+  if (staying.length >= row.value.writeQuorum) return [];
+  const all = presence.roster.entries();
+  const lots = `${row.name} ${Math.floor(Date.now() / LOTS_LAST_MS)}`;
+  return chooseSites({
+    placement: row.value,
+    all,
+    candidates: all.filter(({ id, isListed, isReadOnly }) => isListed && !isReadOnly && !span.ensemble.includes(id)),
+    kept: staying.flatMap((member) => presence.roster.get(member) ?? []),
+    count: row.value.writeQuorum - staying.length,
+    handicap: ({ id }) => Number(!leaving.some((member) => folderOf(member) === folderOf(id))),
+    draw: ({ id }) => hash('sha1', `${lots} ${id}`, 'buffer').readUInt32LE() / 2 ** 32,
+  }).map(({ id }) => id);
+}
+
+function isRecoverable({ presence }: RepairParts, record: LedgerRecord, span: Span): boolean {
+  const witnesses = span.ensemble.filter((member) => !['lost', 'limbo'].includes(presence.healthOf(member)));
+  return witnesses.length >= coverage(span, record.ackQuorum);
+}
+
+/**
+ * How far a copy of an open fragment should reach. Beyond its own end, that is only for a ledger that has gone quiet:
+ * otherwise the rest is on its way. An unconfirmed block may be copied too, since that is no more than a late add.
+ */
+async function tailOf(parts: RepairParts, row: Row<LedgerRecord>, span: Span, survey: Survey): Promise<number> {
+  const ledgerId = Number(row.name);
+  const ownEnd = (): number => parts.storage.ledgers.byId.get(ledgerId)?.lastEntry ?? -1;
+  const before = ownEnd();
+  let farthest = before;
+  for (const member of span.ensemble.filter((other) => folderOf(other) !== folderOf(parts.bookieId))) {
+    farthest = Math.max(farthest, (await survey.runsOf(member, ledgerId))?.at(-1)?.last ?? -1);
+  }
+  if (farthest > ownEnd()) await survey.settle();
+  return ownEnd() === before ? farthest : ownEnd();
+}
+
+/** Not by the record alone: the bookies that it names must be there, and have it all. */
+async function isSurplus(parts: RepairParts, row: Row<LedgerRecord>, spans: Span[], survey: Survey): Promise<boolean> {
+  const { bookieId, presence } = parts;
+  const members = spans.flatMap(({ ensemble }) => ensemble);
+  if (members.some((member) => folderOf(member) === folderOf(bookieId) || presence.healthOf(member) !== 'up')) {
+    return false;
+  }
+  for (const span of spans) {
+    if (span.ensemble.length < row.value.writeQuorum) return false;
+    for (const member of span.ensemble) {
+      const held = await survey.runsOf(member, Number(row.name));
+      if (!held || holesIn(span, held).length > 0) return false;
+    }
+  }
+  return true;
+}

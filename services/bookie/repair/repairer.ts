@@ -1,0 +1,203 @@
+import { isDeepStrictEqual } from 'node:util';
+import { LedgerError } from '../../../lib/ledger/ledgers.js';
+import { commit, scanPages } from '../../../lib/metadata/store.js';
+import type { Row } from '../../../lib/metadata/table.js';
+import { mapConcurrently, pause } from '../../../lib/runtime/async.js';
+import { messageOf } from '../../../lib/runtime/errors.js';
+import type { LedgerRecord } from '../../../proto/generated/geminga/LedgerRecord.js';
+import { copyRun } from './copies.js';
+import type { RepairParts } from './parts.js';
+import { planRepair, type Join, type Plan } from './plan.js';
+import { holesIn } from './spans.js';
+import { Survey } from './survey.js';
+
+const LEDGERS_AT_ONCE = 8;
+const LOOK_MS = 250;
+const QUIET_PAUSE_MS = 30_000;
+const BUSY_PAUSE_MS = 2000;
+/** However many ledgers there are, a bookie spends no more than about this share of its time listing them. */
+const LISTING_SHARE_MAX = 0.1;
+/** How long writers get to leave a fragment by themselves, from when the last of them did. */
+export const WRITER_GRACE_MS = 15_000;
+
+interface Tally {
+  isUnfinished: boolean;
+  /** Unclosed ledgers whose writers should move on. */
+  endings: number;
+  mended: number;
+  lastError?: unknown;
+}
+
+/** Passes over the region's ledgers, and does this bookie's part in keeping each at full strength. */
+export class Repairer {
+  readonly #recovering = new Set<number>();
+  #endings = 0;
+  #endingsChangedAtMs = 0;
+  #isWanted = false;
+
+  constructor(private readonly parts: RepairParts) {}
+
+  /** Has the next pass come soon. */
+  hurry(): void {
+    this.#isWanted = true;
+  }
+
+  async run(): Promise<void> {
+    const { presence, logger, signal } = this.parts;
+    const isStopped = (): boolean => signal.aborted;
+    for (let busyPasses = 0; !isStopped();) {
+      const { summary } = presence;
+      this.#isWanted = false;
+      const tally: Tally = { isUnfinished: false, endings: 0, mended: 0 };
+      const listingMs = await this.#pass(tally).catch((error: unknown) => {
+        Object.assign(tally, { isUnfinished: true, lastError: error });
+        return 0;
+      });
+      if (isStopped()) return;
+      if (tally.mended > 0) logger.info({ ledgers: tally.mended }, 'repaired ledgers');
+      if (tally.lastError) logger.warn(`repair will try again: ${messageOf(tally.lastError)}`);
+      if (tally.endings !== this.#endings) this.#endingsChangedAtMs = performance.now();
+      this.#endings = tally.endings;
+
+      busyPasses = tally.isUnfinished && tally.mended === 0 ? busyPasses + 1 : 0;
+      const pauseMs = tally.isUnfinished ? Math.min(QUIET_PAUSE_MS, BUSY_PAUSE_MS + 200 * busyPasses) : QUIET_PAUSE_MS;
+      await pause(listingMs / LISTING_SHARE_MAX, signal);
+      for (let waitedMs = 0; waitedMs < pauseMs && !isStopped(); waitedMs += LOOK_MS) {
+        await pause(LOOK_MS, signal);
+        if (presence.summary !== summary) busyPasses = 0;
+        if (presence.summary !== summary || this.#isDue(waitedMs)) break;
+      }
+    }
+  }
+
+  #isDue(waitedMs: number): boolean {
+    return this.#isWanted && waitedMs >= BUSY_PAUSE_MS;
+  }
+
+  /** Resolves to the time spent on reading the records. */
+  async #pass(tally: Tally): Promise<number> {
+    const { region, storage, ledgers, collector, standing, troubles, signal } = this.parts;
+    await standing.verify();
+    const unlisted = new Set(storage.ledgers.byId.keys());
+    let listingMs = -performance.now();
+    for await (const { items } of scanPages(region.store, region.ledgers.prefix)) {
+      const rows = items.map((stored) => region.ledgers.decode(stored));
+      listingMs += performance.now();
+      const survey = new Survey(rows, ledgers.environment.bookies, signal);
+      await mapConcurrently(rows, LEDGERS_AT_ONCE, async (row) => {
+        unlisted.delete(Number(row.name));
+        await this.#tend(row, survey, tally).catch((error: unknown) => {
+          Object.assign(tally, { isUnfinished: true, lastError: error });
+        });
+      });
+      signal.throwIfAborted();
+      listingMs -= performance.now();
+    }
+    listingMs += performance.now();
+    // Those that first reached this bookie after their deletion.
+    for (const ledgerId of unlisted) collector.suspect(ledgerId);
+    await troubles.tidy();
+    return listingMs;
+  }
+
+  async #tend(listed: Row<LedgerRecord>, survey: Survey, tally: Tally): Promise<void> {
+    const { region, troubles, signal } = this.parts;
+    signal.throwIfAborted();
+    const ledgerId = Number(listed.name);
+    const plan = await planRepair(this.parts, listed, survey);
+    tally.isUnfinished ||= plan.isWeak || plan.ending !== undefined;
+    if (plan.ending) tally.endings += 1;
+    else troubles.clear('recovery', ledgerId);
+    if (plan.holes.length === 0) troubles.clear('copy', ledgerId);
+    const isEndingDue =
+      plan.ending && this.#endings > 0 && performance.now() - this.#endingsChangedAtMs > WRITER_GRACE_MS;
+    if (plan.holes.length + plan.joins.length === 0 && !plan.isSurplus && !isEndingDue) return;
+
+    // The page may have been read long ago.
+    const row = await region.ledgers.get(listed.name);
+    if (row?.revision !== listed.revision) {
+      tally.isUnfinished = true;
+      return;
+    }
+    if (isEndingDue) await this.#end(row, plan);
+    if (plan.isSurplus) await this.#dropSurplus(row);
+    const isFilled = await this.#fill(row, plan);
+    const hasJoined = await this.#join(row, plan.joins);
+    if (hasJoined || (isFilled && plan.holes.length > 0)) tally.mended += 1;
+    tally.isUnfinished ||= !isFilled;
+  }
+
+  /** False if a confirmed entry is nowhere to be had. */
+  async #fill(row: Row<LedgerRecord>, { holes }: Plan): Promise<boolean> {
+    const { troubles } = this.parts;
+    let failure: LedgerError | undefined;
+    for (const hole of holes) {
+      try {
+        await copyRun(this.parts, row, hole);
+      } catch (error) {
+        if (!(error instanceof LedgerError)) throw error;
+        if (hole.isConfirmed) failure ??= error;
+      }
+    }
+    if (failure) await troubles.raise('copy', row, failure.message);
+    else troubles.clear('copy', Number(row.name));
+    return !failure;
+  }
+
+  /** Takes its place in each fragment that it holds whole, and that is still as it was. */
+  async #join({ name }: Row<LedgerRecord>, joins: readonly Join[]): Promise<boolean> {
+    const { bookieId, region, storage, signal } = this.parts;
+    const held = storage.ledgers.byId.get(Number(name))?.runs ?? [];
+    const ready = joins.filter(({ span }) => holesIn(span, held).length === 0);
+    if (ready.length === 0) return false;
+    await storage.journal.durable();
+    const row = await region.ledgers.get(name);
+    if (!row) return false;
+    const fragments = row.value.fragments.map(({ firstEntry, ensemble }) => {
+      const join = ready.find(
+        ({ span }) => span.firstEntry === firstEntry && isDeepStrictEqual(span.ensemble, ensemble),
+      );
+      return {
+        firstEntry,
+        ensemble: join
+          ? [...ensemble.filter((member) => member !== join.replaced && member !== bookieId), bookieId]
+          : ensemble,
+      };
+    });
+    signal.throwIfAborted();
+    if (fragments.every(({ ensemble }, index) => ensemble === row.value.fragments[index]?.ensemble)) return false;
+    const put = region.ledgers.put(name, { ...row.value, fragments });
+    return (await commit(region.store, { guards: [row], puts: [put] }, signal)) !== undefined;
+  }
+
+  async #dropSurplus(row: Row<LedgerRecord>): Promise<void> {
+    const { region, storage, signal } = this.parts;
+    // Only this bookie puts itself into a closed record. A new revision fails any such write that is still on its way.
+    const put = region.ledgers.put(row.name, row.value);
+    if ((await commit(region.store, { guards: [row], puts: [put] }, signal)) === undefined) this.hurry();
+    else if (!signal.aborted) storage.collect(Number(row.name));
+  }
+
+  /** A recovery can take long to fail, so the pass does not wait for it. */
+  async #end(row: Row<LedgerRecord>, { ending }: Plan): Promise<void> {
+    const { ledgers, troubles } = this.parts;
+    const ledgerId = Number(row.name);
+    if (ending === 'stuck') {
+      await troubles.raise(
+        'recovery',
+        row,
+        'it was not closed, and too few of its bookies are left to tell where it ends',
+      );
+    } else if (!this.#recovering.has(ledgerId)) {
+      this.#recovering.add(ledgerId);
+      void ledgers
+        .recover(ledgerId)
+        .catch(async (error: unknown) => {
+          const marked = await this.parts.region.ledgers.get(row.name);
+          if (marked?.value.state === 'inRecovery') await troubles.raise('recovery', marked, messageOf(error));
+        })
+        .catch(() => undefined)
+        .finally(() => this.#recovering.delete(ledgerId));
+    }
+  }
+}
