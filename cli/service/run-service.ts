@@ -31,7 +31,9 @@ export async function runService(
   const startOnRegion = async (crash: ServiceContext['crash']): Promise<{ stop(): Promise<void> }> => {
     const store = await connect(settings, logger);
     try {
-      const service = await start({ region: await Region.open(store, settings.region), logger, crash });
+      const region = await Region.open(store, settings.region);
+      store.pin(region.pin, crash);
+      const service = await start({ region, logger, crash });
       logger.info({ address: service.address }, READY_MESSAGE);
       return {
         async stop() {

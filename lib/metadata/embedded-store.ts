@@ -4,9 +4,10 @@ import { messageOf, SetupError } from '../runtime/errors.js';
 import { readUint53, writeUint53 } from '../runtime/uint53.js';
 import {
   MetadataUnavailableError,
+  PAGE_KEYS,
   scanPages,
+  type DumpableStore,
   type Follower,
-  type MetadataStore,
   type Page,
   type Put,
   type Stored,
@@ -29,8 +30,12 @@ function unwrap(key: string, bytes: Buffer): Stored {
   return { key, value: bytes.subarray(VALUE_AT), revision: readUint53(bytes, 0) };
 }
 
+function endOf(prefix: string): string {
+  return `${prefix}\u{10ffff}\u{10ffff}`;
+}
+
 /** The metadata store of a standalone process. Operations run one at a time, and writes are fsynced. */
-export class EmbeddedStore implements MetadataStore {
+export class EmbeddedStore implements DumpableStore {
   readonly #closing = new AbortController();
   readonly closed: AbortSignal = this.#closing.signal;
   readonly #followers = new Map<Follower, string>();
@@ -63,9 +68,23 @@ export class EmbeddedStore implements MetadataStore {
 
   page(prefix: string, from: string, limit: number): Promise<Page> {
     return this.#inTurn(async () => {
-      const pairs = await this.database.iterator({ gte: from, lte: `${prefix}\u{10ffff}\u{10ffff}`, limit }).all();
+      const pairs = await this.database.iterator({ gte: from, lte: endOf(prefix), limit }).all();
       return { items: pairs.map(([key, bytes]) => unwrap(key, bytes)), revision: this.revision };
     });
+  }
+
+  async *dump(prefix: string): AsyncGenerator<Page> {
+    // An iterator reads from a snapshot.
+    const { pairs, revision } = await this.#inTurn(() =>
+      Promise.resolve({ pairs: this.database.iterator({ gte: prefix, lte: endOf(prefix) }), revision: this.revision }),
+    );
+    try {
+      for (let some; (some = await pairs.nextv(PAGE_KEYS)).length > 0;) {
+        yield { items: some.filter(([, bytes]) => !bytes[HELD_AT]).map((pair) => unwrap(...pair)), revision };
+      }
+    } finally {
+      await pairs.close();
+    }
   }
 
   transact(transaction: Transaction): Promise<number | undefined> {

@@ -1,90 +1,116 @@
 import { setMaxListeners } from 'node:events';
-import { noop } from 'cockatiel';
-import { Etcd3, Range, type IDuplexStream, type IKeyValue } from 'etcd3';
+import { Range, type ICompare, type IKeyValue, type IRangeRequest, type IRequestOp, type ITxnResponse } from 'etcd3';
 import type { Logger } from 'pino';
-import { deferred, keepRunning } from '../runtime/async.js';
-import { messageOf, SetupError, toError } from '../runtime/errors.js';
-import { channelOptions } from '../runtime/grpc.js';
+import { keepRunning, pause } from '../runtime/async.js';
+import { messageOf, SetupError } from '../runtime/errors.js';
+import { Lease, LEASE_ATTEMPT_MS, LEASE_SECONDS } from './etcd-lease.js';
+import { EtcdMembers, type Send } from './etcd-members.js';
+import { watchAfter } from './etcd-watch.js';
 import {
   MetadataUnavailableError,
+  PAGE_KEYS,
   scanPages,
+  type DumpableStore,
   type Follower,
-  type MetadataStore,
   type Page,
   type Put,
   type Stored,
   type Transaction,
 } from './store.js';
 
-const CALL_TIMEOUT_MS = 5000;
-/** How long a dead node stays listed, and so how soon its work is taken over. Safety does not depend on it. */
-const LEASE_SECONDS = 3;
-const RENEWAL_MS = 500;
+const HEARTBEAT_MS = 500;
+/** A silence that may have let leases lapse. */
+const OUTAGE_MS = 2000;
+const RENEWALS_PER_CHECK = 6;
+
+/** A key whose value tells this store from any other. */
+export interface Pin extends Put {
+  /** Says what has become of the store, given the key's present value. */
+  explain(found: Buffer | undefined): string;
+}
 
 function toStored(pair: IKeyValue): Stored {
   return { key: pair.key.toString(), value: pair.value, revision: Number(pair.mod_revision) };
 }
 
-function connectTo(endpoints: string[]): Etcd3 {
-  return new Etcd3({
-    hosts: endpoints,
-    grpcOptions: channelOptions,
-    // A hidden retry would report a write that was applied as a failed comparison.
-    faultHandling: { global: noop, host: () => noop },
-    defaultCallOptions: ({ isStream }) => (isStream ? {} : { deadline: Date.now() + CALL_TIMEOUT_MS }),
-  });
-}
-
 /** Uses the library's plain RPCs: its own leases and watches report a break late or never. */
-export class EtcdStore implements MetadataStore {
-  readonly #client: Etcd3;
+export class EtcdStore implements DumpableStore {
+  readonly #members: EtcdMembers;
   readonly #closing = new AbortController();
   readonly closed: AbortSignal = this.#closing.signal;
+  #pinned: { pin: Pin; onLost: (error: SetupError) => void } | undefined;
+  #highestRevision = 0;
+  #answeredAtMs = performance.now();
+  #settlesAtMs = 0;
+  #probing: Promise<unknown> | undefined;
 
   private constructor(
-    private readonly endpoints: string[],
+    endpoints: string[],
     private readonly logger: Logger,
   ) {
     setMaxListeners(0, this.closed);
-    this.#client = connectTo(endpoints);
+    this.#members = new EtcdMembers(endpoints);
   }
 
   static async connect(endpoints: string[], logger: Logger): Promise<EtcdStore> {
     const store = new EtcdStore(endpoints, logger);
     try {
-      await store.get('geminga');
-      return store;
+      await store.#probe();
     } catch (error) {
       await store.close();
       throw new SetupError(messageOf(error));
     }
+    store.#settlesAtMs = 0;
+    void store.#beat();
+    return store;
+  }
+
+  get isSettling(): boolean {
+    const nowMs = performance.now();
+    return nowMs - this.#answeredAtMs > OUTAGE_MS || nowMs < this.#settlesAtMs;
+  }
+
+  /** From here on every read and write compares the pin. If that fails, or etcd has gone back in time, the store closes. */
+  pin(pin: Pin, onLost: (error: SetupError) => void): void {
+    this.#pinned = { pin, onLost };
   }
 
   async get(key: string): Promise<Stored | undefined> {
-    const { kvs } = await this.#read(() => this.#client.kv.range({ key: Buffer.from(key) }));
-    return kvs[0] && toStored(kvs[0]);
+    const [pair] = (await this.#range({ key: Buffer.from(key) })).pairs;
+    return pair && toStored(pair);
   }
 
   async page(prefix: string, from: string, limit: number): Promise<Page> {
     const request = { key: Buffer.from(from), range_end: Range.prefix(prefix).end, limit };
-    const { kvs, header } = await this.#read(() => this.#client.kv.range(request));
-    return { items: kvs.map(toStored), revision: Number(header.revision) };
+    const { pairs, revision } = await this.#range(request);
+    return { items: pairs.map(toStored), revision };
+  }
+
+  async *dump(prefix: string): AsyncGenerator<Page> {
+    const { start, end } = Range.prefix(prefix);
+    for (let key = start, revision = 0; ;) {
+      const page = await this.#range({ key, range_end: end, limit: PAGE_KEYS, revision });
+      revision ||= page.revision;
+      yield { items: page.pairs.filter(({ lease }) => lease === '0').map(toStored), revision };
+      const last = page.pairs[PAGE_KEYS - 1];
+      if (!last) return;
+      key = Buffer.concat([last.key, Buffer.alloc(1)]);
+    }
   }
 
   async transact({ guards = [], puts = [], deletes = [] }: Transaction): Promise<number | undefined> {
-    const { succeeded, header } = await this.#call(() =>
-      this.#client.kv.txn({
-        compare: guards.map(({ key, revision }) => ({
-          key: Buffer.from(key),
-          target: 'Mod',
-          result: 'Equal',
-          mod_revision: revision,
-        })),
-        success: [
-          ...puts.map(({ key, value }) => ({ request_put: { key: Buffer.from(key), value } })),
-          ...deletes.map((key) => ({ request_delete_range: { key: Buffer.from(key) } })),
-        ],
-      }),
+    const compare = guards.map(({ key, revision }): ICompare => ({
+      key: Buffer.from(key),
+      target: 'Mod',
+      result: 'Equal',
+      mod_revision: revision,
+    }));
+    const operations = [
+      ...puts.map(({ key, value }) => ({ request_put: { key: Buffer.from(key), value } })),
+      ...deletes.map((key) => ({ request_delete_range: { key: Buffer.from(key) } })),
+    ];
+    const { succeeded, header } = await this.#run(compare, operations, (send) =>
+      this.#members.tell(send, () => this.#probe()),
     );
     return succeeded ? Number(header.revision) : undefined;
   }
@@ -95,7 +121,7 @@ export class EtcdStore implements MetadataStore {
     const watch = async (): Promise<void> => {
       const revision = resumeAt ?? (await this.#reset(prefix, follower));
       resumeAt = undefined;
-      await this.#withOwnClient((client) => watchAfter(client, prefix, revision, follower, stopped));
+      await watchAfter(this.#members, prefix, revision, follower, stopped);
     };
     void keepRunning(stopped, watch, (error, failures) => {
       if (failures === 0) this.logger.warn({ prefix }, `a watch on etcd broke: ${messageOf(error)}`);
@@ -106,48 +132,81 @@ export class EtcdStore implements MetadataStore {
     const releasing = new AbortController();
     const stopped = AbortSignal.any([releasing.signal, this.closed]);
     let lease = await this.#putUnderLease(put);
-    let lapsed = false;
     const renew = async (): Promise<void> => {
-      if (lapsed) lease = await this.#putUnderLease(put);
-      lapsed = false;
-      await this.#withOwnClient((client) => renewUntilLapsed(client, lease, stopped));
-      lapsed = true;
+      for (let renewals = 0; !stopped.aborted; renewals++) {
+        // A put that was given up may have been applied late, and have tied the key to a lease that no one renews.
+        const isHeld = (await lease.renew()) && (renewals % RENEWALS_PER_CHECK > 0 || (await this.get(put.key)));
+        if (!isHeld && !releasing.signal.aborted) lease = await this.#putUnderLease(put);
+        await pause(HEARTBEAT_MS, stopped);
+      }
     };
-    const renewing = keepRunning(stopped, renew, (error, failures) => {
+    void keepRunning(stopped, renew, (error, failures) => {
       if (failures === 0) this.logger.warn({ key: put.key }, `cannot renew a lease: ${messageOf(error)}`);
     });
-    return async () => {
+    return () => {
       releasing.abort();
-      await renewing;
-      // If this fails, the lease runs out by itself.
-      await this.#call(() => this.#client.leaseClient.leaseRevoke({ ID: lease })).catch(() => undefined);
+      return lease.revoke();
     };
   }
 
   close(): Promise<void> {
     this.#closing.abort();
-    this.#client.close();
+    this.#members.close();
     return Promise.resolve();
   }
 
-  async #call<Reply>(send: () => Promise<Reply>): Promise<Reply> {
-    try {
-      return await send();
-    } catch (cause) {
-      const reason = /ECONNREFUSED/.test(messageOf(cause)) ? 'connection refused' : messageOf(cause).split('\n')[0];
-      throw new MetadataUnavailableError(`cannot reach etcd at ${this.endpoints.join(', ')}: ${reason}`, { cause });
+  /** A read needs a quorum, so this finds out a member that is frozen or cut off, even while nothing else is asked. */
+  async #beat(): Promise<void> {
+    while (!this.closed.aborted) {
+      await this.#probe().catch(() => undefined);
+      await pause(HEARTBEAT_MS, this.closed);
     }
   }
 
-  /** The library picks a member at random for each call, so a read that hits a dead one tries again. */
-  async #read<Reply>(send: () => Promise<Reply>): Promise<Reply> {
-    for (let triesLeft = 4 * (this.endpoints.length - 1); ; triesLeft--) {
-      try {
-        return await this.#call(send);
-      } catch (error) {
-        if (triesLeft === 0) throw error;
-      }
+  #probe(): Promise<unknown> {
+    return (this.#probing ??= this.get('geminga').finally(() => (this.#probing = undefined)));
+  }
+
+  async #range(request: IRangeRequest): Promise<{ pairs: IKeyValue[]; revision: number }> {
+    const { responses, header } = await this.#run([], [{ request_range: request }], (send) => this.#members.ask(send));
+    return { pairs: responses[0]?.response_range.kvs ?? [], revision: Number(header.revision) };
+  }
+
+  async #run(
+    guards: ICompare[],
+    success: IRequestOp[],
+    deliver: (send: Send<ITxnResponse>) => Promise<ITxnResponse>,
+  ): Promise<ITxnResponse> {
+    const pin = this.#pinned?.pin;
+    const key = Buffer.from(pin?.key ?? '');
+    const compare: ICompare[] = pin ? [{ key, target: 'Value', result: 'Equal', value: pin.value }, ...guards] : guards;
+    const failure = pin ? [{ request_range: { key } }] : [];
+    const seenRevision = this.#highestRevision;
+    const reply = await deliver(({ kv }, options) => kv.txn({ compare, success, failure }, options));
+    const revision = Number(reply.header.revision);
+    if (pin && !reply.succeeded) {
+      const found = reply.responses[0]?.response_range.kvs[0]?.value;
+      if (!found?.equals(pin.value)) this.#lose(pin.explain(found));
     }
+    if (pin && revision < seenRevision) {
+      this.#lose(
+        `etcd has been rolled back from revision ${seenRevision} to ${revision}: ` +
+          'run "geminga metadata backup" on it, and then "geminga metadata restore --force"',
+      );
+    }
+    this.#highestRevision = Math.max(this.#highestRevision, revision);
+    const nowMs = performance.now();
+    if (nowMs - this.#answeredAtMs > OUTAGE_MS) this.#settlesAtMs = nowMs + LEASE_SECONDS * 1000;
+    this.#answeredAtMs = nowMs;
+    return reply;
+  }
+
+  #lose(message: string): never {
+    if (!this.closed.aborted) {
+      void this.close();
+      this.#pinned?.onLost(new SetupError(message));
+    }
+    throw new MetadataUnavailableError(message);
   }
 
   /** Resolves to the first page's revision: watching from there replays whatever later pages missed. */
@@ -162,82 +221,10 @@ export class EtcdStore implements MetadataStore {
     return revision;
   }
 
-  /** On any failure the library closes all of a client's channels, so streams that shared one would break each other. */
-  async #withOwnClient(stream: (client: Etcd3) => Promise<void>): Promise<void> {
-    const client = connectTo(this.endpoints);
-    try {
-      await stream(client);
-    } finally {
-      client.close();
-    }
-  }
-
-  async #putUnderLease({ key, value }: Put): Promise<string> {
-    const { ID } = await this.#read(() => this.#client.leaseClient.leaseGrant({ TTL: LEASE_SECONDS }));
-    await this.#read(() => this.#client.kv.put({ key: Buffer.from(key), value, lease: ID }));
-    return ID;
-  }
-}
-
-async function watchAfter(
-  client: Etcd3,
-  prefix: string,
-  after: number,
-  follower: Follower,
-  signal: AbortSignal,
-): Promise<void> {
-  const stream = await client.watchClient.watch();
-  const { start, end } = Range.prefix(prefix);
-  stream.write({ create_request: { key: start, range_end: end, start_revision: after + 1 } });
-  await consume(stream, signal, (response) => {
-    if (response.canceled) throw new Error(response.cancel_reason || 'its history was compacted');
-    for (const { type, kv } of response.events) {
-      follower.change(kv.key.toString(), type === 'Put' ? kv.value : undefined, Number(kv.mod_revision));
-    }
-    return true;
-  });
-}
-
-async function renewUntilLapsed(client: Etcd3, lease: string, signal: AbortSignal): Promise<void> {
-  const stream = await client.leaseClient.leaseKeepAlive();
-  stream.write({ ID: lease });
-  const timer = setInterval(() => {
-    stream.write({ ID: lease });
-  }, RENEWAL_MS);
-  try {
-    await consume(stream, signal, ({ TTL }) => Number(TTL) > 0);
-  } finally {
-    clearInterval(timer);
-  }
-}
-
-/** Reads until `onReply` returns false or the signal aborts. Rejects if the stream breaks. */
-async function consume<Reply>(
-  stream: IDuplexStream<never, Reply>,
-  signal: AbortSignal,
-  onReply: (reply: Reply) => boolean,
-): Promise<void> {
-  const done = deferred();
-  const finish = (): void => {
-    done.resolve();
-  };
-  stream.on('error', done.reject);
-  stream.on('end', () => {
-    done.reject(new Error('etcd ended the stream'));
-  });
-  stream.on('data', (reply) => {
-    try {
-      if (!onReply(reply)) finish();
-    } catch (error) {
-      done.reject(toError(error));
-    }
-  });
-  if (signal.aborted) finish();
-  signal.addEventListener('abort', finish);
-  try {
-    await done.promise;
-  } finally {
-    signal.removeEventListener('abort', finish);
-    stream.cancel();
+  async #putUnderLease({ key, value }: Put): Promise<Lease> {
+    const lease = await Lease.grant(this.#members);
+    const put = { request_put: { key: Buffer.from(key), value, lease: lease.id } };
+    await this.#run([], [put], (send) => this.#members.ask(send, LEASE_ATTEMPT_MS));
+    return lease;
   }
 }

@@ -1,4 +1,5 @@
 import { EventEmitter } from 'node:events';
+import { pause } from '../runtime/async.js';
 import type { Row, Table } from './table.js';
 
 export type MirrorListener<Value> = (
@@ -7,16 +8,22 @@ export type MirrorListener<Value> = (
   previous: Row<Value> | undefined,
 ) => void;
 
+const DOUBT_POLL_MS = 100;
+
 /** A copy of a table in memory. It may lag, and it keeps its last state through an outage. */
 export class Mirror<Value> {
   readonly #rows = new Map<string, Row<Value>>();
   readonly #events = new EventEmitter<{ change: Parameters<MirrorListener<Value>> }>().setMaxListeners(0);
+  readonly #doubted = new Set<string>();
   #followedRevision = 0;
 
-  private constructor(readonly table: Table<Value>) {}
+  private constructor(
+    readonly table: Table<Value>,
+    private readonly signal: AbortSignal,
+  ) {}
 
   static async open<Value>(table: Table<Value>, signal: AbortSignal): Promise<Mirror<Value>> {
-    const mirror = new Mirror(table);
+    const mirror = new Mirror(table, signal);
     await table.store.follow(
       table.prefix,
       {
@@ -64,8 +71,28 @@ export class Mirror<Value> {
     const previous = this.#rows.get(name);
     const isNews = row ? row.revision > (previous?.revision ?? 0) : previous && previous.revision < seenAtRevision;
     if (!isNews) return;
+    if (!row && this.table.isHeld && this.table.store.isSettling) {
+      if (!this.#doubted.has(name)) void this.#doubt(name);
+      return;
+    }
     if (row) this.#rows.set(name, row);
     else this.#rows.delete(name);
     this.#events.emit('change', name, row, previous);
+  }
+
+  /** An outage ends every lease at once. Whoever is back first must not take the others for dead. */
+  async #doubt(name: string): Promise<void> {
+    const { store } = this.table;
+    this.#doubted.add(name);
+    while (this.#doubted.has(name) && !this.signal.aborted && !store.closed.aborted) {
+      await pause(DOUBT_POLL_MS, this.signal);
+      if (store.isSettling) continue;
+      // A read that fails, or is slow enough to count as an outage, decides nothing.
+      const isDecided = await this.refresh(name).then(
+        () => !store.isSettling,
+        () => false,
+      );
+      if (isDecided) this.#doubted.delete(name);
+    }
   }
 }

@@ -15,8 +15,9 @@ import type { TrashRecord } from '../../proto/generated/geminga/TrashRecord.js';
 import type { TroubleRecord } from '../../proto/generated/geminga/TroubleRecord.js';
 import { records } from '../../proto/records.js';
 import { SetupError } from '../runtime/errors.js';
+import type { Pin } from './etcd-store.js';
 import { regionTag, stampName, StampSource } from './stamps.js';
-import { commit, type MetadataStore } from './store.js';
+import { commit, type MetadataStore, type Stored } from './store.js';
 import { Table } from './table.js';
 
 const FORMAT_VERSION = 1;
@@ -26,6 +27,27 @@ export type Role = 'bookie' | 'broker' | 'replicator' | 'offloader';
 
 export function segmentName(origin: number, ledgerId: number): string {
   return `${stampName(origin)}/${stampName(ledgerId)}`;
+}
+
+export function regionPrefix(name: string): string {
+  return `geminga/${name}/`;
+}
+
+/** One row, with an empty name. */
+export function regionRecords(store: MetadataStore, name: string): Table<RegionRecord> {
+  return new Table<RegionRecord>(store, `${regionPrefix(name)}region`, records.RegionRecord);
+}
+
+export function checkFormat(name: string, { formatVersion }: RegionRecord): void {
+  if (formatVersion === FORMAT_VERSION) return;
+  throw new SetupError(`region ${name} has metadata format ${formatVersion}: upgrade Geminga`);
+}
+
+export function checkWhole(name: string, { isHalfRestored }: RegionRecord): void {
+  if (!isHalfRestored) return;
+  throw new SetupError(
+    `the metadata of region ${name} is half restored: let "geminga metadata restore" finish, or run it again`,
+  );
 }
 
 /** Every key of one region. */
@@ -60,15 +82,19 @@ export class Region {
   readonly bucket: Table<BucketRecord>;
   /** By kind and name: see settings.ts. */
   readonly settings: Table<SettingRecord>;
+  /** Ties a store to this region as it is now. */
+  readonly pin: Pin;
   readonly #prefix: string;
 
   private constructor(
     readonly store: MetadataStore,
     readonly name: string,
     private readonly identities: Table<RegionRecord>,
-    record: RegionRecord,
+    stored: Stored,
   ) {
-    const prefix = (this.#prefix = `geminga/${name}/`);
+    const prefix = (this.#prefix = regionPrefix(name));
+    const record = identities.decode(stored).value;
+    this.pin = { key: stored.key, value: stored.value, explain: (found): string => this.#explainChange(found) };
     this.identity = record.identity;
     this.restoreId = record.restoreId;
     this.shardCount = record.shardCount;
@@ -90,11 +116,15 @@ export class Region {
 
   /** Creates the region if the store does not know it. */
   static async open(store: MetadataStore, name: string): Promise<Region> {
-    const identities = new Table<RegionRecord>(store, `geminga/${name}/region`, records.RegionRecord);
+    const identities = regionRecords(store, name);
     for (;;) {
-      const record = (await identities.get(''))?.value;
-      if (record?.formatVersion === FORMAT_VERSION) return new Region(store, name, identities, record);
-      if (record) throw new SetupError(`region ${name} has metadata format ${record.formatVersion}: upgrade Geminga`);
+      const stored = await store.get(identities.key(''));
+      if (stored) {
+        const record = identities.decode(stored).value;
+        checkFormat(name, record);
+        checkWhole(name, record);
+        return new Region(store, name, identities, stored);
+      }
       const created = { formatVersion: FORMAT_VERSION, identity: randomUUID(), shardCount: SHARD_COUNT };
       await commit(store, { guards: [identities.guard('', undefined)], puts: [identities.put('', created)] });
     }
@@ -102,7 +132,7 @@ export class Region {
 
   /** The live nodes of a role, by id. */
   nodes(role: Role): Table<NodeRecord> {
-    return new Table(this.store, `${this.#prefix}nodes/${role}/`, records.NodeRecord);
+    return new Table(this.store, `${this.#prefix}nodes/${role}/`, records.NodeRecord, true);
   }
 
   /** Lists a node as live. Resolves to the way to take it off the list. */
@@ -114,5 +144,13 @@ export class Region {
   async isStoreOurs(): Promise<boolean> {
     const record = (await this.identities.get(''))?.value;
     return record?.identity === this.identity && record.restoreId === this.restoreId;
+  }
+
+  #explainChange(found: Buffer | undefined): string {
+    if (found && records.RegionRecord.deserialize(found).identity === this.identity) {
+      return `the metadata of region ${this.name} has been restored from a backup: start this service again`;
+    }
+    const change = found ? `now holds another region named ${this.name}` : `no longer holds region ${this.name}`;
+    return `etcd ${change}: it has been emptied or replaced; bring its data back, or run "geminga metadata restore"`;
   }
 }

@@ -46,6 +46,8 @@ export class MetadataUnavailableError extends Error {
 export interface MetadataStore {
   /** Aborts when the store is closed. */
   readonly closed: AbortSignal;
+  /** True during an outage and just after it, when a held key may be missing though its holder lives. */
+  readonly isSettling?: boolean;
   get(key: string): Promise<Stored | undefined>;
   /** Up to `limit` keys under the prefix, in order, from `from` on. */
   page(prefix: string, from: string, limit: number): Promise<Page>;
@@ -58,7 +60,12 @@ export interface MetadataStore {
   close(): Promise<void>;
 }
 
-const PAGE_KEYS = 1000;
+export interface DumpableStore extends MetadataStore {
+  /** Every key under the prefix that is not held, all as of one revision. */
+  dump(prefix: string): AsyncGenerator<Page>;
+}
+
+export const PAGE_KEYS = 1000;
 
 /** Pages through a prefix. Each page is a snapshot, but the whole is not. */
 export async function* scanPages(store: MetadataStore, prefix: string): AsyncGenerator<Page> {

@@ -12,6 +12,8 @@ export class Table<Value> {
     readonly store: MetadataStore,
     readonly prefix: string,
     private readonly codec: Codec<Partial<Value>, Value>,
+    /** Whether its keys last only while their writers live. */
+    readonly isHeld = false,
   ) {}
 
   key(name: string): string {

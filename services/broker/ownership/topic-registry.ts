@@ -1,3 +1,4 @@
+import type { TopicRecord } from '../../../proto/generated/geminga/TopicRecord.js';
 import type { TopicName } from '../../../lib/log/names.js';
 import { dropAllSegments } from '../../../lib/metadata/segments.js';
 import type { ShardMap } from '../../../lib/metadata/shard-map.js';
@@ -156,15 +157,15 @@ export class TopicRegistry {
     const shard = await this.shards.own(this.shardMap.shardOf(name));
     const { tenure } = shard;
     await this.catalog.namespace(name.namespace);
-    const origin =
-      (await tenure.region.topics.get(name.path))?.value.origin ?? (await this.#createRecord(name, tenure, creation));
+    const record =
+      (await tenure.region.topics.get(name.path))?.value ?? (await this.#createRecord(name, tenure, creation));
     const discard = (): void => {
       if (this.#loaded.get(name.path)?.topic !== topic) return;
       this.#loaded.delete(name.path);
       tenure.signal.removeEventListener('abort', discard);
       topic.abandon();
     };
-    const topic = await Topic.load(name, origin, this.services, {
+    const topic = await Topic.load(name, record, this.services, {
       tenure,
       cursorLog: await shard.cursorLog,
       onFailure: discard,
@@ -179,16 +180,16 @@ export class TopicRegistry {
     return loaded;
   }
 
-  async #createRecord(name: TopicName, tenure: Tenure, creation: Creation): Promise<number> {
+  async #createRecord(name: TopicName, tenure: Tenure, creation: Creation): Promise<TopicRecord> {
     if (creation === 'never') throw new BrokerError('notFound', `${name.full} does not exist`);
     const guards = creation === 'ifAllowed' ? [await this.catalog.checkCreatable(name)] : [];
     const { stamps, topics } = tenure.region;
-    const origin = await stamps.mint();
+    const record = { origin: await stamps.mint(), resumptions: [] };
     await commitAsOwner(tenure, {
       guards: [...guards, topics.guard(name.path, undefined)],
-      puts: [topics.put(name.path, { origin })],
+      puts: [topics.put(name.path, record)],
     });
-    return origin;
+    return record;
   }
 
   async #unload(name: TopicName): Promise<void> {

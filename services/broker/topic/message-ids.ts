@@ -1,3 +1,4 @@
+import type { Resumption } from '../../../proto/generated/geminga/Resumption.js';
 import { entryBatchSize } from '../../../lib/log/entry.js';
 import { tagOf } from '../../../lib/metadata/stamps.js';
 import { BrokerError } from '../errors.js';
@@ -19,11 +20,14 @@ export class MessageIds {
   constructor(
     private readonly origin: number,
     private readonly reader: LogReader,
+    private readonly resumptions: readonly Resumption[],
   ) {}
 
-  /** False for an id from another region, or from an earlier life of the topic. */
-  isOurs(stamp: number): boolean {
-    return stamp >= this.origin && stamp <= Number.MAX_SAFE_INTEGER && tagOf(stamp) === tagOf(this.origin);
+  /** False for an id from another region, or from an earlier life of the topic, or of an entry that a restore lost. */
+  isOurs(stamp: number, offset = -1): boolean {
+    const isOfThisLife =
+      stamp >= this.origin && stamp <= Number.MAX_SAFE_INTEGER && tagOf(stamp) === tagOf(this.origin);
+    return isOfThisLife && offset < this.#lostFrom(stamp);
   }
 
   /** Where reading from the id starts, the entry itself included. Undefined if the id is not ours. */
@@ -31,6 +35,7 @@ export class MessageIds {
     if (stamp < 0) return 0;
     if (stamp > Number.MAX_SAFE_INTEGER) return this.reader.endOffset;
     if (!this.isOurs(stamp)) return undefined;
+    if (offset >= this.#lostFrom(stamp)) return this.#lostFrom(stamp);
     if (offset < 0 || offset >= this.reader.endOffset) return offset < 0 ? 0 : this.reader.endOffset;
     // A client names "just before L:E" as L:E-1. If that entry is in an earlier ledger, it would not know to drop it.
     return (await this.reader.fetch(offset)).stamp < stamp ? offset + 1 : offset;
@@ -52,5 +57,12 @@ export class MessageIds {
 
   last(): Promise<EntryId & { batchSize: number }> {
     return this.at(this.reader.endOffset - 1);
+  }
+
+  /** The first offset that a restore has given to other entries since the stamp was made. */
+  #lostFrom(stamp: number): number {
+    let lostFrom = Infinity;
+    for (const { origin, offset } of this.resumptions) if (stamp < origin && offset < lostFrom) lostFrom = offset;
+    return lostFrom;
   }
 }

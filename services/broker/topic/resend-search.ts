@@ -1,4 +1,5 @@
 import { entryPayload } from '../../../lib/log/entry.js';
+import { tagOf } from '../../../lib/metadata/stamps.js';
 import type { LogReader } from '../log/log-reader.js';
 import type { MessageFacts } from '../protocol/hot-commands.js';
 import type { EntryId } from './message-ids.js';
@@ -25,8 +26,10 @@ export class ResendSearch {
     // The log caps times that are ahead of the broker's clock.
     const from =
       this.#nextOffset ?? (await this.reader.find({ kind: 'time', value: Math.min(publishTime, Date.now()) }));
-    for await (const block of this.reader.scan(from, this.bound.lastOffset + 1)) {
-      if (block.origin !== this.origin) continue;
+    // A mark may be of an entry that a restore lost.
+    const endOffset = Math.min(this.bound.lastOffset + 1, this.reader.endOffset);
+    for await (const block of this.reader.scan(from, endOffset)) {
+      if (tagOf(block.origin) !== tagOf(this.origin)) continue;
       for (let offset = Math.max(from, block.firstOffset); offset < block.endOffset; offset++) {
         if (!entryPayload(block.bytes, block.entryAt(offset)).equals(payload)) continue;
         this.#nextOffset = offset + 1;

@@ -1,7 +1,10 @@
 import type { Logger } from 'pino';
+import type { Resumption } from '../../../proto/generated/geminga/Resumption.js';
+import type { TopicRecord } from '../../../proto/generated/geminga/TopicRecord.js';
 import type { TopicName } from '../../../lib/log/names.js';
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
 import type { Position } from '../../../lib/log/position.js';
+import { tagOf } from '../../../lib/metadata/stamps.js';
 import { messageOf } from '../../../lib/runtime/errors.js';
 import type { CursorLog } from '../cursors/cursor-log.js';
 import { TopicCursors } from '../cursors/topic-cursors.js';
@@ -60,6 +63,7 @@ export class Topic {
     home: TopicHome,
     state: TopicState,
     recovered: { segments: SegmentList; end: Position },
+    resumptions: readonly Resumption[],
   ) {
     const { origin, checkpoint } = state;
     const logger = services.logger.child({ topic: name.full });
@@ -76,11 +80,19 @@ export class Topic {
     });
     const stored = new StoredBlocks(this.life, this.log, services.sources);
     this.reader = new LogReader(this.log, stored, new TopicCache(services.cache));
-    this.ids = new MessageIds(origin, this.reader);
+    this.ids = new MessageIds(origin, this.reader, resumptions);
     this.cursors = new TopicCursors(state, home.cursorLog, home.tenure.region.name, (record) => {
       this.feeds.share(record);
     });
-    this.producers = new Producers(name.full, origin, this.log, this.reader, new ProducerMarks(checkpoint), checkOpen);
+    const sendOrigin = resumptions.at(-1)?.origin ?? origin;
+    this.producers = new Producers(
+      name.full,
+      sendOrigin,
+      this.log,
+      this.reader,
+      new ProducerMarks(checkpoint),
+      checkOpen,
+    );
     this.subscriptions = new Subscriptions(this.reader, this.ids, this.cursors, name.partition, logger, checkOpen);
     const countLateAcks = (): number => this.subscriptions.all.filter(({ hasLateAcks }) => hasLateAcks).length;
     this.feeds = new Feeds(
@@ -90,13 +102,19 @@ export class Topic {
   }
 
   /** Fences the previous owner, and rebuilds the topic from what that one stored. */
-  static async load(name: TopicName, origin: number, services: TopicServices, home: TopicHome): Promise<Topic> {
+  static async load(name: TopicName, record: TopicRecord, services: TopicServices, home: TopicHome): Promise<Topic> {
+    const { origin, resumptions } = record;
     const recovered = await SegmentList.recover(home.tenure, { topic: name.full, origin });
     const state = await home.cursorLog.load(origin);
-    const topic = new Topic(name, services, home, state, recovered);
+    const topic = new Topic(name, services, home, state, recovered, resumptions);
     try {
       for await (const block of topic.reader.scan(state.checkpoint?.offset ?? 0, recovered.end.offset)) {
-        if (block.origin === origin) topic.producers.marks.noteBlock(block);
+        if (tagOf(block.origin) === tagOf(origin)) topic.producers.marks.noteBlock(block);
+      }
+      // After a restore that lost the log's tail, the checkpoint would vouch for entries that are yet to come.
+      if ((state.checkpoint?.offset ?? 0) > recovered.end.offset) {
+        topic.#checkpoint();
+        await topic.cursors.save();
       }
       return topic;
     } catch (error) {
@@ -174,9 +192,11 @@ export class Topic {
   #checkpoint(): void {
     const offset = this.reader.endOffset;
     const peers = this.feeds.takeProgress();
-    if (offset === (this.cursors.state.checkpoint?.offset ?? 0) && !peers.hasMoved) return;
+    const { checkpoint, cursors } = this.cursors.state;
+    const isUnnamed = !checkpoint && cursors.size > 0;
+    if (offset === (checkpoint?.offset ?? 0) && !peers.hasMoved && !isUnnamed) return;
     this.#bytesSinceCheckpoint = 0;
     const marks = this.producers.marks.checkpoint((name) => this.producers.has(name));
-    this.cursors.checkpoint({ offset, peers: peers.progress, ...marks });
+    this.cursors.checkpoint({ topic: this.name.full, offset, peers: peers.progress, ...marks });
   }
 }
