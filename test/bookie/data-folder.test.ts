@@ -79,7 +79,11 @@ describe("a bookie's data folder", () => {
     remove('entry-logs');
     await bookie.restart();
     assert.equal(bookie.service.id, firstId);
-    assert.deepEqual(await bookie.client.read(1, 1), { outcome: 'unknown', blocks: Buffer.alloc(0), unreadableThrough: 2 });
+    assert.deepEqual(await bookie.client.read(1, 1), {
+      outcome: 'unknown',
+      blocks: Buffer.alloc(0),
+      unreadableThrough: 2,
+    });
     assert.equal(await bookie.client.outcome(1, 3), 'absent');
   });
 
