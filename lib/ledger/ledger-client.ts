@@ -102,8 +102,15 @@ export class LedgerClient implements Ledgers, Ticking {
     }
   }
 
+  /** Fills in what a placement leaves out. A default quorum gives way to one that is given. */
+  complete(placement: Partial<Placement> = {}): Placement {
+    const writeQuorum = placement.writeQuorum ?? Math.max(this.options.writeQuorum, placement.ackQuorum ?? 0);
+    const ackQuorum = placement.ackQuorum ?? Math.min(this.options.ackQuorum, writeQuorum);
+    return { ...ANYWHERE, ...placement, writeQuorum, ackQuorum };
+  }
+
   whyFull(placement: Partial<Placement>): LedgerError | undefined {
-    return this.environment.bookies.whyFull(this.#complete(placement));
+    return this.environment.bookies.whyFull(this.complete(placement));
   }
 
   async create(ledger: NewLedger): Promise<LedgerWriter> {
@@ -170,14 +177,9 @@ export class LedgerClient implements Ledgers, Ticking {
     if (this.stopping.signal.aborted) throw stoppedError();
   }
 
-  #complete(placement: Partial<Placement> = {}): Placement {
-    const { writeQuorum, ackQuorum } = this.options;
-    return { ...ANYWHERE, writeQuorum, ackQuorum, ...placement };
-  }
-
   async #create({ after, reference, listener, ...ledger }: NewLedger, signal: AbortSignal): Promise<LedgerWriter> {
     const { region } = this.options;
-    const placement = this.#complete(ledger.placement);
+    const placement = this.complete(ledger.placement);
     const ledgerId = await this.#mint(after, signal);
     const fragments = [{ firstEntry: 0, ensemble: await this.#chooseEnsemble(placement, signal) }];
     const { referrer, guards = [], puts = [], deletes = [] } = reference(ledgerId);

@@ -8,13 +8,24 @@ export interface TenantSettings {
   allowedClusters: string[];
 }
 
+/** What it leaves out is as each broker is set up. */
+export interface Persistence {
+  writeQuorum?: number;
+  ackQuorum?: number;
+}
+
+export interface Affinity {
+  groups: string[];
+  fallbackGroups: string[];
+}
+
 export interface NamespaceSettings {
   replicationClusters: string[];
   /** Null leaves the default. */
   offloadDeletionLagMs: number | null;
-  persistence?: { writeQuorum: number; ackQuorum: number } | null;
+  persistence?: Persistence | null;
   /** A field for each region, since each has its own bookie groups. */
-  [region: `affinity ${string}`]: { groups: string[]; fallbackGroups: string[] } | null | undefined;
+  [region: `affinity ${string}`]: Affinity | null | undefined;
 }
 
 export const OFFLOAD_DELETION_LAG_MS_DEFAULT = 4 * 60 * 60 * 1000;
@@ -130,9 +141,10 @@ export function writeSetting<Kind extends SettingKind>(
   return rewriteSetting(region, settingName(kind, name), (record) => {
     const current = settingValue(kind, record);
     const values = decide(current);
-    return current
-      ? withFields(record, values, region.name, nextTimeMs(record))
-      : reviveSetting(record, values, region.name);
+    if (current) return withFields(record, values, region.name, nextTimeMs(record));
+    // A tombstone keeps its fields, and a new setting must not inherit them.
+    const unset = Object.fromEntries(record.fields.map((field) => [field.name, null]));
+    return reviveSetting(record, { ...unset, ...values }, region.name);
   });
 }
 

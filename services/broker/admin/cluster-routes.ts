@@ -12,7 +12,7 @@ export async function knownRegions(region: Region): Promise<string[]> {
 }
 
 export function addClusterRoutes(app: FastifyInstance, parts: BrokerParts): void {
-  const { region, shardMap, ackCopies } = parts;
+  const { region, shardMap, ackCopies, ledgers } = parts;
 
   app.get(`${ADMIN}/clusters`, () => knownRegions(region));
 
@@ -34,6 +34,16 @@ export function addClusterRoutes(app: FastifyInstance, parts: BrokerParts): void
     const bookies = (await region.nodes('bookie').list()).length;
     if (bookies < ackCopies) {
       throw new BrokerError('tryAgain', `a write needs ${ackCopies} bookies, and ${bookies} are running`);
+    }
+    const full = ledgers.whyFull({});
+    if (full) throw new BrokerError('tryAgain', full.message);
+    const writable = ledgers.environment.bookies.choose(ledgers.complete()).length;
+    if (writable < ackCopies) {
+      const others = 'the others do not answer, are draining or full, or belong to a group';
+      throw new BrokerError(
+        'tryAgain',
+        `a write needs ${ackCopies} bookies, and ${writable} of the ${bookies} running are writable: ${others}`,
+      );
     }
     return 'ok';
   });

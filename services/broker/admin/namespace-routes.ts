@@ -11,6 +11,13 @@ import {
 import { BrokerError, notSupported } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
 import { ADMIN, namespaceOf, parse, tenantOf } from './http.js';
+import {
+  affinityFromJson,
+  affinityToJson,
+  checkCanBeMet,
+  persistenceFromJson,
+  persistenceToJson,
+} from './placement-policies.js';
 import { checkRegionsExist, namesSchema, requireTenant } from './tenant-routes.js';
 
 /** Pulsar takes a negative lag to mean the default. */
@@ -19,6 +26,7 @@ const retentionSchema = z.object({ retentionTimeInMinutes: z.int(), retentionSiz
 const policiesSchema = z.looseObject({
   replication_clusters: namesSchema.nullish(),
   offload_deletion_lag_ms: lagSchema.nullish(),
+  persistence: z.unknown().optional(),
 });
 
 const KEPT_FOR_EVER = { retentionTimeInMinutes: -1, retentionSizeInMB: -1 };
@@ -31,7 +39,9 @@ function isUnset(value: unknown): boolean {
   return !value || value === -1 || value === 'None' || value === 'UNDEFINED';
 }
 
-export function addNamespaceRoutes(app: FastifyInstance, { region, catalog }: BrokerParts): void {
+export function addNamespaceRoutes(app: FastifyInstance, parts: BrokerParts): void {
+  const { region, catalog } = parts;
+  const affinityField = `affinity ${region.name}` as const;
   const path = `${ADMIN}/namespaces/:tenant/:namespace`;
   const missing = (namespace: string): BrokerError =>
     new BrokerError('notFound', `namespace ${namespace} does not exist`);
@@ -46,6 +56,7 @@ export function addNamespaceRoutes(app: FastifyInstance, { region, catalog }: Br
     const namespace = namespaceOf(request);
     await writeSetting(region, 'namespaces', namespace, (current) => {
       if (!current) throw missing(namespace);
+      if ('persistence' in fields || affinityField in fields) checkCanBeMet(parts, { ...current, ...fields });
       return fields;
     });
     await catalog.settings.refresh(settingName('namespaces', namespace));
@@ -64,11 +75,12 @@ export function addNamespaceRoutes(app: FastifyInstance, { region, catalog }: Br
   });
 
   app.get(path, async (request) => {
-    const { replicationClusters, offloadDeletionLagMs } = await read(request);
+    const { replicationClusters, offloadDeletionLagMs, persistence } = await read(request);
     return {
       replication_clusters: replicationClusters,
       offload_deletion_lag_ms: offloadDeletionLagMs,
       retention_policies: KEPT_FOR_EVER,
+      ...(persistence && { persistence: persistenceToJson(persistence) }),
     };
   });
 
@@ -79,9 +91,15 @@ export function addNamespaceRoutes(app: FastifyInstance, { region, catalog }: Br
     if (unbuilt) throw notSupported(`the policy ${unbuilt}`);
     const replicationClusters = policies.replication_clusters?.length ? policies.replication_clusters : [region.name];
     await checkAllowed(tenantOf(request), replicationClusters);
+    const settings = {
+      replicationClusters,
+      offloadDeletionLagMs: policies.offload_deletion_lag_ms ?? null,
+      ...(!isUnset(policies.persistence) && { persistence: persistenceFromJson(policies.persistence) }),
+    };
     await writeSetting(region, 'namespaces', namespace, (current) => {
       if (current) throw new BrokerError('conflict', `namespace ${namespace} already exists`);
-      return { replicationClusters, offloadDeletionLagMs: policies.offload_deletion_lag_ms ?? null };
+      checkCanBeMet(parts, settings);
+      return settings;
     });
   });
 
@@ -128,6 +146,26 @@ export function addNamespaceRoutes(app: FastifyInstance, { region, catalog }: Br
   );
 
   app.delete(`${path}/offloadDeletionLagMs`, (request) => update(request, { offloadDeletionLagMs: null }));
+
+  app.get(`${path}/persistence`, async (request, reply) => {
+    const { persistence } = await read(request);
+    return persistence ? persistenceToJson(persistence) : reply.code(204).send();
+  });
+
+  app.post(`${path}/persistence`, (request) => update(request, { persistence: persistenceFromJson(request.body) }));
+
+  app.delete(`${path}/persistence`, (request) => update(request, { persistence: null }));
+
+  app.get(`${path}/persistence/bookieAffinity`, async (request, reply) => {
+    const affinity = (await read(request))[affinityField];
+    return affinity ? affinityToJson(affinity) : reply.code(204).send();
+  });
+
+  app.post(`${path}/persistence/bookieAffinity`, (request) =>
+    update(request, { [affinityField]: affinityFromJson(request.body) }),
+  );
+
+  app.delete(`${path}/persistence/bookieAffinity`, (request) => update(request, { [affinityField]: null }));
 
   // The next two policies have one value so far. Scripts written for Pulsar set it, since there it is not the default.
   app.get(`${path}/retention`, (request) => read(request).then(() => KEPT_FOR_EVER));
