@@ -8,7 +8,7 @@ import { replicatorConfigSchema } from '../../services/replicator/config.js';
 import { addFlags, fromFlags, readSettings, type SettingsSchema, type Source } from '../settings/flags.js';
 import { processSchema } from '../settings/schemas.js';
 import { Setting } from '../settings/setting.js';
-import { addUnsupportedCommand } from './unsupported.js';
+import { addBookieCommands } from './bookie.js';
 
 const SOURCES_HELP = `
 Each flag is also a variable (GEMINGA_LOG_LEVEL) and a key of the YAML file (log-level).
@@ -52,7 +52,7 @@ export function addServiceCommands(program: Command): void {
     bookieConfigSchema,
     async () => (await import('../../services/bookie/bookie.js')).startBookie,
   );
-  addUnsupportedCommand(bookie, 'decommission');
+  addBookieCommands(bookie);
   addServiceCommand(
     program.command('replicator').description('run a replicator, which connects its region to the others'),
     replicatorConfigSchema,

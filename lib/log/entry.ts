@@ -6,10 +6,13 @@
  *    8  u48  the origin's clock when it was appended, in milliseconds
  *   14  u48  publish time
  *   20       payload: the client's bytes from the checksum marker on
+ *
+ * An entry with no payload is void: it keeps the offset and sequence of one that was lost, and is never delivered.
  */
 export const ENTRY_HEADER_BYTES = 20;
 
 export const entrySize = (bytes: Buffer, at: number): number => ENTRY_HEADER_BYTES + bytes.readUInt32LE(at);
+export const isVoidEntry = (bytes: Buffer, at: number): boolean => bytes.readUInt32LE(at) === 0;
 export const entryBatchSize = (bytes: Buffer, at: number): number => bytes.readUInt32LE(at + 4);
 export const entryMessageCount = (bytes: Buffer, at: number): number => entryBatchSize(bytes, at) || 1;
 export const entryOriginTime = (bytes: Buffer, at: number): number => bytes.readUIntLE(at + 8, 6);

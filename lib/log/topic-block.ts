@@ -8,6 +8,7 @@ import {
   entryMessageCount,
   entryPublishTime,
   entrySize,
+  isVoidEntry,
   writeEntry,
   type NewEntry,
 } from './entry.js';
@@ -105,6 +106,10 @@ export class TopicBlock {
     for (; this.#visitedOffset < offset; this.#visitedOffset++)
       this.#visitedAt += entrySize(this.bytes, this.#visitedAt);
     return this.#visitedAt;
+  }
+
+  isVoidAt(offset: number): boolean {
+    return isVoidEntry(this.bytes, this.entryAt(offset));
   }
 
   /** The position before the entry at this offset, or after the block at its `endOffset`. */

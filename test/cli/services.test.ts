@@ -31,7 +31,7 @@ describe('the geminga command', () => {
     assert.deepEqual(commands, ['standalone', 'local', 'produce', 'consume', ...services, 'help']);
   });
 
-  for (const words of ['geo status --url x', 'replay --help', 'bookie decommission bookie-1']) {
+  for (const words of ['geo status --url x', 'replay --help']) {
     it(`says that "${words}" is not supported`, async () => {
       assertRefused(await runGeminga(words.split(' ')), /is not supported/);
     });

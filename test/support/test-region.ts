@@ -6,8 +6,8 @@ import { EmbeddedStore } from '../../lib/metadata/embedded-store.js';
 import { Region } from '../../lib/metadata/region.js';
 import type { MetadataStore } from '../../lib/metadata/store.js';
 import type { ServiceContext } from '../../lib/runtime/service.js';
-import { startBookie } from '../../services/bookie/bookie.js';
-import { bookieConfigSchema } from '../../services/bookie/config.js';
+import { startBookie, type RunningBookie } from '../../services/bookie/bookie.js';
+import { bookieConfigSchema, type BookieConfig } from '../../services/bookie/config.js';
 import { startBroker, type RunningBroker } from '../../services/broker/broker.js';
 import { brokerConfigSchema, type BrokerConfig } from '../../services/broker/config.js';
 import { offloaderConfigSchema } from '../../services/offloader/config.js';
@@ -21,11 +21,17 @@ export interface TestBroker extends RunningBroker {
   readonly admin: Admin;
 }
 
+export interface TestBookie extends RunningBookie {
+  readonly dataDir: string;
+}
+
 /** One region in this process, with one bookie, whose other services a test starts and stops one by one. */
 export class TestRegion {
   /** Every warning and error that its services have logged. */
   readonly logged: string[] = [];
   readonly context: ServiceContext;
+  /** Every one that has been started, stopped or not. */
+  readonly bookies: TestBookie[] = [];
   readonly #running = new Set<() => Promise<void>>();
 
   private constructor(
@@ -42,14 +48,26 @@ export class TestRegion {
     this.context = { region, logger: pino({ level: 'warn' }, { write }), crash };
   }
 
-  static async start(name = 'east', givenStore?: MetadataStore): Promise<TestRegion> {
+  static async start(
+    name = 'east',
+    givenStore?: MetadataStore,
+    bookie: Partial<BookieConfig> = {},
+  ): Promise<TestRegion> {
     const folder = temporaryFolder();
     const store = givenStore ?? (await EmbeddedStore.open(path.join(folder, 'metadata')));
     const started = new TestRegion(await Region.open(store, name), folder);
     started.#keep({ stop: () => store.close() });
-    const config = bookieConfigSchema.parse({ port: 0, dataDir: path.join(folder, 'bookie') });
-    started.#keep(await startBookie(config, started.context));
+    await started.startBookie({ dataDir: path.join(folder, 'bookie'), ...bookie });
     return started;
+  }
+
+  /** A new one, unless it is given the `dataDir` of one that has stopped. */
+  async startBookie(settings: Partial<BookieConfig> = {}): Promise<TestBookie> {
+    const dataDir = path.join(this.folder, `bookie-${this.bookies.length + 1}`);
+    const config = bookieConfigSchema.parse({ port: 0, dataDir, ...settings });
+    const bookie = { ...this.#keep(await startBookie(config, this.context)), dataDir: config.dataDir };
+    this.bookies.push(bookie);
+    return bookie;
   }
 
   async startBroker(settings: Partial<BrokerConfig> = {}): Promise<TestBroker> {

@@ -2,10 +2,12 @@ import Fastify, { type FastifyError, type FastifyInstance } from 'fastify';
 import { messageOf } from '../../../lib/runtime/errors.js';
 import { BrokerError, notSupported, toBrokerError } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
+import { addBookieRoutes } from './bookie-routes.js';
 import { addClusterRoutes } from './cluster-routes.js';
 import { Redirect } from './http.js';
 import { addNamespaceRoutes } from './namespace-routes.js';
 import { addPartitionRoutes } from './partition-routes.js';
+import { addStorageRoutes } from './storage-routes.js';
 import { addSubscriptionRoutes } from './subscription-routes.js';
 import { addTenantRoutes } from './tenant-routes.js';
 import { addTopicRoutes } from './topic-routes.js';
@@ -65,6 +67,8 @@ export async function createAdminServer(parts: BrokerParts): Promise<FastifyInst
   });
 
   addClusterRoutes(app, parts);
+  addBookieRoutes(app, parts);
+  addStorageRoutes(app, parts);
   addTenantRoutes(app, parts);
   addNamespaceRoutes(app, parts);
   addTopicRoutes(app, parts);

@@ -17,7 +17,9 @@ export function applyUpdate(topic: Topic, update: TopicUpdate): Promise<unknown>
     const nextSequence = topic.log.lastSequence(origin) + 1;
     if (firstSequence > nextSequence) throw new Error(`sequence ${firstSequence} came where ${nextSequence} was due`);
     for (const entry of readEntries(entries).slice(nextSequence - firstSequence)) {
-      if (!hasChecksum(entry.payload) || !isChecksumRight(entry.payload)) throw new Error('an entry arrived damaged');
+      const { payload } = entry;
+      const isVoid = payload.length === 0;
+      if (!isVoid && !(hasChecksum(payload) && isChecksumRight(payload))) throw new Error('an entry arrived damaged');
       topic.log.append(origin, entry);
     }
   }

@@ -11,6 +11,8 @@ export interface DispatchHost {
   readonly consumers: readonly Consumer[];
   /** Names this subscription to the offloader, which prefetches for it. */
   readonly readerName: string;
+  /** Counts an entry that is never delivered as acknowledged. */
+  passOver(origin: number, sequence: number): void;
   /** Resolves when it is time to try again. */
   onReadFailure(error: unknown, failures: number): Promise<void>;
 }
@@ -139,6 +141,10 @@ export class Dispatcher {
     const { cursor, consumers } = this.host;
     const sequence = block.sequenceAt(offset);
     if (cursor.isAcked(block.origin, sequence)) return true;
+    if (block.isVoidAt(offset)) {
+      this.host.passOver(block.origin, sequence);
+      return true;
+    }
     const index = this.#readyIndex();
     if (index < 0) return false;
     this.#turn = index + 1;

@@ -55,8 +55,16 @@ export class MessageIds {
     return { stamp: block.stamp, offset, batchSize: entryBatchSize(block.bytes, block.entryAt(offset)) };
   }
 
-  last(): Promise<EntryId & { batchSize: number }> {
-    return this.at(this.reader.endOffset - 1);
+  /** Never a void entry, which a reader would wait for in vain. */
+  async last(): Promise<EntryId & { batchSize: number }> {
+    for (let endOffset = this.reader.endOffset; endOffset > 0;) {
+      const block = await this.reader.fetch(endOffset - 1);
+      let last = -1;
+      for (let offset = block.firstOffset; offset < endOffset; offset++) if (!block.isVoidAt(offset)) last = offset;
+      if (last >= 0) return this.at(last);
+      endOffset = block.firstOffset;
+    }
+    return this.at(-1);
   }
 
   /** The first offset that a restore has given to other entries since the stamp was made. */

@@ -53,6 +53,7 @@ export class ProducerMarks {
   noteBlock(block: TopicBlock): void {
     const reader = new FieldReader();
     for (let offset = block.firstOffset; offset < block.endOffset; offset++) {
+      if (block.isVoidAt(offset)) continue;
       const payload = entryPayload(block.bytes, block.entryAt(offset));
       const { nameAt, nameEnd, sequenceId, publishTime } = readMessageFacts(reader, payload);
       this.note(payload.toString('utf8', nameAt, nameEnd), sequenceId, publishTime, offset);

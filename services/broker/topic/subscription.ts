@@ -103,7 +103,7 @@ export class Subscription implements DispatchHost {
     const { reader } = this.host;
     let late: AckedId[] | undefined;
     for (const id of ids) {
-      if (!this.host.ids.isOurs(id.stamp) || id.offset < 0 || id.offset >= reader.endOffset) continue;
+      if (!this.host.ids.isOurs(id.stamp, id.offset) || id.offset < 0 || id.offset >= reader.endOffset) continue;
       const run = reader.runAt(id.offset);
       if (run) this.#ack(consumer, run, id, isCumulative);
       else (late ??= []).push(id);
@@ -129,7 +129,9 @@ export class Subscription implements DispatchHost {
     } else if (ids.length === 0) {
       this.dispatcher.reclaim(consumer, true);
     } else {
-      const offsets = ids.filter(({ stamp }) => this.host.ids.isOurs(stamp)).map(({ offset }) => offset);
+      const offsets = ids
+        .filter(({ stamp, offset }) => this.host.ids.isOurs(stamp, offset))
+        .map(({ offset }) => offset);
       this.dispatcher.redeliver(consumer, offsets);
     }
   }
@@ -169,6 +171,10 @@ export class Subscription implements DispatchHost {
   firstUnackedOffset(): Promise<number> {
     const { reader } = this.host;
     return reader.find({ kind: 'vector', covered: this.cursor.ackedRuns(reader.vector, LOG_START.vector) });
+  }
+
+  passOver(origin: number, sequence: number): void {
+    this.#ackRange(origin, sequence, sequence + 1);
   }
 
   async onReadFailure(error: unknown, failures: number): Promise<void> {

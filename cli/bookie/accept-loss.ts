@@ -1,0 +1,90 @@
+import { SetupError } from '../../lib/runtime/errors.js';
+import type { LossReport, StorageReport } from '../../services/broker/admin/storage-reports.js';
+import type { AdminFlags } from './flags.js';
+import { AdminError, callStorage } from './storage-api.js';
+import { commandLine, counted, nameOfBookie, nameOfLedger, print } from './wording.js';
+
+const RANGES_SHOWN_MAX = 10;
+
+interface Refusal {
+  readonly ledgerId: number;
+  readonly reason: string;
+}
+
+function describe(report: LossReport): string[] {
+  const { verdict, isAccepted, lostEntries, lostRanges, keptEntries, mayHaveLostTail, downBookies, shard } = report;
+  const title = `Ledger ${nameOfLedger(report)}`;
+  if (verdict === 'whole') return [`${title} is whole, and is left as it is.`];
+  if (verdict === 'archived') {
+    const fate = isAccepted ? 'has been dropped' : 'would be dropped';
+    return [`${title} is in the bucket, so nothing is lost. Its damaged copy on the bookies ${fate}.`];
+  }
+  const ranges = lostRanges
+    .slice(0, RANGES_SHOWN_MAX)
+    .map(({ firstEntry, lastEntry }) => (firstEntry === lastEntry ? firstEntry : `${firstEntry}-${lastEntry}`));
+  if (lostRanges.length > RANGES_SHOWN_MAX) ranges.push('…');
+  const losses = [
+    ...(lostEntries > 0 ? [`${counted(lostEntries, 'entry', 'entries')} (${ranges.join(', ')})`] : []),
+    ...(mayHaveLostTail ? ['whatever may have been written after the last known entry'] : []),
+  ];
+  const lines = [
+    `${title}:`,
+    `  ${isAccepted ? 'Gave up' : 'Would give up'} ${losses.join(', and ') || 'nothing'}.`,
+    `  ${counted(keptEntries, 'entry is', 'entries are')} kept.`,
+  ];
+  if (shard !== undefined && losses.length > 0) {
+    lines.push(`  Subscriptions on the topics of shard ${shard} may get messages again, or be missing.`);
+  }
+  if (!isAccepted && downBookies.length > 0) {
+    lines.push(
+      `  Down, and worth starting first if the data is still there: ${downBookies.map(nameOfBookie).join(', ')}.`,
+    );
+  }
+  return lines;
+}
+
+export async function acceptLoss(
+  given: readonly number[],
+  flags: AdminFlags & { readonly yes?: boolean },
+): Promise<void> {
+  const { adminUrl, yes, json } = flags;
+  const storage = given.length > 0 ? undefined : await callStorage<StorageReport>(adminUrl, 'GET');
+  // Oldest first, since a topic's ledger may take its start from the one before.
+  const ledgerIds = (storage?.troubled.map(({ ledgerId }) => ledgerId) ?? [...given]).sort((one, other) => one - other);
+  const ledgers: LossReport[] = [];
+  const refusals: Refusal[] = [];
+  for (const ledgerId of ledgerIds) {
+    const path = `/ledgers/${ledgerId}/loss`;
+    try {
+      let report = await callStorage<LossReport>(adminUrl, 'GET', path);
+      if (report.verdict !== 'whole' && yes) report = await callStorage<LossReport>(adminUrl, 'POST', path);
+      if (report.verdict === 'whole' && !storage) {
+        refusals.push({ ledgerId, reason: `ledger ${ledgerId} is whole: there is no loss to accept` });
+        continue;
+      }
+      ledgers.push(report);
+      if (!json) console.log(describe(report).join('\n'));
+    } catch (error) {
+      if (!(error instanceof AdminError)) throw error;
+      // A troubled ledger that has been deleted, or made whole, since the list was made needs nothing more.
+      if (!storage || ![404, 409].includes(error.status)) refusals.push({ ledgerId, reason: error.message });
+      if (error.status === 0) break;
+    }
+  }
+
+  const open = ledgers.filter(({ verdict, isAccepted }) => verdict !== 'whole' && !isAccepted);
+  const unlisted = storage ? storage.troubledCount - storage.troubled.length : 0;
+  const closing: string[] = [];
+  if (ledgers.length + refusals.length === 0) closing.push('No ledger is troubled.');
+  if (open.length > 0) {
+    const words = ['accept-loss', ...(storage ? [] : open.map(({ ledgerId }) => ledgerId)), '--yes'].join(' ');
+    closing.push(`Nothing has been changed. To go ahead, which cannot be undone, run: ${commandLine(flags, words)}`);
+  }
+  if (unlisted > 0) closing.push(`${unlisted} more are troubled, and are left for another run.`);
+  if (json || closing.length > 0) print(flags, { ledgers, refusals }, closing);
+  const [refusal] = refusals;
+  if (!refusal) return;
+  const others = refusals.slice(1).map(({ ledgerId }) => ledgerId);
+  const also = others.length > 0 ? ` (also refused: ${others.slice(0, RANGES_SHOWN_MAX).join(', ')})` : '';
+  throw new SetupError(refusal.reason + also);
+}

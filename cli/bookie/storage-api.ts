@@ -1,0 +1,35 @@
+import { messageOf, SetupError } from '../../lib/runtime/errors.js';
+
+/** A broker's answer other than success. Status 0 means that none came. */
+export class AdminError extends Error {
+  override readonly name = 'AdminError';
+  constructor(
+    readonly status: number,
+    message: string,
+  ) {
+    super(message);
+  }
+
+  /** Whether it may pass, as when a broker or etcd is restarting. */
+  get isPassing(): boolean {
+    return this.status === 0 || this.status === 503;
+  }
+}
+
+/** Calls one of the routes under /admin/v2/storage. */
+export async function callStorage<Report>(adminUrl: string, method: string, path = ''): Promise<Report> {
+  let response: Response;
+  let text: string;
+  try {
+    response = await fetch(`${adminUrl}/admin/v2/storage${path}`, { method });
+    text = await response.text();
+  } catch (error) {
+    const cause = messageOf((error as Error).cause ?? error);
+    throw new AdminError(0, `cannot reach a broker's admin API at ${adminUrl} (${cause}): check --admin-url`);
+  }
+  const isJson = response.headers.get('content-type')?.includes('json');
+  const body = isJson ? (JSON.parse(text) as Report & { reason?: string }) : undefined;
+  if (body && response.ok) return body;
+  if (body?.reason) throw new AdminError(response.status, body.reason);
+  throw new SetupError(`${adminUrl} answers ${response.status}, and not as a Geminga broker does: check --admin-url`);
+}

@@ -1,0 +1,38 @@
+import type { LedgerReport } from '../../services/broker/admin/storage-reports.js';
+import { ADMIN_URL_DEFAULT, type AdminFlags } from './flags.js';
+
+export function counted(count: number, one: string, many = `${one}s`): string {
+  return `${count} ${count === 1 ? one : many}`;
+}
+
+export function nameOfLedger({ ledgerId, topic, shard }: LedgerReport): string {
+  return `${ledgerId} (${topic ?? `cursors of shard ${String(shard)}`})`;
+}
+
+export function nameOfBookie({ id, address }: { readonly id: string; readonly address: string }): string {
+  return address ? `${id} (${address})` : id;
+}
+
+/** A command that can be pasted, and reaches the same region. */
+export function commandLine({ adminUrl }: AdminFlags, words: string): string {
+  return `geminga bookie ${words}${adminUrl === ADMIN_URL_DEFAULT ? '' : ` --admin-url ${adminUrl}`}`;
+}
+
+export function sizeText(bytes: number): string {
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
+  return power === 0 ? `${bytes} B` : `${(bytes / 1024 ** power).toFixed(1)} ${'KMGT'.charAt(power - 1)}iB`;
+}
+
+export function table(rows: readonly (readonly string[])[]): string[] {
+  const widths = rows[0]?.map((_, column) => Math.max(...rows.map((row) => row[column]?.length ?? 0))) ?? [];
+  return rows.map((row) =>
+    row
+      .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+      .join('  ')
+      .trimEnd(),
+  );
+}
+
+export function print(flags: AdminFlags, outcome: unknown, lines: readonly string[]): void {
+  console.log(flags.json ? JSON.stringify(outcome, undefined, 2) : lines.join('\n'));
+}

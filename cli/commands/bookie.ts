@@ -1,0 +1,46 @@
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import { ADMIN_URL_DEFAULT, type AdminFlags } from '../bookie/flags.js';
+
+function parseUrl(text: string): string {
+  // An empty variable is not set.
+  const url = text === '' ? ADMIN_URL_DEFAULT : text;
+  if (!/^https?:\/\//.test(url) || !URL.canParse(url))
+    throw new InvalidArgumentError(`It must look like ${ADMIN_URL_DEFAULT}.`);
+  return new URL(url).origin;
+}
+
+function addLedgerId(text: string, earlier: number[] = []): number[] {
+  if (!/^\d+$/.test(text) || !Number.isSafeInteger(Number(text)))
+    throw new InvalidArgumentError('It must be a ledger id.');
+  return [...new Set([...earlier, Number(text)])];
+}
+
+function addAdminCommand(parent: Command, name: string, description: string): Command {
+  const url = new Option('--admin-url <url>', "any of the region's brokers");
+  return parent
+    .command(name)
+    .description(description)
+    .addOption(url.default(ADMIN_URL_DEFAULT).env('GEMINGA_ADMIN_URL').argParser(parseUrl))
+    .option('--json', 'print the outcome as JSON');
+}
+
+export function addBookieCommands(bookie: Command): void {
+  addAdminCommand(bookie, 'list', 'show the bookies, and the ledgers that need attention').action(
+    async (flags: AdminFlags) => (await import('../bookie/list.js')).list(flags),
+  );
+
+  addAdminCommand(bookie, 'decommission', "move a bookie's ledgers to the others, so that it can be removed")
+    .argument('<bookie>', 'its id, the start of its id, or its host:port')
+    .option('--no-wait', 'return once the move has begun')
+    .addOption(new Option('--cancel', 'let the bookie take ledgers again').conflicts('wait'))
+    .action(async (name: string, flags: AdminFlags & { wait: boolean; cancel?: boolean }) =>
+      (await import('../bookie/decommission.js')).decommission(name, flags),
+    );
+
+  addAdminCommand(bookie, 'accept-loss', 'give up what no bookie has any more, so that the rest can be read')
+    .argument('[ledgers...]', 'their ids (default: every troubled ledger)', addLedgerId)
+    .option('--yes', 'do it; without this, only say what would be given up')
+    .action(async (ledgerIds: number[], flags: AdminFlags & { yes?: boolean }) =>
+      (await import('../bookie/accept-loss.js')).acceptLoss(ledgerIds, flags),
+    );
+}

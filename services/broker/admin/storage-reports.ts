@@ -1,0 +1,62 @@
+// The bodies of the routes under /admin/v2/storage, which `geminga bookie` reads.
+
+export type BookieState = 'writable' | 'read-only' | 'draining' | 'drained' | 'down';
+
+export interface BookieReport {
+  readonly id: string;
+  readonly address: string;
+  readonly zone: string;
+  readonly rack: string;
+  readonly group: string;
+  readonly state: BookieState;
+  readonly freeBytes: number;
+  readonly capacityBytes: number;
+  /** How many name any life of its folder. */
+  readonly ledgers: number;
+}
+
+/** A ledger holds a topic's messages, or the cursors of a shard's topics. */
+export interface LedgerReport {
+  readonly ledgerId: number;
+  readonly topic?: string;
+  readonly shard?: number;
+}
+
+export interface TroubleReport extends LedgerReport {
+  readonly cause: string;
+}
+
+export interface Troubles {
+  readonly troubledCount: number;
+  /** The oldest of them. */
+  readonly troubled: TroubleReport[];
+}
+
+export interface StorageReport extends Troubles {
+  readonly bookies: BookieReport[];
+  readonly ledgers: number;
+  readonly belowFullStrength: number;
+}
+
+/** Its troubles are those of the ledgers that still name the bookie. */
+export interface DrainReport extends Troubles {
+  readonly bookie: BookieReport;
+  readonly isDraining: boolean;
+  /** Why some ledger has nowhere to go, if one has not. */
+  readonly obstacle?: string;
+}
+
+export interface LossReport extends LedgerReport {
+  /** Nothing needs doing; the bucket has the ledger's messages; or the rest of the report applies. */
+  readonly verdict: 'whole' | 'archived' | 'damaged';
+  readonly isAccepted: boolean;
+  /** That are known to have existed. An entry is one send, or one write of cursors. */
+  readonly lostEntries: number;
+  /** The first of them, by their numbers in the ledger. */
+  readonly lostRanges: { readonly firstEntry: number; readonly lastEntry: number }[];
+  readonly keptEntries: number;
+  /** Whether further entries may have followed the last that is known. */
+  readonly mayHaveLostTail: boolean;
+  /** Bookies that may hold what is missing, if their disks are intact. */
+  readonly downBookies: { readonly id: string; readonly address: string }[];
+}
