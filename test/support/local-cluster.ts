@@ -1,9 +1,16 @@
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
+import { closeSync, createReadStream, openSync, statSync } from 'node:fs';
+import { text } from 'node:stream/consumers';
+import { pino } from 'pino';
 import { processesOf, readCluster, type Cluster, type ProcessEntry } from '../../cli/local/cluster-file.js';
 import { findPids, sendSignal } from '../../cli/local/processes.js';
 import { isPortFree } from '../../cli/local/ports.js';
+import { causeIn } from '../../cli/local/launch.js';
 import { readLayout } from '../../cli/local/layout.js';
+import { READY_MESSAGE } from '../../cli/service/lifetime.js';
+import { EtcdStore } from '../../lib/metadata/etcd-store.js';
+import { Region } from '../../lib/metadata/region.js';
 import { pathWithEtcd } from './etcd-sources.js';
 import { eventually } from './eventually.js';
 import { temporaryFolder } from './folders.js';
@@ -74,25 +81,77 @@ export class LocalCluster {
     return this.region(region).processes.find((entry) => entry.name === name) ?? assert.fail(`there is no ${name}`);
   }
 
+  processes(region: string, role: ProcessEntry['role']): ProcessEntry[] {
+    return this.region(region).processes.filter((entry) => entry.role === role);
+  }
+
+  /** Undefined if it is not running. */
+  pid(region: string, name: string): number | undefined {
+    return findPids([this.process(region, name)])[0];
+  }
+
+  /** The region's records, straight from its etcd. The caller closes `store`. */
+  async openMetadata(region: string): Promise<Region> {
+    const { command } = this.process(region, 'bookie-1');
+    const endpoints = command[command.indexOf('--etcd') + 1]?.split(',') ?? [];
+    return Region.open(await EtcdStore.connect(endpoints, pino({ enabled: false })), region);
+  }
+
+  /** The process that listens at a `host:port`. */
+  processAt(address: string): ProcessEntry {
+    const ports = Object.entries(readLayout(this.dir)?.ports ?? {});
+    const [key] = ports.find(([, port]) => address.endsWith(`:${port}`)) ?? assert.fail(`nothing is at ${address}`);
+    const [region = '', name = ''] = key.split('/');
+    return this.process(region, name);
+  }
+
+  signal(region: string, name: string, signal: NodeJS.Signals): void {
+    sendSignal([this.pid(region, name) ?? assert.fail(`${region}/${name} is not running`)], signal);
+  }
+
   /** Sends SIGKILL, and resolves once the process has let go of its ports. */
   async kill(region: string, name: string): Promise<void> {
-    const pids = findPids([this.process(region, name)]);
-    assert.equal(pids.length, 1, `${region}/${name} is not running`);
-    sendSignal(pids, 'SIGKILL');
+    this.signal(region, name, 'SIGKILL');
     const ports = Object.entries(readLayout(this.dir)?.ports ?? {});
     for (const [, port] of ports.filter(([key]) => key.startsWith(`${region}/${name}/`))) {
       await eventually(async () => {
-        assert(await isPortFree(port));
+        assert(await isPortFree(port), `port ${port} is still in use`);
       });
     }
   }
 
   /** Runs a process's command again and returns its pid, without waiting for it to be ready. `up` waits. */
   restart(region: string, name: string): number {
-    const [program = '', ...args] = this.process(region, name).command;
+    const { command, log } = this.process(region, name);
+    const [program = '', ...args] = command;
+    const output = openSync(log, 'a');
     const env = { AWS_EC2_METADATA_DISABLED: 'true', ...this.#s3Environment };
-    const child = spawn(program, args, { cwd: '/', stdio: 'ignore', env });
+    const child = spawn(program, args, { cwd: '/', stdio: ['ignore', output, output], env });
+    closeSync(output);
     child.unref();
     return child.pid ?? assert.fail(`cannot run ${program}`);
+  }
+
+  /** Like `restart`, and waits until the service logs that it is ready. Fails if it ends first. Not for etcd. */
+  async restartAndWait(region: string, name: string): Promise<void> {
+    const { log } = this.process(region, name);
+    const start = statSync(log).size;
+    const pid = this.restart(region, name);
+    const failure = await eventually(async () => {
+      const hasEnded = !isRunning(pid);
+      const logged = await text(createReadStream(log, { start }));
+      if (logged.includes(`"msg":"${READY_MESSAGE}"`)) return undefined;
+      assert(hasEnded, `${name} is not ready`);
+      return `${name} failed to start: ${causeIn(logged) ?? 'it logged nothing'}`;
+    }, 60_000);
+    assert(!failure, failure);
+  }
+}
+
+function isRunning(pid: number): boolean {
+  try {
+    return process.kill(pid, 0);
+  } catch {
+    return false;
   }
 }

@@ -1,0 +1,89 @@
+import assert from 'node:assert/strict';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { Client } from '../../client/index.js';
+import { mapConcurrently } from '../../lib/runtime/async.js';
+import { eventually } from '../../test/support/eventually.js';
+import { pythonWithClient } from '../../test/support/python.js';
+import { REGION, withCluster } from './with-cluster.js';
+
+/** So that the next owner has a tail to recover, and producers' marks to rebuild. */
+const SENDS_BEFORE_KILL = 5000;
+/** Clients keep backing off if a connection did not last. */
+const SETTLE_MS = 2000;
+
+/** Has a producer on each topic. */
+interface Sender {
+  /** Sends 1 KiB messages to the topics in turn, and resolves when all have their receipts. */
+  send(count: number): Promise<void>;
+  close(): Promise<void>;
+}
+
+async function openTypeScriptSender(serviceUrl: string, topics: number): Promise<Sender> {
+  const client = new Client({ serviceUrl });
+  const names = Array.from({ length: topics }, (_, index) => `topic-${index}`);
+  const producers = await mapConcurrently(names, 32, (topic) => client.createProducer({ topic }));
+  const data = Buffer.alloc(1024);
+  return {
+    async send(count): Promise<void> {
+      await Promise.all(Array.from({ length: count }, async (_, index) => producers[index % topics]?.send({ data })));
+    },
+    close: () => client.close(),
+  };
+}
+
+function openPythonSender(serviceUrl: string, topics: number): Sender {
+  const script = fileURLToPath(new URL('sender.py', import.meta.url));
+  const child = spawn(pythonWithClient(), [script, serviceUrl, String(topics)], { stdio: ['pipe', 'pipe', 'inherit'] });
+  const ended = once(child, 'close');
+  const answers = createInterface(child.stdout)[Symbol.asyncIterator]();
+  return {
+    async send(count): Promise<void> {
+      child.stdin.write(`${count}\n`);
+      assert.equal((await answers.next()).value, 'Ok');
+    },
+    async close(): Promise<void> {
+      child.stdin.end();
+      await ended;
+    },
+  };
+}
+
+/** From the SIGKILL of a broker that owns every topic, until a send made after it has its receipt on each. */
+export function measureTakeover(run: {
+  client: 'TypeScript' | 'Python';
+  topics: number;
+  rounds: number;
+}): Promise<number[]> {
+  return withCluster({ brokers: 2, bookies: 3 }, async (cluster) => {
+    // Shards stay where they are when a broker joins, so the one that runs alone gets them all.
+    await cluster.kill(REGION, 'broker-2');
+    const region = await cluster.openMetadata(REGION);
+    await eventually(async () => {
+      assert.equal((await region.nodes('broker').list()).length, 1);
+    }).finally(() => region.store.close());
+    const { serviceUrl } = cluster.region(REGION);
+    await (await openTypeScriptSender(serviceUrl, run.topics)).close();
+    await cluster.restartAndWait(REGION, 'broker-2');
+    const sender = await (run.client === 'Python' ? openPythonSender : openTypeScriptSender)(serviceUrl, run.topics);
+    const timesMs: number[] = [];
+    try {
+      for (let round = 0; round < run.rounds; round++) {
+        const owner = `broker-${1 + (round % 2)}`;
+        await sleep(SETTLE_MS);
+        await sender.send(Math.max(run.topics, SENDS_BEFORE_KILL));
+        const killedAtMs = performance.now();
+        await cluster.kill(REGION, owner);
+        await sender.send(run.topics);
+        timesMs.push(performance.now() - killedAtMs);
+        await cluster.restartAndWait(REGION, owner);
+      }
+    } finally {
+      await sender.close();
+    }
+    return timesMs;
+  });
+}
