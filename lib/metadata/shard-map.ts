@@ -12,11 +12,22 @@ export class NoBrokerError extends Error {
   override readonly name = 'NoBrokerError';
 }
 
+/** Knows sooner than a lease does whether a broker still runs. */
+export interface Pulse {
+  /** True only if its process is plainly gone. For a silent broker, it waits until that answers or is unlisted. */
+  isDead(broker: Row<NodeRecord>): Promise<boolean>;
+}
+
+const NO_ONE: ReadonlySet<string> = new Set();
+
 /**
  * Which broker owns which shard. A shard's record names one run of one broker. Whoever next needs a shard whose broker
- * is no longer listed gives it to a live one, and the record's new revision shuts the old owner out of the metadata.
+ * is no longer listed, or is found dead, gives it to a live one, and the record's new revision shuts the old owner out
+ * of the metadata.
  */
 export class ShardMap {
+  /** With none, a broker counts as running for as long as it is listed. */
+  pulse: Pulse | undefined;
   readonly #assigning = new Map<number, Promise<Row<NodeRecord>>>();
 
   private constructor(
@@ -44,26 +55,42 @@ export class ShardMap {
     return broker?.value.incarnation === record?.incarnation ? broker : undefined;
   }
 
-  async ownerOf(shard: number): Promise<Row<NodeRecord>> {
+  ownerOf(shard: number): Promise<Row<NodeRecord>> {
+    return this.#ownerOf(shard, NO_ONE);
+  }
+
+  /** For a client, which would back off from a dead broker for longer than it takes to replace that. */
+  async answeringOwnerOf(shard: number): Promise<Row<NodeRecord>> {
+    const dead = new Set<string>();
+    for (;;) {
+      const owner = await this.#ownerOf(shard, dead);
+      if (await this.pulse?.isDead(owner)) dead.add(owner.value.incarnation);
+      else if (this.liveOwner(shard)?.value.incarnation === owner.value.incarnation) return owner;
+    }
+  }
+
+  /** The brokers with the `dead` incarnations count as unlisted. */
+  async #ownerOf(shard: number, dead: ReadonlySet<string>): Promise<Row<NodeRecord>> {
     const owner = this.liveOwner(shard);
-    if (owner) return owner;
-    const assigning = this.#assigning.get(shard) ?? this.#assign(shard).finally(() => this.#assigning.delete(shard));
+    if (owner && !dead.has(owner.value.incarnation)) return owner;
+    const assigning =
+      this.#assigning.get(shard) ?? this.#assign(shard, dead).finally(() => this.#assigning.delete(shard));
     this.#assigning.set(shard, assigning);
     return assigning;
   }
 
-  async #assign(shard: number): Promise<Row<NodeRecord>> {
+  async #assign(shard: number, dead: ReadonlySet<string>): Promise<Row<NodeRecord>> {
     const name = String(shard);
     for (;;) {
       const row = await this.shards.refresh(name);
       const previous = row && (await this.brokers.refresh(row.value.broker));
       const owner = this.liveOwner(shard);
-      if (owner) return owner;
-      const chosen = this.#choose(shard);
+      if (owner && !dead.has(owner.value.incarnation)) return owner;
+      const chosen = this.#choose(shard, dead);
       await commit(this.region.store, {
         guards: [
           this.region.shards.guard(name, row),
-          ...(row ? [this.brokers.table.guard(row.value.broker, previous)] : []),
+          ...(row && !owner ? [this.brokers.table.guard(row.value.broker, previous)] : []),
         ],
         puts: [this.region.shards.put(name, { broker: chosen.name, incarnation: chosen.value.incarnation })],
       });
@@ -71,9 +98,9 @@ export class ShardMap {
   }
 
   /** Rendezvous hashing: those who assign at the same time agree, and shards spread evenly. */
-  #choose(shard: number): Row<NodeRecord> {
+  #choose(shard: number, dead: ReadonlySet<string>): Row<NodeRecord> {
     const weight = (broker: Row<NodeRecord>): string => hash('sha1', `${shard}/${broker.name}`);
-    const [first, ...others] = this.brokers.rows();
+    const [first, ...others] = this.brokers.rows().filter(({ value }) => !dead.has(value.incarnation));
     if (!first) throw new NoBrokerError(`no broker is running in region ${this.region.name}`);
     return others.reduce((best, broker) => (weight(broker) > weight(best) ? broker : best), first);
   }

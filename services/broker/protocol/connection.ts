@@ -6,6 +6,7 @@ import { FrameSplitter, ProtocolError, type FrameSink } from '../../../lib/wire/
 import type { ClientLink } from '../topic/client-link.js';
 import type { Intake, Throttled } from './intake.js';
 import { Outbox } from './outbox.js';
+import type { Outflow, Outlet } from './outflow.js';
 
 export interface ConnectionHandler extends FrameSink {
   readonly isGreeted: boolean;
@@ -13,14 +14,12 @@ export interface ConnectionHandler extends FrameSink {
 }
 
 const HELD_BYTES_MAX = 16 << 20;
-/** Deliveries stop here. */
-const DELIVERY_BYTES_MAX = 1 << 20;
 /** Reading stops here, since nearly every command adds an answer. */
 const OUTBOX_BYTES_MAX = 16 << 20;
 const PROBE_MS = 5000;
 
 /** One client's socket: its framing, its back-pressure in both directions, and whether the client is still there. */
-export class Connection implements ClientLink, Throttled {
+export class Connection implements ClientLink, Throttled, Outlet {
   readonly address: string;
   readonly outbox: Outbox;
   readonly logger: Logger;
@@ -34,17 +33,23 @@ export class Connection implements ClientLink, Throttled {
   #hasEnded = false;
   #silentChecks = 0;
   #probe: Deferred<void> | undefined;
+  #room: Deferred<void> | undefined;
 
   constructor(
     private readonly socket: Socket,
     private readonly intake: Intake,
+    private readonly outflow: Outflow,
     logger: Logger,
     createHandler: (connection: Connection) => ConnectionHandler,
   ) {
     this.address = `${socket.remoteAddress ?? ''}:${socket.remotePort ?? 0}`;
     this.logger = logger.child({ client: this.address });
-    this.outbox = new Outbox(socket, () => {
-      this.#onWritten();
+    this.outbox = new Outbox(socket, this.#onWritten.bind(this), {
+      isTight: (): boolean => outflow.isTight,
+      hold: (bytes): void => {
+        if (!this.#hasEnded) outflow.hold(this, bytes);
+      },
+      release: outflow.release.bind(outflow, this),
     });
     this.#handler = createHandler(this);
     const splitter = new FrameSplitter(this.#handler);
@@ -59,13 +64,37 @@ export class Connection implements ClientLink, Throttled {
       this.#waitingForRoom.clear();
       this.#handler.onClosed();
       this.#probe?.resolve();
+      this.#room?.resolve();
+      outflow.forget(this);
     });
   }
 
+  get stalledSinceMs(): number {
+    return this.outbox.writingSinceMs;
+  }
+
   hasRoom(waiter: { onRoom(): void }): boolean {
-    if (this.outbox.pendingBytes < DELIVERY_BYTES_MAX && !this.socket.destroyed) return true;
+    if (!this.socket.destroyed && this.outbox.pendingBytes < this.outflow.allowanceOf(this)) return true;
     this.#waitingForRoom.add(waiter);
     return false;
+  }
+
+  /** For a large answer, one at a time. Resolves to false if the connection ends first. */
+  async awaitRoom(): Promise<boolean> {
+    if (this.#hasEnded) return false;
+    const room = (this.#room = deferred());
+    if (!this.hasRoom({ onRoom: room.resolve })) await room.promise;
+    return !this.socket.destroyed;
+  }
+
+  onAllowance(): void {
+    if (this.#waitingForRoom.size === 0) return;
+    // Those who find no room go to the back, so that one busy consumer does not starve the others.
+    for (const waiter of [...this.#waitingForRoom]) {
+      if (this.socket.destroyed || this.outbox.pendingBytes >= this.outflow.allowanceOf(this)) return;
+      this.#waitingForRoom.delete(waiter);
+      waiter.onRoom();
+    }
   }
 
   hold(bytes: number): void {
@@ -143,12 +172,6 @@ export class Connection implements ClientLink, Throttled {
 
   #onWritten(): void {
     if (this.#isPaused) this.reconsider();
-    if (this.#waitingForRoom.size === 0) return;
-    // Those who find no room go to the back, so that one busy consumer does not starve the others.
-    for (const waiter of [...this.#waitingForRoom]) {
-      if (this.outbox.pendingBytes >= DELIVERY_BYTES_MAX) return;
-      this.#waitingForRoom.delete(waiter);
-      waiter.onRoom();
-    }
+    this.onAllowance();
   }
 }

@@ -1,17 +1,15 @@
 import type { NodeRecord } from '../../../proto/generated/geminga/NodeRecord.js';
-import type { GetTopics } from '../../../proto/generated/pulsar/GetTopics.js';
 import type { Lookup } from '../../../proto/generated/pulsar/Lookup.js';
 import type { Partitions } from '../../../proto/generated/pulsar/Partitions.js';
 import { TopicName } from '../../../lib/log/names.js';
-import { MESSAGE_BYTES_MAX } from '../../../lib/wire/frames.js';
 import { BrokerError, notSupported } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
 import type { Connection } from './connection.js';
-import { serve, serveRequest } from './requests.js';
+import { serve } from './requests.js';
 
 export async function findOwner({ catalog, shardMap }: BrokerParts, topic: TopicName): Promise<NodeRecord> {
   await catalog.namespace(topic.namespace);
-  return (await shardMap.ownerOf(shardMap.shardOf(topic))).value;
+  return (await shardMap.answeringOwnerOf(shardMap.shardOf(topic))).value;
 }
 
 /** 0 for a topic that is not partitioned. One that does not exist counts as such only if it may be created. */
@@ -50,15 +48,4 @@ export function onPartitions(connection: Connection, parts: BrokerParts, command
     },
     (refusal) => ({ partitionsResponse: { requestId, outcome: 'failed', ...refusal } }),
   );
-}
-
-export function onGetTopics(connection: Connection, { catalog }: BrokerParts, command: GetTopics): void {
-  const { requestId, namespace, mode } = command;
-  serveRequest(connection, requestId, async () => {
-    const topics = mode === 'nonPersistent' ? [] : await catalog.listTopics(namespace);
-    if (topics.reduce((bytes, name) => bytes + Buffer.byteLength(name) + 3, 0) > MESSAGE_BYTES_MAX) {
-      throw new BrokerError('notAllowed', `the names of the topics of ${namespace} do not fit in one frame`);
-    }
-    return { getTopicsResponse: { requestId, topics } };
-  });
 }

@@ -26,8 +26,17 @@ export interface Addressee {
   readonly partition: number;
 }
 
+/** Told of the memory that an outbox keeps alive, which may be far more than the bytes that it has to write. */
+export interface MemoryAccount {
+  isTight(): boolean;
+  hold(bytes: number): void;
+  release(bytes: number): void;
+}
+
 /** Gathers the frames for one socket, and writes them once a turn, with one write in flight. */
 export class Outbox implements TurnTask {
+  /** When the write in flight began, or Infinity. */
+  writingSinceMs = Infinity;
   #slab = NO_SLAB;
   /** The slab's bytes before this are in `#chunks` already. */
   #chunkedThrough = 0;
@@ -35,12 +44,16 @@ export class Outbox implements TurnTask {
   #chunks: Buffer[] = [];
   #slabsInUse: Buffer[] = [];
   #gatheredBytes = 0;
+  /** Of the slabs and the buffers that the gathered frames are in. */
+  #gatheredMemoryBytes = 0;
+  #lastPinned: ArrayBufferLike | undefined;
   #writingBytes = 0;
   #isScheduled = false;
 
   constructor(
     private readonly socket: Writable,
     private readonly onWritten: () => void,
+    private readonly account?: MemoryAccount,
   ) {}
 
   /** Not yet accepted by the operating system. */
@@ -103,21 +116,25 @@ export class Outbox implements TurnTask {
     this.#isScheduled = false;
     if (this.#writingBytes > 0 || this.#gatheredBytes === 0) return;
     this.#endChunk();
-    const [chunks, slabs] = [this.#chunks, this.#slabsInUse];
+    const [chunks, slabs, memoryBytes] = [this.#chunks, this.#slabsInUse, this.#gatheredMemoryBytes];
     this.#chunks = [];
     this.#slabsInUse = [];
     this.#slab = NO_SLAB;
     this.#chunkedThrough = this.#at = 0;
     this.#writingBytes = this.#gatheredBytes;
-    this.#gatheredBytes = 0;
+    this.#gatheredBytes = this.#gatheredMemoryBytes = 0;
+    this.#lastPinned = undefined;
+    this.writingSinceMs = performance.now();
     const last = chunks.pop();
     this.socket.cork();
     for (const chunk of chunks) this.socket.write(chunk);
     this.socket.write(last, (error) => {
       this.#writingBytes = 0;
+      this.writingSinceMs = Infinity;
       if (error) return;
       spareSlabs.push(...slabs.slice(0, Math.max(0, SPARE_SLABS_MAX - spareSlabs.length)));
       if (this.#gatheredBytes > 0) this.#count(0);
+      this.account?.release(memoryBytes);
       this.onWritten();
     });
     this.socket.uncork();
@@ -140,18 +157,34 @@ export class Outbox implements TurnTask {
     this.#endChunk();
     this.#slab = spareSlabs.pop() ?? Buffer.allocUnsafeSlow(SLAB_BYTES);
     this.#slabsInUse.push(this.#slab);
+    this.#hold(SLAB_BYTES);
     this.#chunkedThrough = this.#at = 0;
   }
 
   #append(bytes: Buffer, start: number, end: number): void {
-    if (end - start >= COPY_BYTES_MAX) {
+    if (end - start >= COPY_BYTES_MAX && (end - start > SLAB_BYTES / 2 || !this.account?.isTight())) {
       this.#endChunk();
-      this.#chunks.push(bytes.subarray(start, end));
+      this.#chunks.push(this.#pin(bytes.subarray(start, end)));
     } else {
       this.#reserve(end - start);
       this.#at += bytes.copy(this.#slab, this.#at, start, end);
     }
     this.#count(end - start);
+  }
+
+  /** A view keeps its whole buffer alive, so a small part of one is copied while memory is tight. */
+  #pin(view: Buffer): Buffer {
+    if (view.buffer === this.#lastPinned) return view;
+    const isCopied = 2 * view.length < view.buffer.byteLength && this.account?.isTight();
+    const pinned = isCopied ? Buffer.from(view) : view;
+    this.#lastPinned = pinned.buffer;
+    this.#hold(pinned.buffer.byteLength);
+    return pinned;
+  }
+
+  #hold(memoryBytes: number): void {
+    this.#gatheredMemoryBytes += memoryBytes;
+    this.account?.hold(memoryBytes);
   }
 
   /** Two sizes, the type, and the tag and length of the body. */

@@ -2,7 +2,10 @@ import { createServer, type Server } from 'node:net';
 import type { BrokerParts } from '../parts.js';
 import { Connection } from './connection.js';
 import { Intake } from './intake.js';
+import { Outflow } from './outflow.js';
+import { BrokerPulse } from './pulse.js';
 import { Session } from './session.js';
+import { TopicLists } from './topic-lists.js';
 
 const KEEP_ALIVE_MS = 30_000;
 const CONNECTIONS_MAX = 50_000;
@@ -16,8 +19,12 @@ export interface ProtocolServer {
 export function createProtocolServer(parts: BrokerParts): ProtocolServer {
   const connections = new Set<Connection>();
   const intake = new Intake();
+  const outflow = new Outflow();
+  const topicLists = new TopicLists(parts);
+  const pulse = (parts.shardMap.pulse = new BrokerPulse(parts.shardMap.brokers, parts.incarnation));
   const server = createServer({ noDelay: true }, (socket) => {
-    const connection = new Connection(socket, intake, parts.logger, (accepted) => new Session(accepted, parts));
+    const startSession = (accepted: Connection): Session => new Session(accepted, parts, topicLists);
+    const connection = new Connection(socket, intake, outflow, parts.logger, startSession);
     connections.add(connection);
     socket.on('close', () => connections.delete(connection));
   });
@@ -32,6 +39,7 @@ export function createProtocolServer(parts: BrokerParts): ProtocolServer {
     server,
     close(): void {
       clearInterval(keepAlive);
+      pulse.close();
       server.close();
       for (const connection of connections) connection.close();
     },

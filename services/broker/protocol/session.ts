@@ -6,9 +6,10 @@ import { notSupported } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
 import type { Connection, ConnectionHandler } from './connection.js';
 import { Consuming } from './consuming.js';
-import { onGetTopics, onLookup, onPartitions } from './discovery.js';
+import { onLookup, onPartitions } from './discovery.js';
 import { ACK, FLOW, openCommand, readAck, readFirstNumber, readFlow, SEND } from './hot-commands.js';
 import { Producing } from './producing.js';
+import type { TopicLists } from './topic-lists.js';
 
 const CONNECT = 2;
 /** Requests that are not built, by their first and last types. Each has its request's id as its first field. */
@@ -29,6 +30,7 @@ export class Session implements ConnectionHandler {
   constructor(
     private readonly connection: Connection,
     private readonly parts: BrokerParts,
+    private readonly topicLists: TopicLists,
   ) {
     this.#producing = new Producing(connection, parts);
     this.#consuming = new Consuming(connection, parts);
@@ -78,7 +80,7 @@ export class Session implements ConnectionHandler {
       case 'partitions':
         return onPartitions(connection, parts, bodyOf('partitions'));
       case 'getTopics':
-        return onGetTopics(connection, parts, bodyOf('getTopics'));
+        return this.topicLists.onGetTopics(connection, bodyOf('getTopics'));
       case 'producer':
         return this.#producing.onProducer(bodyOf('producer'));
       case 'closeProducer':
