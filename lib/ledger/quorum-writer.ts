@@ -169,7 +169,9 @@ export class QuorumWriter implements BlockSender<BookieLink>, Ticking {
   moveOn(): boolean {
     if (this.#isStopped || !this.isDrained) return false;
     const { bookies } = this.environment;
-    const isLeaving = this.#members.some(({ bookie }) => bookies.isLeaving(bookie));
+    const isLeaving = this.#members.some(
+      ({ bookie }) => bookies.isLeaving(bookie) || this.#isFull(bookies.link(bookie)),
+    );
     if (!isLeaving && this.#members.length >= this.#stored.value.writeQuorum) return false;
     this.#review();
     return !this.isDrained;
@@ -188,6 +190,10 @@ export class QuorumWriter implements BlockSender<BookieLink>, Ticking {
   #memberAt(link: BookieLink): Member | undefined {
     for (const member of this.#members) if (member.link === link) return member;
     return undefined;
+  }
+
+  #isFull(link: BookieLink | undefined): boolean {
+    return link?.isReadOnly === true && !this.#placement.mayUseReserve;
   }
 
   #workingCount(): number {
@@ -238,8 +244,8 @@ export class QuorumWriter implements BlockSender<BookieLink>, Ticking {
   #relink(): void {
     for (const member of this.#members) {
       const known = this.environment.bookies.link(member.bookie);
-      const hasRoom = !known?.isReadOnly || this.isRecovery || this.#stored.value.mayUseReserve;
-      const link = known?.isWorking && hasRoom && !this.#shunned.includes(member.bookie) ? known : undefined;
+      const link =
+        known?.isWorking && !this.#isFull(known) && !this.#shunned.includes(member.bookie) ? known : undefined;
       if (link === member.link) continue;
       member.link = link;
       for (let block = this.#oldest; link && block; block = block.next) {

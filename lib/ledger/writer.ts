@@ -82,7 +82,7 @@ export class Writer implements LedgerWriter, QuorumListener {
     return this.#closing.promise;
   }
 
-  /** Replaces the bookies that have gone or are draining, with no append to prompt it. True if that has begun. */
+  /** Replaces the bookies that are gone, full or draining, with no append to prompt it. True if that has begun. */
   moveOn(): boolean {
     return this.#quorum.moveOn();
   }

@@ -107,7 +107,9 @@ function takeBlocks(extent: Buffer, ledgerId: number, blocks: Gathering): void {
     if (blockLastEntry(extent, at) < blocks.nextEntry) continue;
     const isWanted = blockLedgerId(extent, at) === ledgerId && blockFirstEntry(extent, at) <= blocks.nextEntry;
     if (!isWanted || !isIntact(extent, at)) {
-      blocks.doubtedThrough = Math.min(blocks.doubtedThrough, blockLastEntry(extent, at));
+      // An intact block that comes too soon follows one whose header is damaged.
+      const lastDamaged = isIntact(extent, at) ? blockFirstEntry(extent, at) - 1 : blockLastEntry(extent, at);
+      blocks.doubtedThrough = Math.min(blocks.doubtedThrough, lastDamaged);
       throw new DamageError('its block is damaged');
     }
     const sizeBytes = blockSize(extent, at);

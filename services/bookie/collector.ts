@@ -25,8 +25,8 @@ export class Collector {
     private readonly stopping: AbortSignal,
   ) {}
 
-  /** Resolves once what was deleted while the bookie was down has been dealt with. */
-  async start(): Promise<void> {
+  /** Resolves once what was deleted while the bookie was down has been dealt with. Its watch serves `onRecord` too. */
+  async start(onRecord: (record: LedgerRecord) => void): Promise<void> {
     const { byId } = this.storage.ledgers;
     const listed = (ledgerId: number): void => {
       const ledger = byId.get(ledgerId);
@@ -49,6 +49,7 @@ export class Collector {
           this.standing.noteRevision(revision);
           if (value) listed(this.#idOf(key));
           else this.suspect(this.#idOf(key));
+          if (value) onRecord(this.region.ledgers.decode({ key, value, revision }).value);
         },
       },
       this.stopping,

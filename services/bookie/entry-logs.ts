@@ -84,11 +84,14 @@ export class EntryLogs {
     return { logId, offset };
   }
 
-  async openToWrite({ logId, offset }: LogPlace): Promise<DiskFile> {
-    if (offset > LOG_HEADER_BYTES) return this.folder.open(logName(logId));
-    const file = await this.folder.create(logName(logId));
-    await file.write(0, [headerOf(logId)]);
-    return file;
+  /** Has `write` fill the room that was set aside, and syncs it. */
+  async write({ logId, offset }: LogPlace, write: (file: DiskFile) => Promise<void>): Promise<void> {
+    const isNew = offset === LOG_HEADER_BYTES;
+    await withFile(isNew ? this.folder.create(logName(logId)) : this.folder.open(logName(logId)), async (file) => {
+      if (isNew) await file.write(0, [headerOf(logId)]);
+      await write(file);
+      await file.sync();
+    });
   }
 
   release(shares: readonly LogShare[]): void {

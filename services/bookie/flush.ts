@@ -92,8 +92,7 @@ export class Flush {
 
   async #writeLog(place: LogPlace, batch: IndexBatch): Promise<void> {
     const { image } = this.cache;
-    const file = await this.logs.openToWrite(place);
-    try {
+    await this.logs.write(place, async (file) => {
       let parts: Buffer[] = [];
       let writtenEnd = place.offset;
       let end = place.offset;
@@ -111,10 +110,7 @@ export class Flush {
       }
       if (parts.length > 0) await file.write(writtenEnd, parts);
       await this.#writeMoves(file, place.logId, end, batch);
-      await file.sync();
-    } finally {
-      await file.close();
-    }
+    });
   }
 
   async #writeMoves(file: DiskFile, logId: number, start: number, batch: IndexBatch): Promise<void> {

@@ -124,7 +124,12 @@ async function open(
     const standing = await Standing.open(region, folder, logger, crash);
 
     const collector = new Collector(region, storage, standing, logger, stopping.signal);
-    await collector.start();
+    // It only reads and recovers, so the quorums are those of each ledger.
+    const ledgers = await openLedgers({ region, logger, network, writeQuorum: 1, ackQuorum: 1 });
+    undoSteps.push(ledgers.stop.bind(ledgers));
+    const { signal } = stopping;
+    const repair = createRepair(config, { bookieId, region, storage, ledgers, collector, standing, logger, signal });
+    await collector.start(repair.noteRecord);
     const ticker = setInterval(() => {
       void collector.confirmSuspects();
       standing.tick();
@@ -133,12 +138,6 @@ async function open(
     undoSteps.push(() => {
       clearInterval(ticker);
     });
-
-    // It only reads and recovers, so the quorums are those of each ledger.
-    const ledgers = await openLedgers({ region, logger, network, writeQuorum: 1, ackQuorum: 1 });
-    undoSteps.push(ledgers.stop.bind(ledgers));
-    const { signal } = stopping;
-    const repair = createRepair(config, { bookieId, region, storage, ledgers, collector, standing, logger, signal });
 
     const listener = await machine.serve(bookieHandlers(bookieId, storage, collector.checkOpen, repair.hurry));
     undoSteps.push(listener.close.bind(listener));

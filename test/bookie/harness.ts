@@ -22,9 +22,20 @@ export const logged: string[] = [];
 export const logger = pino({ level: 'warn' }, { write: (line) => logged.push(line) > 100 && logged.shift() });
 
 /** The same arguments always give the same bytes. */
-export function block(ledgerId: number, firstEntry: number, { entryCount = 1, bodyBytes = 60, text = '', mayUseReserve = false } = {}) {
+export function block(
+  ledgerId: number,
+  firstEntry: number,
+  { entryCount = 1, bodyBytes = 60, text = '', mayUseReserve = false } = {},
+) {
   const bytes = blockAround(Buffer.alloc(bodyBytes, `${text}<${ledgerId}/${firstEntry}>`));
-  sealBlock(bytes, { ledgerId, firstEntry, entryCount, lastAddConfirmed: firstEntry - 1, ledgerBytes: 0, mayUseReserve });
+  sealBlock(bytes, {
+    ledgerId,
+    firstEntry,
+    entryCount,
+    lastAddConfirmed: firstEntry - 1,
+    ledgerBytes: 0,
+    mayUseReserve,
+  });
   return bytes;
 }
 

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { READ_PATIENCE_MS } from '../../lib/ledger/block-read.js';
+import { READ_PATIENCE_MS, SLOW_READ_MS } from '../../lib/ledger/block-read.js';
 import type { ReadReply } from '../../proto/generated/geminga/ReadReply.js';
 import { at, except, simulate, textsOf } from './simulation.js';
 
@@ -75,6 +75,19 @@ describe('a ledger read', () => {
     const second = client.read(ledger, 3, 3);
     world.run(except(slow));
     assert.deepEqual([textsOf(first.value), textsOf(second.value)], [['x'], ['z']]);
+  });
+
+  it('avoids a bookie that answers, but late', () => {
+    const { world, client, ledger } = written();
+    client.read(ledger, 0, 0);
+    const slow = world.messages[0]?.server ?? assert.fail();
+    world.pass(SLOW_READ_MS, except(slow));
+    world.run();
+    client.read(ledger, 3, 3);
+    assert.deepEqual(
+      world.messages.map(({ server }) => server === slow),
+      [false],
+    );
   });
 
   it('says what each bookie answered when none has the entry', () => {

@@ -76,6 +76,24 @@ describe('ledger recovery', () => {
     });
   }
 
+  it("takes a block from a bookie's later life, but never its word that one is absent", () => {
+    const world = new World(['a', 'a.1', 'b', 'c']);
+    const ledger = world.client(['a', 'b', 'c']).create(['a', 'b', 'c']);
+    ledger.append('x');
+    world.run(except('c'));
+    world.lose(at('add', 'c'));
+    world.bookie('a').isUp = world.bookie('b').isUp = false;
+    const recovery = world.client(['a.1', 'b', 'c']).recover(ledger);
+    world.pass(5000);
+    assert.equal(world.record(ledger).state, 'inRecovery');
+    world.bookie('a.1').add({ blocks: ledger.confirmed.map((bytes) => ({ bytes })), sizeBytes: 0, recovery: true });
+    world.pass(1000);
+    assert.deepEqual([world.holders(ledger, 0), recovery.value], ['aa.1bc', undefined]);
+    world.bookie('b').isUp = true;
+    world.pass(1000);
+    assert.equal(recovery.value?.lastEntry, 0);
+  });
+
   it('never closes when the write-back fails', () => {
     const { world, ledger } = simulate();
     const rival = world.client();

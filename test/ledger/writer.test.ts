@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { BLOCK_BYTES_MAX } from '../../lib/ledger/block.js';
-import { SILENCE_MS_MAX } from '../../lib/ledger/bookie-link.js';
+import { GONE_AFTER_MS, LAG_MS_MAX, SILENCE_MS_MAX } from '../../lib/ledger/bookie-link.js';
 import { STALL_MS_MAX } from '../../lib/ledger/quorum-writer.js';
 import { at, except, simulate, textsOf, World } from './simulation.js';
 
@@ -80,6 +80,47 @@ describe('a ledger writer', () => {
       ledger.append('y');
       world.run(except('c'));
       assert.equal(world.fragments(ledger), '0:abc 1:abd');
+    });
+
+    it('replaces one that keeps answering but falls ever further behind, and waits for it at no time', () => {
+      const { world, ledger } = simulate('abcd');
+      const third = 'x'.repeat(400_000);
+      for (let ms = 0; ms < 3 * LAG_MS_MAX; ms += 100) {
+        ledger.append(third);
+        world.run(except('c'));
+        assert.equal(ledger.confirmed.length, ledger.appended.length);
+        const next = ms % 500 === 0 && world.deliverable().find(at('add', 'c'));
+        if (next) world.take(next).deliver();
+        world.tick();
+      }
+      assert.match(world.fragments(ledger), /^0:abc \d+:abd$/);
+    });
+
+    it('leaves one that has gone or is draining when it is asked to, though it is idle', () => {
+      const { world, client, ledger } = simulate('abcde');
+      const { bookies } = client.environment;
+      ledger.append('x');
+      world.run();
+      world.bookie('c').isUp = false;
+      bookies.unlist('c');
+      world.pass(GONE_AFTER_MS - 200);
+      assert.equal(ledger.writer.moveOn(), false);
+      bookies.describe({ id: 'a', zone: '', rack: '', group: 'default', freeBytes: 0, isDraining: true });
+      world.pass(400);
+      assert.equal(ledger.writer.moveOn(), true);
+      world.run();
+      assert.equal(world.fragments(ledger), '0:abc 1:bde');
+    });
+
+    it('replaces one that is full, and fails at once, with the cause, when too few have room', () => {
+      const { world, ledger } = simulate('abcd');
+      for (const name of ['c', 'd', 'a']) {
+        world.bookie(name).isReadOnly = true;
+        ledger.append('x');
+        world.pass(200);
+      }
+      assert.deepEqual([ledger.confirmed.length, ledger.failure?.code], [2, 'full']);
+      assert.match(world.fragments(ledger), /^0:ab[cd]( 1:abd)?$/);
     });
 
     it('changes nothing, and needs no clock, while it is idle', () => {

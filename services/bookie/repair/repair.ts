@@ -1,3 +1,4 @@
+import type { LedgerRecord } from '../../../proto/generated/geminga/LedgerRecord.js';
 import type { BookieConfig } from '../config.js';
 import type { BookieParts } from './parts.js';
 import { Presence } from './presence.js';
@@ -11,6 +12,8 @@ export interface Repair {
   run(): Promise<unknown>;
   /** For when the bookie may have missed blocks. */
   readonly hurry: () => void;
+  /** For each ledger record that is written. */
+  readonly noteRecord: (record: LedgerRecord) => void;
 }
 
 export function createRepair(config: BookieConfig, bookie: BookieParts): Repair {
@@ -21,5 +24,12 @@ export function createRepair(config: BookieConfig, bookie: BookieParts): Repair 
   const repairer = new Repairer(parts);
   const hurry = repairer.hurry.bind(repairer);
   const scrubber = new Scrubber(parts, new Throttle(config.scrubMegabytesPerSecond, signal), hurry);
-  return { run: () => Promise.all([repairer.run(), scrubber.patrol(), scrubber.followSuspects()]), hurry };
+  return {
+    run: () => Promise.all([repairer.run(), scrubber.patrol(), scrubber.followSuspects()]),
+    hurry,
+    noteRecord({ fragments, writeQuorum }): void {
+      // Its writer has left a bookie behind, or found too few.
+      if (fragments.length > 1 || fragments.some(({ ensemble }) => ensemble.length < writeQuorum)) hurry();
+    },
+  };
 }
