@@ -134,7 +134,9 @@ describe('a bookie', () => {
       await bookie.restart();
       for (let offset = 0; offset < 40; offset++) {
         flipBit(log, at + offset);
-        assert.equal(await bookie.client.outcome(1, 1), 'unknown', `byte ${offset}`);
+        const { outcome, unreadableThrough } = await bookie.client.read(1, 1);
+        assert.equal(outcome, 'unknown', `byte ${offset}`);
+        if (unreadableThrough > 1) assert.equal(await bookie.client.outcome(1, 2), 'unknown', `byte ${offset}`);
         flipBit(log, at + offset);
       }
     });
