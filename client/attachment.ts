@@ -21,6 +21,8 @@ export interface Attachable {
   onCommand(command: Command, payload: Buffer, link: Link): void;
   onAttached(link: Link): void;
   onDetached?(): void;
+  /** The broker has no room for it now. It goes on asking. */
+  onFull?(cause: ClientError): void;
   /** It is closed, or was refused for good. */
   onEnded(cause: Error): void;
 }
@@ -157,6 +159,7 @@ export class Attachment {
       } catch (error) {
         // "Busy" passes: it is this client's own earlier link, until the broker sees that it is dead.
         if (hasCode(error, 'notFound', 'notAllowed', 'notSupported', 'invalidArgument')) this.end(error);
+        if (hasCode(error, 'full')) this.owner.onFull?.(error);
         this.#lastFailure = toError(error);
       }
     }

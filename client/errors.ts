@@ -11,6 +11,7 @@ export type ClientErrorCode =
   | 'busy'
   | 'notFound'
   | 'notAllowed'
+  | 'full'
   | 'tooLarge'
   | 'notSupported'
   | 'corruptMessage'
@@ -48,7 +49,7 @@ const CODES: Record<ServerError, ClientErrorCode> = {
   ConsumerBusy: 'busy',
   ServiceNotReady: 'unavailable',
   ProducerBlockedQuotaExceededError: 'unavailable',
-  ProducerBlockedQuotaExceededException: 'notAllowed',
+  ProducerBlockedQuotaExceededException: 'full',
   ChecksumError: 'brokerError',
   UnsupportedVersionError: 'notSupported',
   TopicNotFound: 'notFound',

@@ -128,6 +128,10 @@ export class PartitionProducer implements Attachable, TurnTask {
     else if (sendError !== null) this.#onSendError(sendError, link);
   }
 
+  onFull(cause: Error): void {
+    fail(this.#pending.extract(), cause);
+  }
+
   onEnded(cause: Error): void {
     clearTimeout(this.#expiryTimer);
     fail([...this.#pending.extract(), { sends: this.#batch.splice(0) }], cause);

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { MessageId } from '../../client/index.js';
 import { partitionOfKey } from '../../client/routing.js';
 import type { Send } from '../../proto/generated/pulsar/Send.js';
+import { eventually } from '../support/eventually.js';
 import { useScriptedBrokers, type Received } from './scripted-broker.js';
 
 function confirm({ body: { producerId, sequenceId }, reply }: Received<Send>): void {
@@ -107,6 +108,20 @@ describe("the client's producer", () => {
     broker.on.send = ({ socket }) => socket.destroy();
     const sends = Array.from({ length: 20_000 }, () => producer.send({ data: 'a' }));
     await Promise.all(sends.map((send) => assert.rejects(send, { code: 'notFound' })));
+  });
+
+  it('fails its sends while the disks are full, and works again once they are not', async () => {
+    const { broker, client } = await start();
+    const producer = await client.createProducer({ topic: 't' });
+    const accept = broker.on.producer;
+    broker.on.producer = ({ body: { requestId }, reply }) => {
+      reply({ error: { requestId, error: 'ProducerBlockedQuotaExceededException', message: 'no room' } });
+    };
+    broker.on.send = ({ socket }) => socket.destroy();
+    for (const data of ['a', 'b']) await assert.rejects(producer.send({ data }), { code: 'full', message: /no room/ });
+    await assert.rejects(client.createProducer({ topic: 't' }), { code: 'full' });
+    Object.assign(broker.on, { producer: accept, send: confirm });
+    await eventually(() => producer.send({ data: 'c' }));
   });
 
   it('holds sends back while too much awaits a receipt', async () => {
