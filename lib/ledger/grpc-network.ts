@@ -1,4 +1,4 @@
-import type { CallOptions, ClientUnaryCall, Metadata, requestCallback } from '@grpc/grpc-js';
+import type { ClientUnaryCall, Metadata } from '@grpc/grpc-js';
 import { Bookie, BOOKIE_HEADER } from '../../proto/bookie.js';
 import type { BookieClient } from '../../proto/generated/geminga/Bookie.js';
 import type { FenceReply } from '../../proto/generated/geminga/FenceReply.js';
@@ -9,15 +9,16 @@ import type { ReadRequest } from '../../proto/generated/geminga/ReadRequest.js';
 import { dial, headers } from '../runtime/grpc.js';
 import { atTurnEnd } from '../runtime/turn.js';
 import { AddCall } from './add-call.js';
+import { AskCall, CALL_TIMEOUT_MS, CLOSED } from './ask-call.js';
 import { FrameEncoder } from './frame-encoder.js';
 import type { AddStream, AddStreamListener, Answer, BookieConnection, Network } from './network.js';
-
-const CALL_TIMEOUT_MS = 10_000;
 
 class GrpcConnection implements BookieConnection {
   readonly #client: BookieClient;
   readonly #metadata: Metadata;
-  readonly #calls = new Set<ClientUnaryCall>();
+  /** Each has a stream of its own, so that it does not wait for the larger answers of the next. */
+  readonly #asks: Record<'fences' | 'recoveryReads' | 'reads', AskCall>;
+  readonly #lists = new Set<ClientUnaryCall>();
   #isClosed = false;
 
   constructor(
@@ -27,6 +28,8 @@ class GrpcConnection implements BookieConnection {
   ) {
     this.#client = dial(Bookie, address);
     this.#metadata = headers({ [BOOKIE_HEADER]: bookie });
+    const open = (): ReturnType<BookieClient['ask']> => this.#client.ask(this.#metadata);
+    this.#asks = { fences: new AskCall(open), recoveryReads: new AskCall(open), reads: new AskCall(open) };
   }
 
   openAdds(listener: AddStreamListener): AddStream {
@@ -34,36 +37,31 @@ class GrpcConnection implements BookieConnection {
   }
 
   read(request: ReadRequest, answer: Answer<ReadReply>): void {
-    this.#call((options, done) => this.#client.read(request, this.#metadata, options, done), answer);
+    this.#asks[request.fence ? 'recoveryReads' : 'reads'].ask('read', request, answer);
   }
 
   fence(ledgerId: number, answer: Answer<FenceReply>): void {
-    this.#call((options, done) => this.#client.fence({ ledgerId }, this.#metadata, options, done), answer);
+    this.#asks.fences.ask('fence', { ledgerId }, answer);
   }
 
   list(request: ListRequest, answer: Answer<ListReply>): void {
-    this.#call((options, done) => this.#client.list(request, this.#metadata, options, done), answer);
+    if (this.#isClosed) {
+      process.nextTick(answer, new Error(CLOSED));
+      return;
+    }
+    const options = { deadline: Date.now() + CALL_TIMEOUT_MS };
+    const call = this.#client.list(request, this.#metadata, options, (error, reply) => {
+      this.#lists.delete(call);
+      answer(error ?? (reply as ListReply));
+    });
+    this.#lists.add(call);
   }
 
   close(): void {
     this.#isClosed = true;
-    for (const call of this.#calls) call.cancel();
+    for (const call of this.#lists) call.cancel();
+    for (const asks of Object.values(this.#asks)) asks.close();
     this.#client.close();
-  }
-
-  #call<Reply>(
-    start: (options: CallOptions, done: requestCallback<Reply>) => ClientUnaryCall,
-    answer: Answer<Reply>,
-  ): void {
-    if (this.#isClosed) {
-      process.nextTick(answer, new Error('the connection is closed'));
-      return;
-    }
-    const call = start({ deadline: Date.now() + CALL_TIMEOUT_MS }, (error, reply) => {
-      this.#calls.delete(call);
-      answer(error ?? (reply as Reply));
-    });
-    this.#calls.add(call);
   }
 }
 

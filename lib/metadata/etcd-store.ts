@@ -1,8 +1,9 @@
 import { setMaxListeners } from 'node:events';
-import { Range, type ICompare, type IKeyValue, type IRangeRequest, type IRequestOp, type ITxnResponse } from 'etcd3';
+import { Range, type ICompare, type IKeyValue, type IRequestOp, type ITxnResponse } from 'etcd3';
 import type { Logger } from 'pino';
 import { keepRunning, pause } from '../runtime/async.js';
 import { messageOf, SetupError } from '../runtime/errors.js';
+import { ReadBatches, WriteBatches } from './etcd-batches.js';
 import { Lease, LEASE_ATTEMPT_MS, LEASE_SECONDS } from './etcd-lease.js';
 import { EtcdMembers, type Send } from './etcd-members.js';
 import { watchAfter } from './etcd-watch.js';
@@ -36,6 +37,10 @@ function toStored(pair: IKeyValue): Stored {
 /** Uses the library's plain RPCs: its own leases and watches report a break late or never. */
 export class EtcdStore implements DumpableStore {
   readonly #members: EtcdMembers;
+  readonly #reads = new ReadBatches((guards, reads) => this.#run(guards, reads, (send) => this.#members.ask(send)));
+  readonly #writes = new WriteBatches((guards, writes) =>
+    this.#run(guards, writes, (send) => this.#members.tell(send, () => this.#probe())),
+  );
   readonly #closing = new AbortController();
   readonly closed: AbortSignal = this.#closing.signal;
   #pinned: { pin: Pin; onLost: (error: SetupError) => void } | undefined;
@@ -76,20 +81,20 @@ export class EtcdStore implements DumpableStore {
   }
 
   async get(key: string): Promise<Stored | undefined> {
-    const [pair] = (await this.#range({ key: Buffer.from(key) })).pairs;
+    const [pair] = (await this.#reads.range({ key: Buffer.from(key) })).pairs;
     return pair && toStored(pair);
   }
 
   async page(prefix: string, from: string, limit: number): Promise<Page> {
     const request = { key: Buffer.from(from), range_end: Range.prefix(prefix).end, limit };
-    const { pairs, revision } = await this.#range(request);
+    const { pairs, revision } = await this.#reads.range(request);
     return { items: pairs.map(toStored), revision };
   }
 
   async *dump(prefix: string): AsyncGenerator<Page> {
     const { start, end } = Range.prefix(prefix);
     for (let key = start, revision = 0; ;) {
-      const page = await this.#range({ key, range_end: end, limit: PAGE_KEYS, revision });
+      const page = await this.#reads.range({ key, range_end: end, limit: PAGE_KEYS, revision });
       revision ||= page.revision;
       yield { items: page.pairs.filter(({ lease }) => lease === '0').map(toStored), revision };
       const last = page.pairs[PAGE_KEYS - 1];
@@ -98,21 +103,8 @@ export class EtcdStore implements DumpableStore {
     }
   }
 
-  async transact({ guards = [], puts = [], deletes = [] }: Transaction): Promise<number | undefined> {
-    const compare = guards.map(({ key, revision }): ICompare => ({
-      key: Buffer.from(key),
-      target: 'Mod',
-      result: 'Equal',
-      mod_revision: revision,
-    }));
-    const operations = [
-      ...puts.map(({ key, value }) => ({ request_put: { key: Buffer.from(key), value } })),
-      ...deletes.map((key) => ({ request_delete_range: { key: Buffer.from(key) } })),
-    ];
-    const { succeeded, header } = await this.#run(compare, operations, (send) =>
-      this.#members.tell(send, () => this.#probe()),
-    );
-    return succeeded ? Number(header.revision) : undefined;
+  transact(transaction: Transaction): Promise<number | undefined> {
+    return this.#writes.transact(transaction);
   }
 
   async follow(prefix: string, follower: Follower, signal: AbortSignal): Promise<void> {
@@ -165,11 +157,6 @@ export class EtcdStore implements DumpableStore {
 
   #probe(): Promise<unknown> {
     return (this.#probing ??= this.get('geminga').finally(() => (this.#probing = undefined)));
-  }
-
-  async #range(request: IRangeRequest): Promise<{ pairs: IKeyValue[]; revision: number }> {
-    const { responses, header } = await this.#run([], [{ request_range: request }], (send) => this.#members.ask(send));
-    return { pairs: responses[0]?.response_range.kvs ?? [], revision: Number(header.revision) };
   }
 
   async #run(

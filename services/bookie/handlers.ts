@@ -3,8 +3,13 @@ import { bulkhead, isBulkheadRejectedError } from 'cockatiel';
 import { headerOf, RpcError, unaryHandler } from '../../lib/runtime/grpc.js';
 import { BOOKIE_HEADER } from '../../proto/bookie.js';
 import type { BookieHandlers } from '../../proto/generated/geminga/Bookie.js';
+import type { FenceReply } from '../../proto/generated/geminga/FenceReply.js';
+import type { FenceRequest } from '../../proto/generated/geminga/FenceRequest.js';
+import type { ReadReplyInput } from '../../proto/generated/geminga/ReadReply.js';
+import type { ReadRequest } from '../../proto/generated/geminga/ReadRequest.js';
 import { AddStream } from './add-stream.js';
 import type { OpenCheck } from './admission.js';
+import { serveQuestions } from './ask-stream.js';
 import type { Storage } from './storage.js';
 
 const LEDGERS_PER_LIST_MAX = 4096;
@@ -12,6 +17,11 @@ const READS_AT_ONCE = 8;
 const READS_WAITING_MAX = 16_384;
 /** A reply is larger only if its first block is. */
 const READ_BYTES_MAX = 4 << 20;
+
+interface Call {
+  readonly metadata: Metadata;
+  readonly cancelled: boolean;
+}
 
 export function bookieHandlers(
   bookieId: string,
@@ -21,16 +31,37 @@ export function bookieHandlers(
 ): BookieHandlers {
   const reads = bulkhead(READS_AT_ONCE, READS_WAITING_MAX);
 
-  function misdirection(call: { metadata: Metadata }): RpcError | undefined {
+  function misdirection(call: Call): RpcError | undefined {
     const intended = headerOf(call, BOOKIE_HEADER);
     if (intended === bookieId) return undefined;
     return new RpcError(status.FAILED_PRECONDITION, `this is bookie ${bookieId}, not ${JSON.stringify(intended)}`);
   }
 
-  function check(call: { metadata: Metadata }, ledgerId: number): void {
+  function check(call: Call, ledgerId: number): void {
     const error = misdirection(call);
     if (error) throw error;
     if (!Number.isSafeInteger(ledgerId)) throw new RpcError(status.INVALID_ARGUMENT, 'a ledger id must be below 2^53');
+  }
+
+  async function fence({ ledgerId }: FenceRequest, call: Call): Promise<FenceReply> {
+    check(call, ledgerId);
+    return { lastAddConfirmed: await storage.fence(ledgerId) };
+  }
+
+  async function read(request: ReadRequest, call: Call): Promise<ReadReplyInput> {
+    const { ledgerId, firstEntry, lastEntry, bytesMax } = request;
+    check(call, ledgerId);
+    if (request.fence) await storage.fence(ledgerId);
+    const range = { firstEntry, lastEntry, bytesMax: Math.min(bytesMax, READ_BYTES_MAX) };
+    try {
+      return await reads.execute(() => {
+        if (call.cancelled) throw new RpcError(status.CANCELLED, 'the reader has gone');
+        return storage.read(ledgerId, range);
+      });
+    } catch (error) {
+      if (!isBulkheadRejectedError(error)) throw error;
+      throw new RpcError(status.RESOURCE_EXHAUSTED, `${READS_WAITING_MAX} reads are waiting already`);
+    }
   }
 
   return {
@@ -45,10 +76,13 @@ export function bookieHandlers(
       new AddStream(call, storage, checkOpen).serve();
     },
 
-    Fence: unaryHandler(async ({ ledgerId }, call) => {
-      check(call, ledgerId);
-      return { lastAddConfirmed: await storage.fence(ledgerId) };
-    }),
+    Ask(call): void {
+      const error = misdirection(call);
+      if (error) call.emit('error', error);
+      else serveQuestions(call, { fence: (request) => fence(request, call), read: (request) => read(request, call) });
+    },
+
+    Fence: unaryHandler(fence),
 
     List: unaryHandler(({ ledgerIds, after }, call) => {
       check(call, after);
@@ -66,19 +100,6 @@ export function bookieHandlers(
       return Promise.resolve({ holdings });
     }),
 
-    Read: unaryHandler(async ({ ledgerId, firstEntry, lastEntry, bytesMax, fence }, call) => {
-      check(call, ledgerId);
-      if (fence) await storage.fence(ledgerId);
-      const range = { firstEntry, lastEntry, bytesMax: Math.min(bytesMax, READ_BYTES_MAX) };
-      try {
-        return await reads.execute(() => {
-          if (call.cancelled) throw new RpcError(status.CANCELLED, 'the reader has gone');
-          return storage.read(ledgerId, range);
-        });
-      } catch (error) {
-        if (!isBulkheadRejectedError(error)) throw error;
-        throw new RpcError(status.RESOURCE_EXHAUSTED, `${READS_WAITING_MAX} reads are waiting already`);
-      }
-    }),
+    Read: unaryHandler(read),
   };
 }

@@ -1,5 +1,4 @@
 import assert from 'node:assert/strict';
-import type { Socket } from 'node:net';
 import { Duplex } from 'node:stream';
 import { pino } from 'pino';
 import { Connection } from '../../services/broker/protocol/connection.js';
@@ -21,7 +20,7 @@ function consume(outflow: Outflow, { isReading = false, messages = Infinity, mes
     },
   });
   const handler = { isGreeted: true, onFrame: () => undefined, onClosed: () => undefined };
-  const connection = new Connection(socket as Socket, new Intake(), outflow, pino({ enabled: false }), () => handler);
+  const connection = new Connection(socket, new Intake(), outflow, pino({ enabled: false }), () => handler);
   const consumer = {
     socket,
     written,

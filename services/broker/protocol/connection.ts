@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
 import type { Logger } from 'pino';
 import { deferred, type Deferred } from '../../../lib/runtime/async.js';
 import { messageOf } from '../../../lib/runtime/errors.js';
@@ -36,7 +37,7 @@ export class Connection implements ClientLink, Throttled, Outlet {
   #room: Deferred<void> | undefined;
 
   constructor(
-    private readonly socket: Socket,
+    private readonly socket: Duplex & Partial<Pick<Socket, 'remoteAddress' | 'remotePort'>>,
     private readonly intake: Intake,
     private readonly outflow: Outflow,
     logger: Logger,

@@ -1,0 +1,137 @@
+import type { ICompare, IKeyValue, IRangeRequest, IRequestOp, ITxnResponse } from 'etcd3';
+import { deferred, type Deferred } from '../runtime/async.js';
+import { toError } from '../runtime/errors.js';
+import { TurnBatch } from '../runtime/turn.js';
+import type { Transaction } from './store.js';
+
+/*
+ * A call costs far more than what it carries, and a takeover makes a dozen for each topic. So the reads of one turn
+ * share a call, and so do its writes. etcd takes 128 operations and 1.5 MiB in one, nested operations included.
+ */
+const MEMBERS_MAX = 48;
+const MEMBER_OPERATIONS_MAX = 16;
+const MEMBER_BYTES_MAX = 16 << 10;
+/** A range that turns out to be longer is read again by itself. */
+const MEMBER_KEYS_MAX = 32;
+
+export type RunTxn = (guards: ICompare[], operations: IRequestOp[]) => Promise<ITxnResponse>;
+
+export interface RangeOutcome {
+  readonly pairs: IKeyValue[];
+  readonly revision: number;
+}
+
+interface Member<Request, Outcome> extends Deferred<Outcome> {
+  readonly request: Request;
+}
+
+type Read = Member<IRangeRequest, RangeOutcome>;
+type Write = Member<Transaction, number | undefined>;
+
+function failAll(members: readonly Pick<Deferred<void>, 'reject'>[], cause: unknown): void {
+  for (const { reject } of members) reject(toError(cause));
+}
+
+export class ReadBatches {
+  readonly #gathered = new TurnBatch<Read>((reads) => {
+    while (reads.length > 0) void this.#send(reads.splice(0, MEMBERS_MAX));
+  });
+
+  constructor(private readonly run: RunTxn) {}
+
+  range(request: IRangeRequest): Promise<RangeOutcome> {
+    const read = { ...deferred<RangeOutcome>(), request };
+    // An old revision may have been compacted, which would fail the others too.
+    if (request.revision) void this.#send([read]);
+    else this.#gathered.add(read);
+    return read.promise;
+  }
+
+  async #send(reads: Read[]): Promise<void> {
+    const isCut = ({ limit = 0 }: IRangeRequest): boolean => reads.length > 1 && Number(limit) > MEMBER_KEYS_MAX;
+    try {
+      const ranges = reads.map(({ request }) => (isCut(request) ? { ...request, limit: MEMBER_KEYS_MAX } : request));
+      const { responses, header } = await this.run(
+        [],
+        ranges.map((range) => ({ request_range: range })),
+      );
+      for (const [index, read] of reads.entries()) {
+        const { kvs = [], more = false } = responses[index]?.response_range ?? {};
+        if (more && isCut(read.request)) void this.#send([read]);
+        else read.resolve({ pairs: kvs, revision: Number(header.revision) });
+      }
+    } catch (error) {
+      failAll(reads, error);
+    }
+  }
+}
+
+function toTxn({ guards = [], puts = [], deletes = [] }: Transaction): { compare: ICompare[]; success: IRequestOp[] } {
+  return {
+    compare: guards.map(({ key, revision }) => ({
+      key: Buffer.from(key),
+      target: 'Mod',
+      result: 'Equal',
+      mod_revision: revision,
+    })),
+    success: [
+      ...puts.map(({ key, value }) => ({ request_put: { key: Buffer.from(key), value } })),
+      ...deletes.map((key) => ({ request_delete_range: { key: Buffer.from(key) } })),
+    ],
+  };
+}
+
+export class WriteBatches {
+  readonly #gathered = new TurnBatch<Write>(this.#sendAll.bind(this));
+
+  constructor(private readonly run: RunTxn) {}
+
+  /** Resolves to the new revision, or to undefined if a guard failed. */
+  transact(request: Transaction): Promise<number | undefined> {
+    const write = { ...deferred<number | undefined>(), request };
+    this.#gathered.add(write);
+    return write.promise;
+  }
+
+  /** etcd checks all of a call's guards before it writes, so no member may touch a key that an earlier one writes. */
+  #sendAll(writes: Write[]): void {
+    const batch: Write[] = [];
+    const written = new Set<string>();
+    for (const write of writes) {
+      const { guards = [], puts = [], deletes = [] } = write.request;
+      const changed = [...puts.map(({ key }) => key), ...deletes];
+      const touched = [...guards.map(({ key }) => key), ...changed];
+      const sizeBytes = Buffer.byteLength(touched.join('')) + puts.reduce((sum, { value }) => sum + value.length, 0);
+      const isSmall = touched.length <= MEMBER_OPERATIONS_MAX && sizeBytes <= MEMBER_BYTES_MAX;
+      if (!isSmall || batch.length === MEMBERS_MAX || touched.some((key) => written.has(key))) {
+        void this.#send(batch.splice(0));
+        written.clear();
+      }
+      if (isSmall) batch.push(write);
+      else void this.#send([write]);
+      for (const key of changed) written.add(key);
+    }
+    void this.#send(batch);
+  }
+
+  async #send(writes: Write[]): Promise<void> {
+    const txns = writes.map(({ request }) => toTxn(request));
+    const [only] = txns;
+    if (!only) return;
+    try {
+      const isNested = txns.length > 1;
+      const reply = await (isNested
+        ? this.run(
+            [],
+            txns.map((txn) => ({ request_txn: txn })),
+          )
+        : this.run(only.compare, only.success));
+      for (const [index, { resolve }] of writes.entries()) {
+        const outcome = isNested ? reply.responses[index]?.response_txn : reply;
+        resolve(outcome?.succeeded ? Number(reply.header.revision) : undefined);
+      }
+    } catch (error) {
+      failAll(writes, error);
+    }
+  }
+}
