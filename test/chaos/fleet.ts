@@ -1,0 +1,94 @@
+import assert from 'node:assert/strict';
+import type { ProcessEntry } from '../../cli/local/cluster-file.js';
+import { isEtcdHealthy } from '../../cli/local/etcd.js';
+import { TopicName } from '../../lib/log/names.js';
+import type { Region } from '../../lib/metadata/region.js';
+import { ShardMap } from '../../lib/metadata/shard-map.js';
+import { outwaitOutage } from '../../lib/metadata/store.js';
+import { messageOf } from '../../lib/runtime/errors.js';
+import { eventually } from '../support/eventually.js';
+import type { LocalCluster } from '../support/local-cluster.js';
+import { PATIENCE_MS } from './workload.js';
+
+export const REGION = 'east';
+
+/** The region's processes, handled as a supervisor would. */
+export class Fleet {
+  /** Stopped on purpose, or given a reason to stop. */
+  readonly #excused = new Set<string>();
+
+  private constructor(
+    readonly cluster: LocalCluster,
+    readonly region: Region,
+    private readonly shardMap: ShardMap,
+  ) {}
+
+  static async open(cluster: LocalCluster): Promise<Fleet> {
+    const region = await cluster.openMetadata(REGION);
+    return new Fleet(cluster, region, await ShardMap.open(region, region.store.closed));
+  }
+
+  all(role: ProcessEntry['role']): ProcessEntry[] {
+    return this.cluster.processes(REGION, role);
+  }
+
+  ownerOf(topic: string): Promise<ProcessEntry> {
+    const shard = String(this.shardMap.shardOf(TopicName.parse(topic)));
+    return outwaitOutage(AbortSignal.timeout(PATIENCE_MS), async () => {
+      const row = (await this.region.shards.get(shard)) ?? assert.fail(`${topic} has no owner`);
+      return this.cluster.processAt(row.value.broker);
+    });
+  }
+
+  excuse({ name }: ProcessEntry): void {
+    this.#excused.add(name);
+  }
+
+  checkNoneHasEnded(): void {
+    for (const { name, log } of this.cluster.region(REGION).processes) {
+      assert(this.#excused.has(name) || this.cluster.pid(REGION, name), `${name} has ended by itself: see ${log}`);
+    }
+  }
+
+  async kill(entry: ProcessEntry): Promise<void> {
+    const mayHaveEnded = this.#excused.has(entry.name);
+    this.excuse(entry);
+    await this.cluster.kill(REGION, entry.name).catch((error: unknown) => {
+      if (!mayHaveEnded || this.cluster.pid(REGION, entry.name)) throw error;
+    });
+  }
+
+  async whileFrozen({ name }: ProcessEntry, wait: () => Promise<unknown>): Promise<void> {
+    this.cluster.signal(REGION, name, 'SIGSTOP');
+    try {
+      await wait();
+    } finally {
+      this.cluster.signal(REGION, name, 'SIGCONT');
+    }
+  }
+
+  async start(entry: ProcessEntry): Promise<void> {
+    await (entry.role === 'metadata' ? this.#startEtcd(entry) : this.#startService(entry));
+    this.#excused.delete(entry.name);
+  }
+
+  async #startEtcd({ name, command }: ProcessEntry): Promise<void> {
+    this.cluster.restart(REGION, name);
+    const endpoint = /--listen-client-urls=(\S+)/.exec(command.join(' '))?.[1] ?? '';
+    await eventually(async () => {
+      assert(await isEtcdHealthy(endpoint), `${name} is not healthy`);
+    }, PATIENCE_MS);
+  }
+
+  /** The only good reason not to start is that etcd is down just then. */
+  async #startService({ name }: ProcessEntry): Promise<void> {
+    for (const deadlineMs = performance.now() + PATIENCE_MS; ;) {
+      try {
+        await this.cluster.restartAndWait(REGION, name);
+        return;
+      } catch (error) {
+        if (!messageOf(error).includes('cannot reach etcd') || performance.now() > deadlineMs) throw error;
+      }
+    }
+  }
+}

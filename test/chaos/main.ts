@@ -1,0 +1,28 @@
+// Real processes under load and faults, and a check of all that the clients saw: see docs/testing.md.
+import { randomInt } from 'node:crypto';
+import { mkdtempSync, realpathSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import path from 'node:path';
+import { Command, Option } from 'commander';
+import { exitOnSignals, positiveNumber } from '../support/scripts.js';
+import { ChaosRun } from './run.js';
+
+const { minutes, seconds, seed, rate } = new Command('npm run chaos --')
+  .option('--minutes <count>', 'how long faults go on', positiveNumber, 1)
+  .addOption(new Option('--seconds <count>', 'the same, in seconds').argParser(positiveNumber).conflicts('minutes'))
+  .option('--seed <text>', 'decides the faults and their order', String(randomInt(1e9)))
+  .option('--rate <count>', 'sends a second, over all topics', positiveNumber, 1000)
+  .parse()
+  .opts<{ minutes: number; seconds?: number; seed: string; rate: number }>();
+
+const dir = realpathSync(mkdtempSync(path.join(tmpdir(), 'geminga-chaos-')));
+let hasPassed = false;
+exitOnSignals();
+process.on('exit', () => {
+  if (hasPassed) rmSync(dir, { recursive: true });
+  else console.log(`The logs, the clients' histories and the data are kept in ${dir}`);
+});
+console.log(`Seed ${seed}, in ${dir}`);
+const durationMs = 1000 * (seconds ?? 60 * minutes);
+hasPassed = await new ChaosRun({ dir, seed, durationMs, sendsPerSecond: rate }).perform();
+process.exit(hasPassed ? 0 : 1);
