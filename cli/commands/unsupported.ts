@@ -8,7 +8,6 @@ const NOT_BUILT = [
   'doctor',
   'functions',
   'geo',
-  'metadata',
   'offload',
   'replay',
   'restore',

@@ -9,7 +9,10 @@ import type { ProcessSettings } from '../settings/schemas.js';
 import { READY_MESSAGE, runUntilSignalled } from './lifetime.js';
 import { createLogger } from './logger.js';
 
-async function connect({ etcd, etcdWaitSeconds }: ProcessSettings, logger: Logger): Promise<EtcdStore> {
+export async function connectToEtcd(
+  { etcd, etcdWaitSeconds }: Pick<ProcessSettings, 'etcd' | 'etcdWaitSeconds'>,
+  logger: Logger,
+): Promise<EtcdStore> {
   const deadlineMs = performance.now() + etcdWaitSeconds * 1000;
   for (let failures = 0; ; failures++) {
     try {
@@ -29,7 +32,7 @@ export async function runService(
 ): Promise<void> {
   const logger = createLogger(settings.logLevel, settings.logFile).child({ region: settings.region, role });
   const startOnRegion = async (crash: ServiceContext['crash']): Promise<{ stop(): Promise<void> }> => {
-    const store = await connect(settings, logger);
+    const store = await connectToEtcd(settings, logger);
     try {
       const region = await Region.open(store, settings.region);
       store.pin(region.pin, crash);

@@ -34,6 +34,15 @@ export const standaloneSchema = z.strictObject({
   logLevel: logLevelSchema.default('warn').describe(logLevelSchema.options.join(', ')),
 });
 
+export const metadataSchema = z.strictObject({
+  region: regionNameSchema.optional().describe('name of the region (required, unless --dir has only one)'),
+  etcd: processSchema.shape.etcd,
+  etcdWaitSeconds: processSchema.shape.etcdWaitSeconds,
+  dir: pathSchema.optional().describe("a stopped standalone's folder, in place of etcd"),
+});
+
+export type MetadataSettings = z.infer<typeof metadataSchema>;
+
 export const localDownSchema = z.strictObject({ dir: pathSchema.describe("the cluster's folder") });
 
 export const localUpSchema = z.strictObject({

@@ -1,10 +1,8 @@
 import { mkdirSync } from 'node:fs';
 import path from 'node:path';
 import type { Logger } from 'pino';
-import { z } from 'zod';
 import { EmbeddedStore } from '../../lib/metadata/embedded-store.js';
 import { Region } from '../../lib/metadata/region.js';
-import { regionNameSchema } from '../../lib/runtime/config.js';
 import { SetupError } from '../../lib/runtime/errors.js';
 import type { ServiceContext } from '../../lib/runtime/service.js';
 import { startBookie } from '../../services/bookie/bookie.js';
@@ -15,10 +13,8 @@ import { offloaderConfigSchema } from '../../services/offloader/config.js';
 import { startOffloader } from '../../services/offloader/offloader.js';
 import { replicatorConfigSchema } from '../../services/replicator/config.js';
 import { startReplicator } from '../../services/replicator/replicator.js';
-import { formatVersionSchema, readJsonFile, writeJsonFile } from '../json-file.js';
 import { chooseRegions } from '../regions.js';
-
-const recordSchema = z.object({ formatVersion: formatVersionSchema, regions: z.array(regionNameSchema) });
+import { metadataFolder, readRegions, regionFolder, writeRegions } from './folder.js';
 
 export interface StandaloneOptions {
   readonly dir: string;
@@ -63,10 +59,7 @@ function portCounter(first: RegionPorts): () => RegionPorts {
 /** Runs every service of every region in this process. If one fails to start, the others are stopped. */
 export async function startStandalone(options: StandaloneOptions): Promise<Standalone> {
   const dir = path.resolve(options.dir);
-  const recordFile = path.join(dir, 'standalone.json');
-  const names = chooseRegions(dir, options.regions, readJsonFile(recordFile, recordSchema)?.regions ?? [], [
-    'standalone',
-  ]);
+  const names = chooseRegions(dir, options.regions, readRegions(dir), ['standalone']);
   const nextPorts = portCounter(options);
   const started: { stop(): Promise<void> }[] = [];
   const keep = <Part extends { stop(): Promise<void> }>(part: Part): Part => {
@@ -78,9 +71,9 @@ export async function startStandalone(options: StandaloneOptions): Promise<Stand
   };
 
   const startStorage = async (name: string): Promise<(role: string) => ServiceContext> => {
-    const folder = path.join(dir, 'regions', name);
+    const folder = regionFolder(dir, name);
     mkdirSync(folder, { recursive: true });
-    const store = await EmbeddedStore.open(path.join(folder, 'metadata'));
+    const store = await EmbeddedStore.open(metadataFolder(dir, name));
     keep({ stop: () => store.close() });
     const region = await Region.open(store, name);
     const contextOf = (role: string): ServiceContext => ({
@@ -106,7 +99,7 @@ export async function startStandalone(options: StandaloneOptions): Promise<Stand
       contexts.set(name, contextOf('replicator'));
     }
     // Not before, so that a first start that fails on a taken port commits the folder to nothing.
-    writeJsonFile(recordFile, { formatVersion: 1, regions: names });
+    writeRegions(dir, names);
     const replicators = new Map<string, Awaited<ReturnType<typeof startReplicator>>>();
     for (const [name, context] of contexts) {
       replicators.set(name, keep(await startReplicator(replicatorConfigSchema.parse({ port: 0 }), context)));

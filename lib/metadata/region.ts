@@ -10,6 +10,7 @@ import type { RegionRecord } from '../../proto/generated/geminga/RegionRecord.js
 import type { SegmentRecord } from '../../proto/generated/geminga/SegmentRecord.js';
 import type { SettingRecord } from '../../proto/generated/geminga/SettingRecord.js';
 import type { ShardRecord } from '../../proto/generated/geminga/ShardRecord.js';
+import type { StampReservation } from '../../proto/generated/geminga/StampReservation.js';
 import type { TopicRecord } from '../../proto/generated/geminga/TopicRecord.js';
 import type { TrashRecord } from '../../proto/generated/geminga/TrashRecord.js';
 import type { TroubleRecord } from '../../proto/generated/geminga/TroubleRecord.js';
@@ -36,6 +37,11 @@ export function regionPrefix(name: string): string {
 /** One row, with an empty name. */
 export function regionRecords(store: MetadataStore, name: string): Table<RegionRecord> {
   return new Table<RegionRecord>(store, `${regionPrefix(name)}region`, records.RegionRecord);
+}
+
+/** One row, with an empty name. */
+export function stampReservations(store: MetadataStore, name: string): Table<StampReservation> {
+  return new Table<StampReservation>(store, `${regionPrefix(name)}stamps`, records.StampReservation);
 }
 
 export function checkFormat(name: string, { formatVersion }: RegionRecord): void {
@@ -99,7 +105,7 @@ export class Region {
     this.restoreId = record.restoreId;
     this.shardCount = record.shardCount;
     this.tag = regionTag(name);
-    this.stamps = new StampSource(new Table(store, `${prefix}stamps`, records.StampReservation), this.tag);
+    this.stamps = new StampSource(stampReservations(store, name), this.tag);
     this.shards = new Table(store, `${prefix}shards/`, records.ShardRecord);
     this.cursorLogs = new Table(store, `${prefix}cursor-logs/`, records.CursorLogRecord);
     this.ledgers = new Table(store, `${prefix}ledgers/`, records.LedgerRecord);
@@ -128,6 +134,12 @@ export class Region {
       const created = { formatVersion: FORMAT_VERSION, identity: randomUUID(), shardCount: SHARD_COUNT };
       await commit(store, { guards: [identities.guard('', undefined)], puts: [identities.put('', created)] });
     }
+  }
+
+  /** For a command, which must not create a region by asking about it. */
+  static async openExisting(store: MetadataStore, name: string): Promise<Region> {
+    if (await regionRecords(store, name).get('')) return Region.open(store, name);
+    throw new SetupError(`the metadata store holds no region named ${name}`);
   }
 
   /** The live nodes of a role, by id. */

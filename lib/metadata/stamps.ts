@@ -21,6 +21,20 @@ export function tagOf(stamp: number): number {
   return stamp % REGION_TAGS;
 }
 
+/** The stamp, of no region, that the clock makes this long after another, or before it. */
+export function stampLater(stamp: number, timeMs: number): number {
+  return Math.max(0, stamp - tagOf(stamp) + timeMs * TICKS_PER_MS * REGION_TAGS);
+}
+
+export function stampAt(timeMs: number): number {
+  return stampLater(0, timeMs - EPOCH_MS);
+}
+
+/** Above every stamp that the reservation, or an earlier one, has given. */
+export function reservedBelow({ endTick }: StampReservation): number {
+  return endTick * REGION_TAGS;
+}
+
 /** Of a fixed width, so that keys sort as their stamps do. */
 export function stampName(stamp: number): string {
   return String(stamp).padStart(16, '0');

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import pLimit from 'p-limit';
 import { openLedgers } from '../../lib/ledger/ledger-client.js';
+import { ANYWHERE } from '../../lib/ledger/placement.js';
 import { Mirror } from '../../lib/metadata/mirror.js';
 import { createDefaultSettings } from '../../lib/metadata/settings.js';
 import { ShardMap } from '../../lib/metadata/shard-map.js';
@@ -20,6 +21,7 @@ import type { BrokerParts } from './parts.js';
 import { createProtocolServer } from './protocol/protocol-server.js';
 import { FeedLinks } from './replication/feed-links.js';
 import { addReplicationService } from './replication/replication-service.js';
+import { reconcileAfterRestore } from './restore/reconcile.js';
 
 export interface RunningBroker extends RunningService {
   readonly serviceUrl: string;
@@ -62,6 +64,17 @@ async function assemble(
   onStop(offloaders.close.bind(offloaders));
   const shardMap = await ShardMap.open(region, stopping.signal);
   const catalog = new Catalog(region, await Mirror.open(region.settings, stopping.signal));
+  await reconcileAfterRestore({
+    region,
+    logger,
+    ledgers,
+    placementOf: (namespace) => ({
+      ...ANYWHERE,
+      writeQuorum: config.copies,
+      ackQuorum: config.ackCopies,
+      ...(namespace === undefined ? { mayUseReserve: true } : catalog.placementOf(namespace)),
+    }),
+  });
 
   const incarnation = randomUUID();
   const feedLinks = new FeedLinks();

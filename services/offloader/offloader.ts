@@ -5,6 +5,7 @@ import { readChunk } from '../../lib/archive/segment-reader.js';
 import type { ObjectStore } from '../../lib/archive/store.js';
 import { openLedgers } from '../../lib/ledger/ledger-client.js';
 import { Mirror } from '../../lib/metadata/mirror.js';
+import { Restoration } from '../../lib/metadata/restoration.js';
 import { settingName } from '../../lib/metadata/settings.js';
 import { Table } from '../../lib/metadata/table.js';
 import { serveGrpc } from '../../lib/runtime/grpc.js';
@@ -19,6 +20,7 @@ import { ChunkCache } from './chunk-cache.js';
 import { ColdReads } from './cold-reads.js';
 import type { OffloaderConfig } from './config.js';
 import { offloaderHandlers } from './handlers.js';
+import { surveyAfterRestore } from './restore-survey.js';
 import { SegmentDropper } from './segment-dropper.js';
 import { SegmentIndex } from './segment-index.js';
 import { TrashCollector } from './trash-collector.js';
@@ -58,6 +60,7 @@ export async function startOffloaderOn(
       await marker.check();
     };
     await checkBucket(check, logger, stopping);
+    await surveyAfterRestore({ region, logger, store, marker, stopping }, config.bucketPrefix);
     // The quorums apply only to ledgers that a client creates, and this one only reads.
     const ledgers = own(await openLedgers({ region, logger, writeQuorum: 1, ackQuorum: 1 }));
     const namespacePrefix = region.settings.key(settingName('namespaces', ''));
@@ -71,7 +74,11 @@ export async function startOffloaderOn(
     const budgetBytes = config.prefetchMegabytes * 2 ** 20;
     const catalog = new Catalog(region, roots, store, config.bucketPrefix, budgetBytes * CATALOG_SHARE);
     const cache = new ChunkCache(budgetBytes * (1 - CATALOG_SHARE), (chunk) => readChunk(store, chunk));
-    const parts = { region, logger, store, marker, ledgers, catalog, segments: new SegmentIndex(segments), stopping };
+    const reconciled = new Restoration(region).untilOver(stopping);
+    // A worker that awaits it meets any failure itself.
+    reconciled.catch(() => undefined);
+    const index = new SegmentIndex(segments);
+    const parts = { region, logger, store, marker, ledgers, catalog, segments: index, reconciled, stopping };
     own(new SegmentDropper(parts, namespaces));
     own(new TrashCollector(parts, trash));
     const handlers = offloaderHandlers(catalog, own(new Uploader(parts)), own(new ColdReads(catalog, cache)));

@@ -15,5 +15,7 @@ export interface Parts {
   readonly ledgers: Ledgers;
   readonly catalog: Catalog;
   readonly segments: SegmentIndex;
+  /** After a restore, the records describe the past until this resolves. */
+  readonly reconciled: Promise<void>;
   readonly stopping: AbortSignal;
 }

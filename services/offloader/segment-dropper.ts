@@ -43,6 +43,7 @@ export class SegmentDropper implements Worker {
 
   async step(origin: number): Promise<number | undefined> {
     const { region, store, catalog, segments } = this.parts;
+    await this.parts.reconciled;
     const segment = segments.oldest(origin);
     if (!segment?.value.offloadedAtMs) return undefined;
     const { offloadedAtMs, start } = segment.value;

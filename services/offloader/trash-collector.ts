@@ -37,6 +37,7 @@ export class TrashCollector {
 
   /** With its segments gone, no offload of the life can commit. */
   async #removeLedgers(origin: number): Promise<undefined> {
+    await this.parts.reconciled;
     await dropAllSegments(this.parts.region, origin);
     this.#objectQueue.wake(origin);
     return undefined;

@@ -54,6 +54,7 @@ export class Uploader implements Worker {
 
   async step(origin: number): Promise<number | undefined> {
     const { region, segments } = this.parts;
+    await this.parts.reconciled;
     await this.#settle(origin);
     if (!segments.oldest(origin, ({ offloadedAtMs }) => offloadedAtMs === 0)) return undefined;
     const root = await region.archives.get(stampName(origin));

@@ -2,6 +2,7 @@ import assert from 'node:assert';
 import type { SegmentRecord } from '../../../proto/generated/geminga/SegmentRecord.js';
 import type { LedgerWriter, WriterListener } from '../../../lib/ledger/ledgers.js';
 import type { Placement } from '../../../lib/ledger/placement.js';
+import { TopicName } from '../../../lib/log/names.js';
 import { positionFromRecord, positionToRecord, type Position } from '../../../lib/log/position.js';
 import { encodeLedgerHeader, FIRST_TOPIC_ENTRY, TopicBlock } from '../../../lib/log/topic-block.js';
 import { segmentName } from '../../../lib/metadata/region.js';
@@ -9,6 +10,7 @@ import { listSegments } from '../../../lib/metadata/segments.js';
 import { stampName } from '../../../lib/metadata/stamps.js';
 import { outwaitOutage } from '../../../lib/metadata/store.js';
 import type { Row } from '../../../lib/metadata/table.js';
+import { BrokerError } from '../errors.js';
 import { commitAsOwner, guarded, type Tenure } from '../ownership/tenure.js';
 import type { TopicLife } from './offloaders.js';
 
@@ -60,6 +62,12 @@ export class SegmentList {
 
   async create(listener: WriterListener): Promise<LedgerWriter> {
     const { region, ledgers, signal } = this.tenure;
+    const { path } = TopicName.parse(this.life.topic);
+    const topic = await outwaitOutage(signal, () => region.topics.get(path));
+    if (topic?.value.origin !== this.life.origin)
+      throw new BrokerError('tryAgain', `${this.life.topic} has been deleted`);
+    // Written again, so that an attempt which reaches the store late cannot bring back a ledger deleted meanwhile.
+    const rewrite = region.topics.put(path, topic.value);
     const writer = await ledgers.create({
       after: Math.max(this.life.origin, this.lastStamp, this.#lastCreated),
       placement: this.placement,
@@ -67,7 +75,7 @@ export class SegmentList {
       signal,
       reference: (ledgerId) => {
         const put = region.segments.put(segmentName(this.life.origin, ledgerId), { ...this.life, ledgerId });
-        return guarded(this.tenure, { referrer: put.key, puts: [put] });
+        return guarded(this.tenure, { referrer: put.key, guards: [topic], puts: [put, rewrite] });
       },
     });
     this.#lastCreated = writer.ledgerId;

@@ -1,0 +1,48 @@
+import type { Command } from 'commander';
+import type { DumpableStore } from '../../lib/metadata/store.js';
+import { SetupError } from '../../lib/runtime/errors.js';
+import type * as Actions from '../metadata/actions.js';
+import { addFlags, fromFlags, readSettings, type Source } from '../settings/flags.js';
+import { metadataSchema } from '../settings/schemas.js';
+
+type Action = (actions: typeof Actions, store: DumpableStore, region: string, command: Command) => Promise<void>;
+
+const fromVariables: Source = ({ key, variable }) => {
+  // A stray variable must not turn a command away from etcd.
+  const text = key === 'dir' ? undefined : process.env[variable];
+  return text ? { text, source: variable } : undefined;
+};
+
+export function addMetadataCommand(program: Command): void {
+  const metadata = program.command('metadata').description("back up and restore a region's metadata");
+  const add = (usage: string, description: string, action: Action): Command => {
+    const command = metadata.command(usage).description(description);
+    return addFlags(command, metadataSchema).action(async () => {
+      const settings = readSettings(metadataSchema, fromFlags(command), fromVariables);
+      if (settings.dir && command.getOptionValue('etcd')) throw new SetupError('give --dir or --etcd, not both');
+      const { withStore } = await import('../metadata/with-store.js');
+      const actions = await import('../metadata/actions.js');
+      await withStore(settings, (store, region) => action(actions, store, region, command));
+    });
+  };
+
+  add('backup <file>', 'write the metadata to a file, while the region runs', (actions, store, region, { args }) =>
+    actions.backUpTo(store, region, args[0] ?? ''),
+  );
+  add('restore <file>', 'put a backup into the metadata store', (actions, store, region, command) =>
+    actions.restoreFrom(store, region, command.args[0] ?? '', command.getOptionValue('force') === true),
+  ).option('--force', 'replace what the store holds of the region');
+  add('status', 'say what a restore waits for, and what it could not bring back', (actions, store, region) =>
+    actions.showStatus(store, region),
+  );
+  add(
+    'proceed <absent...>',
+    'let a restore go on without these bookies, or without the "bucket"',
+    (actions, store, region, { args }) => actions.proceedWithout(store, region, args),
+  );
+  add(
+    'release <ledger...>',
+    'let the bookies delete ledgers that a restore could not attach',
+    (actions, store, region, { args }) => actions.release(store, region, args),
+  );
+}

@@ -1,0 +1,44 @@
+/** A topic's ledger, as the bookies have it. Offsets are half-open. */
+export interface Piece {
+  readonly ledgerId: number;
+  /** The last ledger that held entries when this one began; 0 if there was none. */
+  readonly predecessor: number;
+  readonly startOffset: number;
+  /** It may include entries that were never confirmed, and that its successor has written over. */
+  readonly endOffset: number;
+}
+
+export type ArchiveEnd = Pick<Piece, 'ledgerId' | 'endOffset'>;
+
+/**
+ * The ledgers that carry the log on from the archive, each cut where its successor starts. Of several with the same
+ * predecessor the newest counts, since it would have named any of the others that had held a confirmed entry.
+ */
+export function chainAfter<Link extends Piece>(archive: ArchiveEnd, pieces: readonly Link[]): Link[] {
+  const successors = new Map<number, Link>();
+  for (const piece of pieces.toSorted((one, other) => one.ledgerId - other.ledgerId)) {
+    if (piece.ledgerId > piece.predecessor) successors.set(piece.predecessor, piece);
+  }
+  const chain: Link[] = [];
+  const first = successors.get(archive.ledgerId);
+  for (let piece = first?.startOffset === archive.endOffset ? first : undefined; piece;) {
+    const next = successors.get(piece.ledgerId);
+    const follows = next && next.startOffset > piece.startOffset && next.startOffset <= piece.endOffset;
+    const endOffset = follows ? next.startOffset : piece.endOffset;
+    if (endOffset > piece.startOffset) chain.push({ ...piece, endOffset });
+    piece = follows ? next : undefined;
+  }
+  return chain;
+}
+
+/** The last of the archive's ledgers, for as far back as the bookies still have them all. Oldest first. */
+export function chainBefore<Link extends Piece>(archive: ArchiveEnd, pieces: readonly Link[]): Link[] {
+  const byId = new Map(pieces.map((piece) => [piece.ledgerId, piece]));
+  const chain: Link[] = [];
+  for (let { ledgerId, endOffset } = archive; ;) {
+    const piece = byId.get(ledgerId);
+    if (!piece || piece.startOffset >= endOffset || piece.endOffset < endOffset) return chain.reverse();
+    chain.push({ ...piece, endOffset });
+    [ledgerId, endOffset] = [piece.predecessor, piece.startOffset];
+  }
+}

@@ -1,0 +1,76 @@
+import type { TopicName } from '../../../lib/log/names.js';
+import { Batch } from '../../../lib/metadata/batch.js';
+import {
+  isTombstone,
+  mergeSettings,
+  rewriteSetting,
+  settingName,
+  settingValue,
+  type SettingKind,
+  type SettingKinds,
+} from '../../../lib/metadata/settings.js';
+import { report, type Attempt } from './parts.js';
+
+/**
+ * The fields are written at time 0, and a deletion is undone just after it was made. So whatever another region
+ * remembers of the setting wins, once the two are connected.
+ */
+function bringBack<Kind extends SettingKind>(
+  { region }: Attempt,
+  kind: Kind,
+  name: string,
+  values: SettingKinds[Kind],
+): Promise<void> {
+  return rewriteSetting(region, settingName(kind, name), (record) => {
+    const fieldOf = (field: string, value: unknown, timeMs: number): (typeof record.fields)[number] => ({
+      name: field,
+      json: JSON.stringify(value),
+      timeMs,
+      region: region.name,
+    });
+    const fields = Object.entries(values).map(([field, value]) => fieldOf(field, value, 0));
+    const deletedAtMs = record.fields.find((field) => field.name === 'deleted')?.timeMs ?? 0;
+    if (isTombstone(record)) fields.push(fieldOf('deleted', false, deletedAtMs + 1));
+    return mergeSettings(record, { fields, audience: [region.name] });
+  });
+}
+
+/** Brings back the tenants, namespaces and partition counts that the topics imply, and the backup lacks. */
+export async function reconcileParents(attempt: Attempt, topics: readonly TopicName[]): Promise<void> {
+  const { region } = attempt;
+  const settings = new Map((await region.settings.list()).map(({ name, value }) => [name, value]));
+  const batch = new Batch(region.store, attempt.guard);
+  const ensure = async <Kind extends SettingKind>(
+    kind: Kind,
+    name: string,
+    values: SettingKinds[Kind],
+    text: string,
+  ): Promise<void> => {
+    await report(attempt, batch, settingName(kind, name), text);
+    await batch.flush();
+    await bringBack(attempt, kind, name, values);
+  };
+  const find = <Kind extends SettingKind>(kind: Kind, name: string): SettingKinds[Kind] | undefined =>
+    settingValue(kind, settings.get(settingName(kind, name)));
+  const unlessShared = 'unless another region has them';
+
+  for (const tenant of new Set(topics.map((topic) => topic.tenant))) {
+    if (find('tenants', tenant)) continue;
+    const text = `tenant ${tenant} is newer than the backup: its settings are the defaults, ${unlessShared}`;
+    await ensure('tenants', tenant, { adminRoles: [], allowedClusters: [region.name] }, text);
+  }
+  for (const namespace of new Set(topics.map((topic) => topic.namespace))) {
+    if (find('namespaces', namespace)) continue;
+    const text = `namespace ${namespace} is newer than the backup: its policies are the defaults, ${unlessShared}`;
+    await ensure('namespaces', namespace, { replicationClusters: [region.name], offloadDeletionLagMs: null }, text);
+  }
+  const counts = new Map<string, number>();
+  for (const { base, partition } of topics) {
+    if (partition >= (counts.get(base.path) ?? 0)) counts.set(base.path, partition + 1);
+  }
+  for (const [path, partitions] of counts) {
+    if (partitions <= (find('partitioned', path)?.partitions ?? 0)) continue;
+    const text = `persistent://${path} has ${partitions} partitions, going by those that were used: it may have had more`;
+    await ensure('partitioned', path, { partitions }, text);
+  }
+}

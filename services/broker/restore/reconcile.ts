@@ -1,0 +1,172 @@
+import { randomUUID } from 'node:crypto';
+import type { LedgerRecord } from '../../../proto/generated/geminga/LedgerRecord.js';
+import type { RestoreRecord } from '../../../proto/generated/geminga/RestoreRecord.js';
+import { Batch, GuardFailedError } from '../../../lib/metadata/batch.js';
+import { AWAITING_OFFLOADER, releaseLedger, Restoration, RESTORE_POLL_MS } from '../../../lib/metadata/restoration.js';
+import { stampAt, stampLater, stampName } from '../../../lib/metadata/stamps.js';
+import type { Row } from '../../../lib/metadata/table.js';
+import { mapConcurrently, pause } from '../../../lib/runtime/async.js';
+import { messageOf } from '../../../lib/runtime/errors.js';
+import { BookieRoll } from './bookie-roll.js';
+import { reconcileCursorLogs } from './cursor-logs.js';
+import { readHeaders, type Headers } from './headers.js';
+import { Inventory } from './inventory.js';
+import { gatherLives, type Life } from './lives.js';
+import { reconcileParents } from './parents.js';
+import { report, type Attempt, type ReconcileParts } from './parts.js';
+import { reconcileLife } from './topic-logs.js';
+
+const LIVES_AT_ONCE = 32;
+const REMINDER_MS = 30_000;
+const RETRY_MS = 2000;
+/** Covers the stamps that left no trace, from brokers whose clocks were ahead. */
+const STAMP_MARGIN_MS = 60_000;
+
+type State = Row<RestoreRecord>;
+
+/** Reserves stamps beyond any that may have been used, which the backup's reservation is not. */
+async function skipUsedStamps({ region, inventory }: Attempt, lives: Life[]): Promise<void> {
+  let highest = stampAt(Date.now());
+  for (const id of inventory.ledgers.keys()) highest = Math.max(highest, id);
+  for (const { origin, root } of lives) highest = Math.max(highest, origin, root?.lastLedgerId ?? 0);
+  await region.stamps.mint(stampLater(highest, STAMP_MARGIN_MS));
+}
+
+async function settleLeftovers(attempt: Attempt, { ofTopics, ofCursors }: Headers): Promise<void> {
+  const { region, inventory, attached, obsolete } = attempt;
+  const batch = new Batch(region.store, attempt.guard);
+  for (const { id, holders } of inventory.ledgers.values()) {
+    if (attached.has(id) || holders.length === 0) continue;
+    if (obsolete.has(id) && (await releaseLedger(region, id))) continue;
+    const shard = ofCursors.get(id)?.shard;
+    const owner =
+      ofTopics.get(id)?.topic ?? (shard === undefined ? 'an unknown owner' : `the cursor log of shard ${shard}`);
+    const text = `ledger ${id} of ${owner} could not be attached, and is kept on ${holders.join(', ')}`;
+    await report(attempt, batch, `ledger/${stampName(id)}`, text);
+  }
+  await batch.flush();
+}
+
+async function reconcile(attempt: Attempt, knownBeforeStamp: number): Promise<void> {
+  await attempt.inventory.take();
+  const headers = await readHeaders(attempt.inventory);
+  const mentions = await reconcileCursorLogs(attempt, headers.ofCursors);
+  const lives = await gatherLives(attempt, headers.ofTopics, mentions, knownBeforeStamp);
+  await skipUsedStamps(attempt, lives);
+  const [live, dead] = [lives.filter(({ fate }) => fate === 'live'), lives.filter(({ fate }) => fate !== 'live')];
+  await reconcileParents(
+    attempt,
+    live.map(({ name }) => name),
+  );
+  for (const group of [dead, live]) await mapConcurrently(group, LIVES_AT_ONCE, (life) => reconcileLife(attempt, life));
+  await settleLeftovers(attempt, headers);
+  attempt.logger.info({ topics: live.length, ledgers: attempt.attached.size }, 'the restored metadata is up to date');
+}
+
+/** One broker at a time has the job. If it dies, another starts again from what that one wrote. */
+class Reconciler {
+  readonly id = randomUUID();
+  #oldRecords: Map<number, LedgerRecord> | undefined;
+  #roll: BookieRoll | undefined;
+
+  constructor(
+    private readonly parts: ReconcileParts,
+    private readonly restoration: Restoration,
+  ) {}
+
+  /** Resolves to what it has to wait for, if anything. */
+  async advance(state: State): Promise<string | undefined> {
+    const { restoration } = this;
+    const { isBucketRead, isReconciled, worker } = state.value;
+    if (!isBucketRead) return AWAITING_OFFLOADER;
+    if (worker === this.id) return isReconciled ? this.#cleanUp(state) : this.#reconcileOnceReady(state);
+    if (worker && (await restoration.workers.get(worker))) return 'another broker, which is reading the bookies';
+    await restoration.update(state, { worker: this.id });
+    return undefined;
+  }
+
+  async #reconcileOnceReady(state: State): Promise<string | undefined> {
+    const { parts, restoration } = this;
+    const oldRecords = (this.#oldRecords ??= new Map(
+      (await restoration.oldLedgers.list()).map(({ name, value }) => [Number(name), value]),
+    ));
+    this.#roll ??= new BookieRoll(parts.ledgers.roster, oldRecords.values(), parts.placementOf().ackQuorum);
+    const { present, absent, awaited } = this.#roll.call(state.value.givenUp, performance.now());
+    const guard =
+      state.value.awaited === (awaited ?? '')
+        ? state
+        : await restoration.update(state, { awaited: awaited ?? '', awaitedFolders: absent });
+    if (awaited) return awaited;
+
+    const inventory = new Inventory(present, oldRecords);
+    try {
+      const attempt = {
+        ...parts,
+        restoration,
+        inventory,
+        guard,
+        attached: new Set<number>(),
+        obsolete: new Set<number>(),
+      };
+      const batch = new Batch(parts.region.store, guard);
+      for (const folder of [...absent, ...state.value.givenUp]) {
+        await report(
+          attempt,
+          batch,
+          `bookie/${folder}`,
+          `bookie ${folder} was not read: whatever it alone holds is left out`,
+        );
+      }
+      await batch.flush();
+      await reconcile(attempt, state.value.knownBeforeStamp);
+    } finally {
+      inventory.close();
+    }
+    await restoration.update(guard, { isReconciled: true });
+    return undefined;
+  }
+
+  async #cleanUp(state: State): Promise<undefined> {
+    const { oldLedgers, archivedLives } = this.restoration;
+    const batch = new Batch(this.parts.region.store, state);
+    for (const table of [oldLedgers, archivedLives]) for await (const { key } of table.scan()) await batch.delete(key);
+    await batch.flush();
+    await batch.delete(state.key);
+    await batch.flush();
+    return undefined;
+  }
+}
+
+/** After a restore, resolves once the metadata says what the bookies and the bucket hold. Otherwise at once. */
+export async function reconcileAfterRestore(parts: ReconcileParts): Promise<void> {
+  const { region, logger } = parts;
+  const restoration = new Restoration(region);
+  if (!region.restoreId || !(await restoration.state.get(''))) return;
+  const reconciler = new Reconciler(parts, restoration);
+  const leave = await region.store.hold(restoration.workers.put(reconciler.id, {}));
+  let said = { awaited: '', atMs: 0 };
+  try {
+    for (;;) {
+      let awaited: string | undefined;
+      let waitMs = RESTORE_POLL_MS;
+      try {
+        const state = await restoration.state.get('');
+        if (!state) return;
+        awaited = await reconciler.advance(state);
+      } catch (error) {
+        if (region.store.closed.aborted) throw error;
+        if (error instanceof GuardFailedError) continue;
+        awaited = `a failure to pass: ${messageOf(error)}`;
+        waitMs = RETRY_MS;
+      }
+      if (!awaited) continue;
+      if (awaited !== said.awaited || performance.now() - said.atMs > REMINDER_MS) {
+        said = { awaited, atMs: performance.now() };
+        logger.warn(`the restore is waiting for ${awaited}`);
+      }
+      await pause(waitMs, region.store.closed);
+    }
+  } finally {
+    await leave();
+  }
+}

@@ -1,0 +1,117 @@
+import assert from 'node:assert/strict';
+import { rmSync } from 'node:fs';
+import path from 'node:path';
+import { pino } from 'pino';
+import { Client } from '../../client/index.js';
+import { backUp } from '../../lib/metadata/backup.js';
+import { EmbeddedStore } from '../../lib/metadata/embedded-store.js';
+import { Region } from '../../lib/metadata/region.js';
+import { Restoration } from '../../lib/metadata/restoration.js';
+import { restore } from '../../lib/metadata/restore.js';
+import type { ServiceContext } from '../../lib/runtime/service.js';
+import { startBookie, type RunningBookie } from '../../services/bookie/bookie.js';
+import { bookieConfigSchema } from '../../services/bookie/config.js';
+import { startBroker } from '../../services/broker/broker.js';
+import { brokerConfigSchema } from '../../services/broker/config.js';
+import { offloaderConfigSchema } from '../../services/offloader/config.js';
+import { startOffloader } from '../../services/offloader/offloader.js';
+import { replicatorConfigSchema } from '../../services/replicator/config.js';
+import { startReplicator } from '../../services/replicator/replicator.js';
+import { Admin } from '../support/admin.js';
+import { temporaryFolder } from '../support/folders.js';
+
+/** A region in this process, whose metadata can be lost while its bookies' folders and its bucket stay. */
+export class RestorableRegion {
+  readonly folder = temporaryFolder();
+  readonly bucketDir = path.join(this.folder, 'bucket');
+  readonly logged: string[] = [];
+  store!: EmbeddedStore;
+  region!: Region;
+  admin!: Admin;
+  client!: Client;
+  readonly #running = new Set<() => Promise<void>>();
+  readonly #file = path.join(this.folder, 'backup');
+
+  private constructor(
+    readonly name: string,
+    private readonly copies: number,
+  ) {}
+
+  static async open(name = 'east', copies = 1): Promise<RestorableRegion> {
+    const opened = new RestorableRegion(name, copies);
+    opened.store = await EmbeddedStore.open(path.join(opened.folder, 'metadata'));
+    opened.region = await Region.open(opened.store, name);
+    return opened;
+  }
+
+  get context(): ServiceContext {
+    const write = (line: string) => {
+      this.logged.push((JSON.parse(line) as { msg: string }).msg);
+      if (process.env.GEMINGA_LOG_LEVEL) process.stderr.write(line);
+    };
+    const crash = (cause: Error) => {
+      process.nextTick(() => assert.fail(cause));
+    };
+    return { region: this.region, logger: pino({ level: 'warn' }, { write }), crash };
+  }
+
+  async startBookie(name = 'a'): Promise<RunningBookie> {
+    const config = bookieConfigSchema.parse({ port: 0, dataDir: path.join(this.folder, `bookie-${name}`) });
+    return this.#keep(await startBookie(config, this.context));
+  }
+
+  async startOffloader() {
+    const config = offloaderConfigSchema.parse({ port: 0, bucketDir: this.bucketDir });
+    return this.#keep(await startOffloader(config, this.context));
+  }
+
+  async startBroker(context = this.context) {
+    const quorums = { copies: this.copies, ackCopies: Math.min(2, this.copies) };
+    const config = brokerConfigSchema.parse({ port: 0, adminPort: 0, grpcPort: 0, ...quorums });
+    const broker = this.#keep(await startBroker(config, context));
+    this.admin = new Admin(broker.adminUrl);
+    const client = (this.client = new Client({ serviceUrl: broker.serviceUrl }));
+    this.#keep({ stop: () => client.close() });
+    return broker;
+  }
+
+  async startReplicator() {
+    return this.#keep(await startReplicator(replicatorConfigSchema.parse({ port: 0 }), this.context));
+  }
+
+  async startAll(bookies = ['a']): Promise<void> {
+    for (const name of bookies) await this.startBookie(name);
+    await this.startOffloader();
+    await this.startBroker();
+  }
+
+  async backUp(): Promise<void> {
+    await backUp(this.store, this.name, this.#file);
+  }
+
+  /** Stops every service, and puts the backup in an empty store. */
+  async loseAndRestore(): Promise<void> {
+    await this.stop();
+    rmSync(path.join(this.folder, 'metadata'), { recursive: true });
+    this.store = await EmbeddedStore.open(path.join(this.folder, 'metadata'));
+    await restore(this.store, this.name, this.#file, { force: false });
+    this.region = await Region.open(this.store, this.name);
+  }
+
+  async notes(): Promise<string[]> {
+    return (await new Restoration(this.region).notes.list()).map(({ value }) => value.text);
+  }
+
+  async stop(): Promise<void> {
+    for (const stop of [...this.#running].reverse()) await stop();
+    await this.store.close();
+  }
+
+  #keep<Service extends { stop(): Promise<void> }>(service: Service): Service {
+    const stop = async () => {
+      if (this.#running.delete(stop)) await service.stop();
+    };
+    this.#running.add(stop);
+    return { ...service, stop };
+  }
+}
