@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import pLimit from 'p-limit';
 import { openLedgers } from '../../lib/ledger/ledger-client.js';
-import { ANYWHERE } from '../../lib/ledger/placement.js';
 import { Mirror } from '../../lib/metadata/mirror.js';
 import { createDefaultSettings } from '../../lib/metadata/settings.js';
 import { ShardMap } from '../../lib/metadata/shard-map.js';
@@ -68,12 +67,7 @@ async function assemble(
     region,
     logger,
     ledgers,
-    placementOf: (namespace) => ({
-      ...ANYWHERE,
-      writeQuorum: config.copies,
-      ackQuorum: config.ackCopies,
-      ...(namespace === undefined ? { mayUseReserve: true } : catalog.placementOf(namespace)),
-    }),
+    placementOf: (namespace) => ledgers.complete(namespace ? catalog.placementOf(namespace) : { mayUseReserve: true }),
   });
 
   const incarnation = randomUUID();

@@ -12,7 +12,7 @@ import {
   type SettingKind,
   type SettingKinds,
 } from '../../lib/metadata/settings.js';
-import { MetadataUnavailableError, type Guard } from '../../lib/metadata/store.js';
+import type { Guard } from '../../lib/metadata/store.js';
 import { BrokerError } from './errors.js';
 
 /** Answers what exists: namespaces, partitioned topics and topics. */
@@ -40,15 +40,9 @@ export class Catalog {
   }
 
   /** 0 if the topic is not partitioned. */
-  async partitionCount(topic: TopicName, { isLoaded }: { isLoaded: boolean }): Promise<number> {
+  async partitionCount(topic: TopicName): Promise<number> {
     if (topic.partition >= 0) return 0;
-    try {
-      return (await this.#find('partitioned', topic.path))?.partitions ?? 0;
-    } catch (error) {
-      // An open topic takes new clients while the store is down.
-      if (isLoaded && error instanceof MetadataUnavailableError) return 0;
-      throw error;
-    }
+    return (await this.#find('partitioned', topic.path))?.partitions ?? 0;
   }
 
   /** Returns a guard against a partitioned topic taking the name meanwhile. */

@@ -2,6 +2,7 @@ import type { NodeRecord } from '../../../proto/generated/geminga/NodeRecord.js'
 import type { Lookup } from '../../../proto/generated/pulsar/Lookup.js';
 import type { Partitions } from '../../../proto/generated/pulsar/Partitions.js';
 import { TopicName } from '../../../lib/log/names.js';
+import { MetadataUnavailableError } from '../../../lib/metadata/store.js';
 import { BrokerError, notSupported } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
 import type { Connection } from './connection.js';
@@ -18,12 +19,15 @@ export async function countPartitions(parts: BrokerParts, topic: TopicName, mayC
   // The first thing that a client with transactions enabled asks for.
   if (topic.path === 'pulsar/system/transaction_coordinator_assign') throw notSupported('transactions');
   await catalog.namespace(topic.namespace);
-  const isLoaded = topics.isLoaded(topic);
-  const partitions = await catalog.partitionCount(topic, { isLoaded });
-  if (partitions === 0 && !mayCreate && !isLoaded && !(await catalog.exists(topic))) {
-    throw new BrokerError('notFound', `${topic.full} does not exist`);
+  try {
+    const partitions = await catalog.partitionCount(topic);
+    if (partitions > 0 || mayCreate || topics.isLoaded(topic) || (await catalog.exists(topic))) return partitions;
+  } catch (error) {
+    // A topic that is open on any broker takes new clients while the store is down. Its owner refuses a wrong guess.
+    if (error instanceof MetadataUnavailableError) return 0;
+    throw error;
   }
-  return partitions;
+  throw new BrokerError('notFound', `${topic.full} does not exist`);
 }
 
 export function onLookup(connection: Connection, parts: BrokerParts, { topic, requestId, listenerName }: Lookup): void {
