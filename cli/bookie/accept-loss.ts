@@ -75,7 +75,15 @@ export async function acceptLoss(
   const open = ledgers.filter(({ verdict, isAccepted }) => verdict !== 'whole' && !isAccepted);
   const unlisted = storage ? storage.troubledCount - storage.troubled.length : 0;
   const closing: string[] = [];
-  if (ledgers.length + refusals.length === 0) closing.push('No ledger is troubled.');
+  if (ledgers.length + refusals.length === 0) {
+    closing.push('No ledger is troubled.');
+    const weak = storage?.belowFullStrength ?? 0;
+    if (weak > 0) {
+      closing.push(
+        `${counted(weak, 'is', 'are')} below full strength. Repair can take a minute to give up on one: ask again, or give its id.`,
+      );
+    }
+  }
   if (open.length > 0) {
     const words = ['accept-loss', ...(storage ? [] : open.map(({ ledgerId }) => ledgerId)), '--yes'].join(' ');
     closing.push(`Nothing has been changed. To go ahead, which cannot be undone, run: ${commandLine(flags, words)}`);

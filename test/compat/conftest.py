@@ -61,6 +61,13 @@ def one_region():
 
 
 @pytest.fixture
+def lone_region():
+    """For a test that spoils its cluster."""
+    with local_cluster("--regions", "east") as cluster:
+        yield cluster
+
+
+@pytest.fixture
 def client(one_region):
     client = connect(one_region.region("east")["serviceUrl"])
     yield client

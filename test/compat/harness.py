@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -116,11 +117,15 @@ class LocalCluster:
     def __init__(self, folder):
         self.folder = folder
         self.killed_pids = set()
+        self.restarted = []
 
     def up(self, *flags):
         self._run("up", *flags)
 
     def down(self):
+        for process in self.restarted:
+            process.kill()
+            process.wait()
         self._run("down")
 
     def region(self, name):
@@ -136,6 +141,17 @@ class LocalCluster:
         for pid in {process["pid"] for process in processes} - self.killed_pids:
             os.kill(pid, signal.SIGKILL)
             self.killed_pids.add(pid)
+
+    def restart(self, processes, **variables):
+        """Runs killed processes' commands again, once they have let go of their ports."""
+
+        def is_free(port):
+            with socket.socket() as probe:
+                assert probe.connect_ex(("127.0.0.1", port)) != 0
+
+        for process in processes:
+            eventually(lambda: is_free(int(process["command"][process["command"].index("--port") + 1])))
+            self.restarted.append(subprocess.Popen(process["command"], env=os.environ | variables))
 
     def log_tails(self, line_count=15):
         for log in sorted(self.folder.glob("logs/*/*.log")):

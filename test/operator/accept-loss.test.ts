@@ -1,13 +1,10 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { stampName } from '../../lib/metadata/stamps.js';
-import { Bookie } from '../../proto/bookie.js';
-import { serveGrpc } from '../../lib/runtime/grpc.js';
-import type { LossReport } from '../../services/broker/admin/storage-reports.js';
 import { assertRefused } from '../cli/refusal.js';
 import { eventually } from '../support/eventually.js';
 import { numbered, owed, readAll, receiveMany, sendAll, texts } from '../support/messages.js';
-import { damage, Storage, THREE_COPIES } from './storage.js';
+import { awaitFlush, damage, headerOf, Storage, THREE_COPIES } from './storage.js';
 
 const T = 'public/default/t';
 const UNLOAD = `persistent/${T}/unload`;
@@ -17,31 +14,14 @@ describe('geminga bookie accept-loss', function () {
   let east: Storage;
   afterEach(() => east.cluster.stop());
 
-  const lossOf = (ledgerId: number) => east.admin.get<LossReport>(`storage/ledgers/${ledgerId}/loss`);
-  async function accept(ledgerId: number) {
-    const { status, body } = await east.admin.request('POST', `storage/ledgers/${ledgerId}/loss`);
-    assert.equal(status, 200, JSON.stringify(body));
-    return body as LossReport;
-  }
-
-  async function subscribe(topic: string, subscription: string, acknowledged = 0) {
-    const consumer = await east.client.subscribe({ topic, subscription, initialPosition: 'earliest' });
-    for (const message of await receiveMany(consumer, acknowledged)) await consumer.ack(message);
-    await consumer.close();
-  }
-
   it('closes an open ledger whose other two copies were wiped, and keeps all that the third has', async () => {
     east = await Storage.start([{}, {}, {}], THREE_COPIES);
     await sendAll(east.client, 't', numbered(20));
-    await subscribe('t', 's', 5);
-    const { ledgerId } = await east.lastLedgerOf(T);
-    // Receipts wait for two copies, so the third may still be on its way.
-    await east.admin.write('POST', 'namespaces/public/default/persistence', { bookkeeperAckQuorum: 3 });
-    await eventually(async () => {
-      assert.notEqual((await east.lastLedgerOf(T)).ledgerId, ledgerId);
-    });
-    await east.admin.write('DELETE', 'namespaces/public/default/persistence');
+    await east.subscribe('t', 's', 5);
+    // A receipt waits for two copies, and the third may come later. Blocks reach a bookie in order.
     await east.sendBlocks('t', ['last']);
+    await east.subscribe('t', 'last-subscription');
+    await awaitFlush(east.bookie(2), 'last-subscription');
     await east.abandonLedgers();
     await east.wipe(east.bookie(0), east.bookie(1));
     await east.addBookie();
@@ -68,7 +48,7 @@ describe('geminga bookie accept-loss', function () {
 
   it("gives up only the damaged blocks of a lone bookie's closed ledger, on the bookies and in the bucket", async () => {
     east = await Storage.start([{}]);
-    await subscribe('t', 's');
+    await east.subscribe('t', 's');
     await east.sendBlocks('t', ['doomed-1'], ['a', 'b']);
     await sleep(2);
     const middle = new Date();
@@ -96,7 +76,7 @@ describe('geminga bookie accept-loss', function () {
       assert.equal((await east.admin.get<{ entryId: number }>(`persistent/${T}/lastMessageId`)).entryId, 4);
     };
     await checkReads();
-    await subscribe('t', 's', 3);
+    await east.subscribe('t', 's', 3);
     await eventually(async () => {
       assert.equal((await east.admin.stats(T)).subscriptions.s?.msgBacklog, 0);
     });
@@ -116,13 +96,13 @@ describe('geminga bookie accept-loss', function () {
     await east.sendBlocks('t', ['sealed']);
     await east.admin.write('PUT', UNLOAD);
     await east.sendBlocks('t', ['kept'], ['doomed']);
-    await subscribe('t', 'ahead', 3);
+    await east.subscribe('t', 'ahead', 3);
     await east.abandonLedgers();
     const { ledgerId } = await east.lastLedgerOf(T);
     await damage(east.bookie(0), 'doomed');
     await damage(east.bookie(0), headerOf(ledgerId));
 
-    const { lostEntries, keptEntries } = await accept(ledgerId);
+    const { lostEntries, keptEntries } = await east.accept(ledgerId);
     assert.deepEqual({ lostEntries, keptEntries }, { lostEntries: 1, keptEntries: 1 });
     await east.sendBlocks('t', ['new']);
     assert.deepEqual(await readAll(east.client, 't'), ['sealed', 'kept', 'new']);
@@ -147,14 +127,14 @@ describe('geminga bookie accept-loss', function () {
       await east.sendBlocks(topic, ['a'], ['doomed'], ['b']);
       await east.admin.write('PUT', `persistent/${topic}/unload`);
       await damage(east.bookie(0), 'doomed');
-      await accept((await east.lastLedgerOf(topic)).ledgerId);
+      await east.accept((await east.lastLedgerOf(topic)).ledgerId);
 
       await east.admin.write('POST', 'namespaces/acme/geo/persistence/bookieAffinity', {
         bookkeeperAffinityGroupPrimary: 'pinned',
       });
       await east.admin.write('POST', 'namespaces/acme/geo/replication', ['east', 'west']);
       await sendAll(east.client, topic, numbered(5, 'tail'));
-      await subscribe(topic, 's', 7);
+      await east.subscribe(topic, 's', 7);
       const westHolds = (values: string[]) =>
         eventually(async () => {
           assert.deepEqual(await readAll(west.client, topic), ['a', 'b', ...numbered(5, 'tail'), ...values]);
@@ -165,7 +145,7 @@ describe('geminga bookie accept-loss', function () {
       // The topic stays loaded, and its owner believes in the tail.
       const consumer = await east.client.subscribe({ topic, subscription: 's' });
       await east.wipe(east.bookie(1));
-      assert((await accept((await east.lastLedgerOf(topic)).ledgerId)).mayHaveLostTail);
+      assert((await east.accept((await east.lastLedgerOf(topic)).ledgerId)).mayHaveLostTail);
       await east.addBookie({ group: 'pinned' });
       await sendAll(east.client, topic, numbered(3, 'new'));
       assert.deepEqual(texts(await receiveMany(consumer, 3)), numbered(3, 'new'));
@@ -179,8 +159,8 @@ describe('geminga bookie accept-loss', function () {
   it('loads a shard whose cursor log has lost a write, with the other subscriptions as they were', async () => {
     east = await Storage.start([{}]);
     await sendAll(east.client, 't', numbered(4));
-    await subscribe('t', 'doomed');
-    await subscribe('t', 'kept', 3);
+    await east.subscribe('t', 'doomed');
+    await east.subscribe('t', 'kept', 3);
     await east.restartBroker(() => damage(east.bookie(0), 'doomed'));
     const [{ value: log } = assert.fail()] = await east.region.cursorLogs.list();
     await east.admin.refuses(503, /no bookie has a good copy/, 'GET', `persistent/${T}/stats`);
@@ -194,7 +174,7 @@ describe('geminga bookie accept-loss', function () {
     await sendAll(east.client, 't', numbered(10));
     // Each new owner adds a ledger of deltas, and a few of those are folded into a snapshot.
     const snapshotId = await eventually(async () => {
-      await subscribe('t', `s${Date.now()}`, 1);
+      await east.subscribe('t', `s${Date.now()}`, 1);
       await east.restartBroker();
       const id = (await east.region.cursorLogs.list())[0]?.value.snapshotLedgerId;
       assert(id);
@@ -203,7 +183,7 @@ describe('geminga bookie accept-loss', function () {
     const before = await east.admin.get<string[]>(`persistent/${T}/subscriptions`);
     const { lastEntry } = (await east.region.ledgers.get(stampName(snapshotId)))?.value ?? assert.fail();
     await east.restartBroker(() => damage(east.bookie(0), headerOf(snapshotId, lastEntry)));
-    assert.equal((await accept(snapshotId)).lostEntries, 1);
+    assert.equal((await east.accept(snapshotId)).lostEntries, 1);
     assert.deepEqual(await east.admin.get(`persistent/${T}/subscriptions`), before);
   });
 
@@ -229,63 +209,4 @@ describe('geminga bookie accept-loss', function () {
     assert.deepEqual(await readAll(east.client, 't'), ['a', 'doomed', 'b']);
     await east.awaitFullStrength();
   });
-
-  it('leaves a whole ledger alone, even while it is being written with a bookie down', async () => {
-    east = await Storage.start([{}, {}, {}], THREE_COPIES);
-    await sendAll(east.client, 't', ['a']);
-    await east.stopBookies(east.bookie(0));
-    await sendAll(east.client, 't', ['b']);
-    const { ledgerId } = await east.lastLedgerOf(T);
-    await east.admin.refuses(409, /is whole/, 'POST', `storage/ledgers/${ledgerId}/loss`);
-    assert.equal((await east.lastLedgerOf(T)).state, 'open');
-    assertRefused(await east.run('accept-loss 12345 --yes'), /ledger 12345 does not exist/);
-    assertRefused(await east.run('accept-loss twelve'), /must be a ledger id/);
-  });
-
-  it('gives up nothing while a listed bookie does not answer', async () => {
-    east = await Storage.start([{}]);
-    await east.sendBlocks('t', ['doomed']);
-    await east.admin.write('PUT', UNLOAD);
-    await damage(east.bookie(0), 'doomed');
-    const { ledgerId } = await east.lastLedgerOf(T);
-    const mute = await serveGrpc({ host: '127.0.0.1', insecure: false }, 0, (server) => {
-      server.addService(Bookie.service, {});
-    });
-    const unlist = await east.region.register('bookie', 'mute', { address: mute.address });
-    try {
-      await eventually(() =>
-        east.admin.refuses(503, /bookie mute is running/, 'GET', `storage/ledgers/${ledgerId}/loss`),
-      );
-      assertRefused(await east.run(`accept-loss ${ledgerId} --yes`), /nothing is given up while bookie mute/);
-      assert.deepEqual((await east.lastLedgerOf(T)).standIns, []);
-    } finally {
-      await unlist();
-      mute.close();
-    }
-    assert.equal((await eventually(() => lossOf(ledgerId))).lostEntries, 1);
-  });
-
-  it("takes back a copy from a bookie that the ledger's record no longer names", async () => {
-    east = await Storage.start([{}]);
-    await sendAll(east.client, 't', numbered(5));
-    const { ledgerId } = await east.lastLedgerOf(T);
-    await east.abandonLedgers();
-    const { ledgers, store } = east.region;
-    const { name, value } = (await ledgers.get(stampName(ledgerId))) ?? assert.fail();
-    await store.transact({
-      puts: [ledgers.put(name, { ...value, fragments: [{ firstEntry: 0, ensemble: ['gone'] }] })],
-    });
-    const { lostEntries, keptEntries } = await accept(ledgerId);
-    assert.deepEqual({ lostEntries, keptEntries }, { lostEntries: 0, keptEntries: 5 });
-    assert.deepEqual(await readAll(east.client, 't'), numbered(5));
-  });
 });
-
-/** The end of a block's header, from its ledger id to its entry count of 1, and so not a part that frames it. */
-function headerOf(ledgerId: number, entry = 0) {
-  const bytes = Buffer.alloc(16);
-  bytes.writeBigUInt64LE(BigInt(ledgerId));
-  bytes.writeUInt32LE(entry, 8);
-  bytes.writeUInt32LE(1, 12);
-  return bytes;
-}

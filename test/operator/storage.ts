@@ -4,12 +4,12 @@ import path from 'node:path';
 import { listSegments } from '../../lib/metadata/segments.js';
 import { stampName } from '../../lib/metadata/stamps.js';
 import type { BookieConfig } from '../../services/bookie/config.js';
-import type { StorageReport } from '../../services/broker/admin/storage-reports.js';
+import type { LossReport, StorageReport } from '../../services/broker/admin/storage-reports.js';
 import type { BrokerConfig } from '../../services/broker/config.js';
 import { flipBit } from '../bookie/harness.js';
 import { eventually } from '../support/eventually.js';
 import { runGeminga } from '../support/geminga.js';
-import { sendAll } from '../support/messages.js';
+import { receiveMany, sendAll } from '../support/messages.js';
 import { TestRegion, type TestBookie, type TestBroker } from '../support/test-region.js';
 import type { Client } from '../../client/index.js';
 
@@ -118,21 +118,51 @@ export class Storage {
     return (await this.ledgersOf(topicPath)).at(-1) ?? assert.fail(`${topicPath} has no ledger`);
   }
 
-  /** Each list of values in a block of its own, or in a few. */
+  lossOf(ledgerId: number) {
+    return this.admin.get<LossReport>(`storage/ledgers/${ledgerId}/loss`);
+  }
+
+  async accept(ledgerId: number) {
+    const { status, body } = await this.admin.request('POST', `storage/ledgers/${ledgerId}/loss`);
+    assert.equal(status, 200, JSON.stringify(body));
+    return body as LossReport;
+  }
+
+  async subscribe(topic: string, subscription: string, acknowledged = 0) {
+    const consumer = await this.client.subscribe({ topic, subscription, initialPosition: 'earliest' });
+    for (const message of await receiveMany(consumer, acknowledged)) await consumer.ack(message);
+    await consumer.close();
+  }
+
+  /** Each list of values is one batch. */
   async sendBlocks(topic: string, ...blocks: string[][]) {
     for (const values of blocks) await sendAll(this.client, topic, values, true);
   }
 }
 
-/** Spoils every block that holds the text, once one has been flushed to an entry log. */
-export async function damage({ dataDir }: TestBookie, text: string | Buffer) {
+/** Resolves to the entry logs that hold the text, once one does. */
+export function awaitFlush({ dataDir }: TestBookie, text: string | Buffer) {
   const logs = path.join(dataDir, 'entry-logs');
-  await eventually(() => {
+  return eventually(() => {
     const files = readdirSync(logs).map((name) => path.join(logs, name));
     const holders = files.filter((file) => readFileSync(file).includes(text));
     assert(holders.length > 0, 'the block has not been flushed');
-    for (const file of holders) {
-      for (let at = readFileSync(file).indexOf(text); at >= 0; at = readFileSync(file).indexOf(text)) flipBit(file, at);
-    }
+    return holders;
   });
+}
+
+/** Flips a bit in one byte of the text, wherever the bookie has stored it. */
+export async function damage(bookie: TestBookie, text: string | Buffer, byte = 0) {
+  for (const file of await awaitFlush(bookie, text)) {
+    for (let at; (at = readFileSync(file).indexOf(text)) >= 0;) flipBit(file, at + byte);
+  }
+}
+
+/** The part of a one-entry block's header that holds its ledger id, first entry and entry count. */
+export function headerOf(ledgerId: number, entry = 0) {
+  const bytes = Buffer.alloc(16);
+  bytes.writeBigUInt64LE(BigInt(ledgerId));
+  bytes.writeUInt32LE(entry, 8);
+  bytes.writeUInt32LE(1, 12);
+  return bytes;
 }

@@ -1,6 +1,5 @@
 import type { Fragment } from '../../../proto/generated/geminga/Fragment.js';
 import type { LedgerRecord } from '../../../proto/generated/geminga/LedgerRecord.js';
-import { verifiedBlocks } from '../../../lib/ledger/block-read.js';
 import { blockLastEntry, blockLedgerBytes } from '../../../lib/ledger/block.js';
 import { coverage, lastFragment, locate } from '../../../lib/ledger/fragments.js';
 import type { LedgerClient } from '../../../lib/ledger/ledger-client.js';
@@ -69,10 +68,8 @@ export class Survey {
 
   /** Every block that can be had, earlier stand-ins included, in order. */
   async *blocks(): AsyncGenerator<Buffer> {
-    /** For each copy, the first entry that it has not yet failed to produce. */
-    const untried = new Map(this.copies.map((copy) => [copy, 0]));
     for (let entry = 0; entry <= this.lastEntry;) {
-      const blocks = await this.#read(entry, untried);
+      const blocks = await this.#read(entry);
       for (const block of blocks) {
         this.sizeBytes = Math.max(this.sizeBytes, blockLedgerBytes(block));
         entry = blockLastEntry(block) + 1;
@@ -85,7 +82,7 @@ export class Survey {
         this.isEndCertain = true;
         return;
       }
-      const held = [...untried].map(([copy, from]) => copy.firstHeld(Math.max(from, entry + 1)));
+      const held = this.copies.map((copy) => copy.firstWorthAsking(entry + 1));
       const unconfirmed = entry <= this.#lastConfirmed ? this.#lastConfirmed + 1 : Infinity;
       const next = Math.min(...held, unconfirmed, this.#nextStandIn(entry), this.lastEntry + 1);
       const previous = this.gaps.at(-1)?.lastEntry === entry - 1 ? this.gaps.pop() : undefined;
@@ -96,24 +93,18 @@ export class Survey {
     this.isEndCertain ||= await this.#isVouchedFor(this.lastEntry + 1, ['absent', 'found']);
   }
 
-  async #read(firstEntry: number, untried: Map<Copy, number>): Promise<Buffer[]> {
+  async #read(firstEntry: number): Promise<Buffer[]> {
     const { ledgerId, record } = this;
     const standIn = standInAt(ledgerId, record, firstEntry);
     if (standIn) return [standIn];
     const { ensemble, lastEntry: fragmentEnd } = locate(record, firstEntry);
     const lastEntry = Math.min(fragmentEnd, this.lastEntry, this.#nextStandIn(firstEntry) - 1);
     const isMember = (copy: Copy): boolean => ensemble.some((bookie) => folderOf(bookie) === folderOf(copy.bookie));
-    const holders = this.copies.filter(
-      (copy) => copy.firstHeld(Math.max(firstEntry, untried.get(copy) ?? 0)) === firstEntry,
-    );
+    const holders = this.copies.filter((copy) => copy.firstWorthAsking(firstEntry) === firstEntry);
     for (const copy of holders.sort((one, other) => Number(isMember(other)) - Number(isMember(one)))) {
       // A helper is asked for one block at a time, since a member may have the next.
-      const reply = await copy.read({ firstEntry, lastEntry, bytesMax: isMember(copy) ? READ_BYTES : 1 });
-      const blocks = verifiedBlocks(reply, ledgerId, firstEntry, lastEntry);
-      if (blocks.length === 0) {
-        untried.set(copy, Math.max(firstEntry, reply.unreadableThrough) + 1);
-        continue;
-      }
+      const blocks = await copy.read({ firstEntry, lastEntry, bytesMax: isMember(copy) ? READ_BYTES : 1 });
+      if (blocks.length === 0) continue;
       if (!isMember(copy)) this.#helpers.set(ensemble, new Set(this.#helpers.get(ensemble)).add(copy.bookie));
       return blocks;
     }
@@ -124,8 +115,7 @@ export class Survey {
   async #isVouchedFor(entry: number, outcomes: readonly string[]): Promise<boolean> {
     const fragment = lastFragment(this.record);
     const members = this.copies.filter(({ bookie }) => fragment.ensemble.includes(bookie));
-    const range = { firstEntry: entry, lastEntry: entry, bytesMax: 1 };
-    const replies = await Promise.all(members.map((copy) => copy.read(range)));
+    const replies = await Promise.all(members.map((copy) => copy.probe(entry)));
     const vouching = replies.filter(({ outcome }) => outcomes.includes(outcome)).length;
     return vouching >= coverage(fragment, this.record.ackQuorum);
   }
