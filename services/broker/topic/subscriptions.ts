@@ -73,6 +73,9 @@ export class Subscriptions implements SubscriptionHost {
         `${name} is already the name of a ${isDurable ? 'reader' : 'durable subscription'}`,
       );
     }
+    this.checkOpen();
+    // A broker that has lost the topic unawares would resend what the new owner has taken acks for.
+    if (isDurable) await this.cursors.confirmOwnership();
     await subscription.saveAcks();
     return subscription;
   }
