@@ -10,6 +10,7 @@ import { MetadataServer } from './world/metadata-server.js';
 import type { World } from './world/world.js';
 
 const BOOKIE_NODES_PREFIX = `geminga/${REGION}/nodes/bookie/`;
+const ORDERS_PREFIX = `geminga/${REGION}/bookie-orders/`;
 
 /** One region, whose size and settings follow from the seed. */
 export class Cluster implements Site {
@@ -27,7 +28,11 @@ export class Cluster implements Site {
     this.etcd = new MetadataServer(world);
     const [writeQuorum, ackQuorum] = random.chance(0.85) ? [3, 2] : random.pick([[3, 3] as const, [2, 2] as const]);
     this.writeQuorum = writeQuorum;
-    const bookie = { writeCacheBytes: random.pick([32, 64]) << 10, entryLogBytesMax: random.scaled(2000, 40_000) };
+    const bookie = {
+      writeCacheMegabytes: random.pick([16, 32, 64]) / 1024,
+      entryLogMegabytes: random.scaled(2, 40) / 1024,
+      lostAfterSeconds: random.pick([1, 4, 10]),
+    };
     const broker = { writeQuorum, ackQuorum, ledgerBytesMax: random.scaled(2000, 30_000), cacheBytes: 8192 };
     const hosts = (role: string, count: number) => Array.from({ length: count }, (_, index) => `${role}-${index + 1}`);
     this.bookies = hosts('bookie', random.pick([3, 4, 4, 5])).map((host) => new BookieNode(this, host, bookie));
@@ -37,12 +42,28 @@ export class Cluster implements Site {
       if (!value || !key.startsWith(BOOKIE_NODES_PREFIX)) return;
       const { address } = records.NodeRecord.deserialize(value);
       const disk = this.bookies.find(({ host }) => host === address)?.disk;
-      if (disk) this.#disksByFolder.set(folderOf(key.slice(BOOKIE_NODES_PREFIX.length)), disk);
+      const bookie = key.slice(BOOKIE_NODES_PREFIX.length);
+      if (!disk) return;
+      this.#disksByFolder.set(folderOf(bookie), disk);
+      world.facts.emit('bookieListed', bookie, disk);
     });
   }
 
   get nodes(): (BookieNode | BrokerNode)[] {
     return [...this.bookies, ...this.brokers];
+  }
+
+  isDraining(bookie: string): boolean {
+    return this.etcd.get(ORDERS_PREFIX + folderOf(bookie)) !== undefined;
+  }
+
+  drain(bookie: string): void {
+    const value = records.BookieOrders.serialize({ isDraining: true });
+    this.etcd.transact({ puts: [{ key: ORDERS_PREFIX + folderOf(bookie), value }] });
+  }
+
+  stopDraining(): void {
+    this.etcd.transact({ deletes: this.etcd.page(ORDERS_PREFIX, ORDERS_PREFIX, Infinity).items.map(({ key }) => key) });
   }
 
   readonly soundDiskOf = (bookie: string): Disk | undefined => {

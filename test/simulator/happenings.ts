@@ -16,6 +16,12 @@ export const HAPPENINGS = [
   'entry log deleted',
   'write torn',
   'sync failed',
+  'write found no room',
+  'add refused as full',
+  'disk wiped',
+  'bookie went on under a new id',
+  'closed ledger repaired',
+  'damaged blocks replaced',
 ] as const;
 
-export type Happening = (typeof HAPPENINGS)[number] | 'add refused as full';
+export type Happening = (typeof HAPPENINGS)[number];

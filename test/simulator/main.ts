@@ -44,7 +44,8 @@ while (totals.seeds < seedCount && !(options.bail && totals.failures > 0)) {
   for (const [happening, count] of world.counts) counts.set(happening, (counts.get(happening) ?? 0) + count);
   totals.steps += world.kernel.steps;
   totals.simulatedMs += world.kernel.nowMs;
-  if (options.digests ?? isReplay) console.log(`seed ${seed} has digest ${world.digest}`);
+  if (options.digests ?? isReplay)
+    console.log(`seed ${seed} has digest ${world.digest} after ${world.kernel.steps} steps`);
   if (world.failure) {
     totals.failures++;
     console.log(`seed ${seed} FAILED ${world.failure.check}: ${world.failure.message}`);

@@ -3,20 +3,24 @@ import { checkCopies } from './checkers/copies.js';
 import { Cursors } from './checkers/cursors.js';
 import { checkEntryOrder } from './checkers/entry-order.js';
 import { checkFences } from './checkers/fences.js';
+import { findWeakness } from './checkers/full-strength.js';
 import { checkLedgerEnds } from './checkers/ledger-end.js';
 import { LedgerHistory } from './checkers/ledger-history.js';
+import { checkLives } from './checkers/lives.js';
 import { countMetadataChanges } from './checkers/metadata-counts.js';
 import { TopicLogs } from './checkers/topic-logs.js';
 import { ReaderClient } from './clients/consumer.js';
 import { Cluster } from './cluster.js';
+import { DAMAGE_FAULTS } from './faults/damage-faults.js';
 import { DISK_FAULTS } from './faults/disk-faults.js';
 import { NETWORK_FAULTS } from './faults/network-faults.js';
 import { PROCESS_FAULTS } from './faults/process-faults.js';
 import { Storm, type Fault } from './faults/storm.js';
+import { TAKEOVER_FAULTS } from './faults/takeover-faults.js';
 import { Workload } from './workload.js';
 import type { World } from './world/world.js';
 
-const FAULTS = [...PROCESS_FAULTS, ...NETWORK_FAULTS, ...DISK_FAULTS];
+const FAULTS = [...PROCESS_FAULTS, ...NETWORK_FAULTS, ...DISK_FAULTS, ...DAMAGE_FAULTS, ...TAKEOVER_FAULTS];
 /** How long anything may take once the faults have ended. */
 const PATIENCE_MS = 180_000;
 
@@ -37,6 +41,7 @@ export class Scenario {
     checkLedgerEnds(world, history);
     checkCopies(world, history, this.#cluster.soundDiskOf);
     checkFences(world);
+    checkLives(this.#cluster);
     checkAbsence(world, history);
     this.#logs = new TopicLogs(world);
     this.#cursors = new Cursors(world);
@@ -46,7 +51,7 @@ export class Scenario {
     const { kernel, random } = this.world;
     if (random.chance(0.9)) await kernel.sleep(300);
     for (let storms = random.pick([1, 1, 2]); storms > 0; storms--) {
-      const storm = new Storm(this.#cluster, this.#workload);
+      const storm = new Storm(this.#cluster, this.#workload, this.#history);
       await this.#rage(storm);
       await this.#calm(storm);
     }
@@ -70,15 +75,22 @@ export class Scenario {
 
   async #calm(storm: Storm): Promise<void> {
     const { kernel, network } = this.world;
+    const cluster = this.#cluster;
     const { producers } = this.#workload;
-    for (const { disk } of this.#cluster.bookies) Object.assign(disk, { trap: undefined, syncsToFailure: Infinity });
+    for (const { disk } of cluster.bookies) Object.assign(disk, { trap: undefined, syncsToFailure: Infinity });
     await kernel.sleep(storm.calmAtMs - kernel.nowMs);
     network.lateShare = 0;
+    if (storm.hasLatentDamage) storm.victim.kill(10);
+    if (cluster.bookies.length === cluster.writeQuorum) cluster.stopDraining();
     this.world.trace('the faults have ended');
     for (const producer of producers) producer.publish(0);
     await kernel.sleep(1);
-    await this.#await(() => this.#cluster.nodes.find(({ service }) => !service)?.host.concat(' is not ready'));
+    await this.#await(() => cluster.nodes.find(({ service }) => !service)?.host.concat(' is not ready'));
     await this.#await(() => producers.find(({ pendingCount }) => pendingCount > 0)?.name.concat(' lacks a receipt'));
+    await this.#await(() => findWeakness(cluster, this.#history));
+    this.world.trace('every ledger is at full strength');
+    for (const { disk } of cluster.bookies) cluster.damagedDisks.delete(disk);
+    cluster.stopDraining();
   }
 
   /** From the bookies, since no broker keeps its memory. */

@@ -27,6 +27,10 @@ export class Workload {
     }
   }
 
+  get clients(): (ProducerClient | ConsumerClient)[] {
+    return [...this.producers, ...this.consumers];
+  }
+
   /** A few messages from most producers, spread over the time. */
   burst(spreadMs: number): void {
     const { random } = this.cluster.world;

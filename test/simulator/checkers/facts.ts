@@ -1,4 +1,5 @@
 import { blockFirstEntry, blockLastEntry, blockLedgerId } from '../../../lib/ledger/block.js';
+import type { Disk } from '../world/disk.js';
 
 export interface ReceivedFrame {
   readonly bookie: string;
@@ -19,6 +20,8 @@ export interface Message {
 export interface Facts {
   /** A key of the metadata has changed. No value means that it was deleted. */
   stored: [key: string, value: Buffer | undefined];
+  /** A bookie has put itself on the list of those that are running. */
+  bookieListed: [bookie: string, disk: Disk];
   /** A block has left for a bookie. */
   sent: [block: Buffer];
   /** A bookie has acknowledged a block. */

@@ -21,11 +21,14 @@ export class LedgerHistory {
   readonly #listeners: ((ledger: KnownLedger, previous: LedgerRecord) => void)[] = [];
 
   constructor({ facts }: World) {
+    const deleted = new Set<number>();
     facts.on('stored', (key, value) => {
       if (!key.startsWith(LEDGERS_PREFIX)) return;
       const id = Number(key.slice(LEDGERS_PREFIX.length));
-      if (value) this.#store(id, records.LedgerRecord.deserialize(value));
-      else this.ledgers.delete(id);
+      if (!value) deleted.add(id);
+      // A creation that applies late can bring a deleted ledger's record back. Nothing is owed for it.
+      if (!value || deleted.has(id)) this.ledgers.delete(id);
+      else this.#store(id, records.LedgerRecord.deserialize(value));
     });
     facts.on('sent', (block) => {
       const blocks = this.of(block)?.blocks;

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { records } from '../../../proto/records.js';
 import type { World } from '../world/world.js';
 import type { LedgerHistory } from './ledger-history.js';
@@ -26,6 +27,7 @@ export function countMetadataChanges(world: World, history: LedgerHistory): void
     const end = record.state === 'closed' ? ` at ${record.lastEntry}` : '';
     world.trace(`ledger ${id} is ${record.state}${end}: ${fragments.join('; ')}`);
     if (previous.state === 'inRecovery' && record.state === 'closed') world.count('ledger recovered');
+    if (previous.state === 'closed' && !isDeepStrictEqual(previous, record)) world.count('closed ledger repaired');
     if (previous.state === 'open' && record.state === 'open') world.count('ensemble changed');
   });
 }

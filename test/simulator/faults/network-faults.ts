@@ -8,7 +8,7 @@ const isolate: Fault = (storm) => {
 /** Each client, and etcd, falls on one side or the other. */
 const split: Fault = (storm) => {
   const { cluster, workload, random, world } = storm;
-  const processes = [cluster.etcd, ...cluster.nodes, ...workload.producers, ...workload.consumers];
+  const processes = [cluster.etcd, ...cluster.nodes, ...workload.clients];
   const hosts = processes.map(({ process }) => process.host);
   const side = hosts.filter(() => random.chance(0.35));
   const durationMs = storm.lasting(`${side.join(', ')} are split from the rest`, 500);
@@ -24,22 +24,6 @@ const cutOneWay: Fault = (storm) => {
   const ends = [storm.busyBroker().host, storm.anyBookie().host] as const;
   const [from, to] = storm.random.chance(0.5) ? ends : [ends[1], ends[0]];
   storm.world.network.cut(from, to, storm.lasting(`${from} cannot reach ${to}`, 100));
-};
-
-/** It goes on serving its clients, while another broker takes its shards. */
-const strandOwner: Fault = async (storm) => {
-  const { world, workload, random } = storm;
-  const { host } = storm.busyBroker();
-  const durationMs = storm.lasting(`${host} loses etcd`, 4000, 9000);
-  if (random.chance(0.5)) world.network.cut('etcd', host, durationMs);
-  world.network.cut(host, 'etcd', random.chance(0.5) ? durationMs : 3700);
-  storm.cluster.etcd.watchesLagUntilMs.set(host, world.kernel.nowMs + durationMs);
-  await world.kernel.sleep(3600);
-  for (const client of [...workload.producers, ...workload.consumers]) if (random.chance(0.5)) client.reconnect();
-  for (let left = 4; left > 0; left--) {
-    workload.burst(100);
-    await world.kernel.sleep(100);
-  }
 };
 
 const resetConnections: Fault = ({ world, random }) => {
@@ -62,13 +46,4 @@ const delayWatches: Fault = (storm) => {
   storm.cluster.etcd.watchesLagUntilMs.set(host, storm.until(`the watches of ${host} lag`, 500));
 };
 
-export const NETWORK_FAULTS = [
-  isolate,
-  split,
-  cutOneWay,
-  strandOwner,
-  resetConnections,
-  stopEtcd,
-  loseEtcdReplies,
-  delayWatches,
-];
+export const NETWORK_FAULTS = [isolate, split, cutOneWay, resetConnections, stopEtcd, loseEtcdReplies, delayWatches];

@@ -1,3 +1,4 @@
+import type { LedgerHistory } from '../checkers/ledger-history.js';
 import type { Cluster } from '../cluster.js';
 import type { BookieNode } from '../nodes/bookie-node.js';
 import type { BrokerNode } from '../nodes/broker-node.js';
@@ -14,10 +15,13 @@ export class Storm {
   readonly victim: BookieNode;
   /** When the last fault will have ended. */
   calmAtMs = 0;
+  /** The victim may find it only when it next starts. */
+  hasLatentDamage = false;
 
   constructor(
     readonly cluster: Cluster,
     readonly workload: Workload,
+    readonly history: LedgerHistory,
   ) {
     this.world = cluster.world;
     this.random = cluster.world.random;

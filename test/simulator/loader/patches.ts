@@ -16,14 +16,20 @@ function constant(file: string, name: string, value: number): Patch {
   return { file, find: new RegExp(`const ${name} = [^;]+;`), replace: `const ${name} = ${value};` };
 }
 
-/** Sizes that have no setting are scaled down, so that a few kilobytes of messages reach them. */
+/** Sizes and pauses that have no setting are scaled down, so that a few kilobytes and seconds reach them. */
 export const SCALING: readonly Patch[] = [
   constant('lib/metadata/region.ts', 'SHARD_COUNT', 2),
   constant('services/broker/ownership/shards.ts', 'CURSOR_DELTA_BYTES_MAX', 2500),
   constant('services/broker/log/log-reader.ts', 'FETCH_BYTES', 4096),
+  constant('services/broker/log/topic-log.ts', 'BLOCK_BYTES_TARGET', 4096),
   constant('services/bookie/entry-logs.ts', 'DEAD_BYTES_TO_CLOSE', 1024),
   constant('services/bookie/flush.ts', 'EXTENT_BYTES_MAX', 2048),
   constant('services/bookie/journal-files.ts', 'GROWTH_BYTES', 2048),
+  constant('services/bookie/repair/repairer.ts', 'QUIET_PAUSE_MS', 8000),
+  constant('services/bookie/repair/repairer.ts', 'WRITER_GRACE_MS', 4000),
+  constant('services/bookie/repair/repairer.ts', 'LOOK_MS', 1000),
+  constant('services/bookie/repair/scrubber.ts', 'LOOK_MS', 1000),
+  constant('services/bookie/repair/scrubber.ts', 'ROUND_PAUSE_MS', 8000),
   // A task that throws ends a real process. Here the next seed goes on in the same one.
   {
     file: 'lib/runtime/turn.ts',

@@ -1,29 +1,24 @@
-import { randomUUID } from 'node:crypto';
 import type { Network } from '../../../lib/ledger/network.js';
 import type { ServiceContext } from '../../../lib/runtime/service.js';
-import { atTurnEnd } from '../../../lib/runtime/turn.js';
-import { Collector } from '../../../services/bookie/collector.js';
-import { bookieHandlers } from '../../../services/bookie/handlers.js';
-import { Storage, TICK_MS } from '../../../services/bookie/storage.js';
+import { bookieConfigSchema, type BookieConfig } from '../../../services/bookie/config.js';
+import { isOutOfSpace } from '../../../services/bookie/disk.js';
+import { startBookieNode, type Machine, type RunningBookie } from '../../../services/bookie/node.js';
+import { Listener } from '../world/bookie-network.js';
 import { Disk } from '../world/disk.js';
-import { folderOn, journalOn } from '../world/drive.js';
-import { IndexStore } from '../world/index-store.js';
+import { driveOn } from '../world/drive.js';
 import type { Process } from '../world/kernel.js';
 import { Node, type Site } from './node.js';
 
-export interface BookieSettings {
-  readonly writeCacheBytes: number;
-  readonly entryLogBytesMax: number;
-}
+const DEFAULTS = bookieConfigSchema.parse({ dataDir: 'data' });
 
-export class BookieNode extends Node<{ id: string; stop(): Promise<void> }> {
+/** The real bookie, on a simulated machine. Its settings may be far below what an operator could choose. */
+export class BookieNode extends Node<RunningBookie> {
   disk: Disk;
-  #id: string | undefined;
 
   constructor(
     site: Site,
     host: string,
-    private readonly settings: BookieSettings,
+    private readonly settings: Partial<BookieConfig>,
   ) {
     super(site, host);
     this.disk = new Disk(site.world);
@@ -35,40 +30,22 @@ export class BookieNode extends Node<{ id: string; stop(): Promise<void> }> {
     this.site.world.facts.emit('powerLost');
   }
 
-  protected override hasReasonToEnd(): boolean {
-    return this.disk.hasFailed;
+  protected override hasReasonToEnd(error: unknown): boolean {
+    return this.disk.hasFailed || isOutOfSpace(error);
   }
 
-  protected async startService({ region, logger, crash }: ServiceContext, _network: Network, process: Process) {
+  protected startService(context: ServiceContext, network: Network, process: Process): Promise<RunningBookie> {
     const { disk, host: address } = this;
     disk.hasFailed = false;
-    const index = new IndexStore(disk, disk.index ?? disk.createIndex(), process);
-    const [journal, entryLogs] = [folderOn(disk, process, disk.journal), folderOn(disk, process, disk.entryLogs)];
-    const bookieId = this.#id ?? randomUUID();
-    if (!this.#id) await Storage.create(bookieId, { index, journal });
-    this.#id = bookieId;
-    const journalDevice = journalOn(disk, process, this.settings.writeCacheBytes / 2);
-    const storage = await Storage.open({
-      bookieId,
-      disk: { index, journal, entryLogs, journalDevice },
-      entryLogBytesMax: this.settings.entryLogBytesMax,
-      atTurnEnd,
-      logger,
-      onFailure: crash,
-    });
-    const collector = new Collector(region, storage, logger, crash);
-    await collector.start();
-    const ticker = setInterval(() => {
-      void collector.confirmSuspects();
-      storage.tick();
-    }, TICK_MS);
-    this.site.listeners.set(address, { process, handlers: bookieHandlers(bookieId, storage, collector.checkOpen) });
-    const unregister = await region.register('bookie', bookieId, { address });
-    const stop = async () => {
-      await unregister();
-      clearInterval(ticker);
-      collector.stop();
+    const serve: Machine['serve'] = (handlers) => {
+      const listener = new Listener(process, handlers);
+      this.site.listeners.set(address, listener);
+      return Promise.resolve({ address, close: listener.close });
     };
-    return { id: bookieId, stop };
+    return startBookieNode({ ...DEFAULTS, ...this.settings }, context, {
+      drive: driveOn(disk, process),
+      network,
+      serve,
+    });
   }
 }

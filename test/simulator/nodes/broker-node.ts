@@ -29,6 +29,7 @@ export interface BrokerSettings {
 }
 
 export interface Broker {
+  readonly ledgers: Ledgers;
   readonly shardMap: ShardMap;
   readonly topics: TopicRegistry;
   stop(): Promise<void>;
@@ -96,6 +97,6 @@ export class BrokerNode extends Node<Broker> {
       await unregister();
       ledgers.stop();
     };
-    return { shardMap, topics, stop };
+    return { ledgers, shardMap, topics, stop };
   }
 }

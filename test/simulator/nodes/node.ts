@@ -84,9 +84,7 @@ export abstract class Node<Service extends { stop(): Promise<void> }> {
   protected abstract startService(context: ServiceContext, network: Network, process: Process): Promise<Service>;
 
   /** Whether a fault has given the service a reason to end. */
-  protected hasReasonToEnd(): boolean {
-    return false;
-  }
+  protected hasReasonToEnd?(error: unknown): boolean;
 
   #start(): void {
     const { world, etcd, listeners } = this.site;
@@ -113,7 +111,7 @@ export abstract class Node<Service extends { stop(): Promise<void> }> {
     const { world } = this.site;
     if (!process.isAlive) return;
     world.trace(`exits: ${messageOf(error)}`);
-    if (!isForLackOfEtcd(error) && !this.hasReasonToEnd()) world.failWith(error);
+    if (!isForLackOfEtcd(error) && !this.hasReasonToEnd?.(error)) world.failWith(error);
     this.kill(world.random.between(100, 2000));
   }
 }

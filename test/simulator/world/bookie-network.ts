@@ -11,16 +11,30 @@ import type { ListRequest } from '../../../proto/generated/geminga/ListRequest.j
 import type { ReadReply } from '../../../proto/generated/geminga/ReadReply.js';
 import type { ReadRequest } from '../../../proto/generated/geminga/ReadRequest.js';
 import { describeBlock, type ReceivedFrame } from '../checkers/facts.js';
-import { Process } from './kernel.js';
+import type { Process } from './kernel.js';
 import { Connection, type Socket } from './network.js';
 import type { World } from './world.js';
 
 const CALL_TIMEOUT_MS = 10_000;
 const NO_BYTES = Buffer.alloc(0);
 
-export interface Listener {
-  readonly process: Process;
-  readonly handlers: BookieHandlers;
+/** A bookie's gRPC listener. Its calls end with it, or with its process. */
+export class Listener {
+  isOpen = true;
+  readonly onClose = new Set<() => void>();
+
+  constructor(
+    readonly process: Process,
+    readonly handlers: BookieHandlers,
+  ) {
+    process.onDeath.add(this.close);
+  }
+
+  readonly close = (): void => {
+    this.isOpen = false;
+    for (const notify of this.onClose) notify();
+    this.onClose.clear();
+  };
 }
 
 /** The bookie's side of an Add call, with as much of grpc-js's stream as the bookie uses. */
@@ -51,7 +65,7 @@ class AddCall extends EventEmitter {
   write({ refusals = [], isReadOnly = false }: Partial<AddReply>, written: () => void): void {
     const frame = this.#unanswered.shift();
     if (!frame) throw new Error('a bookie answered a frame that it was never sent');
-    if (!this.socket.pipe.from.isAlive) return;
+    if (!this.socket.isOpen) return;
     for (const [index, block] of frame.blocks.entries()) {
       const reason = refusals.find(({ blockIndex }) => blockIndex === index)?.reason;
       this.world.trace(`${reason ?? 'acks'} ${describeBlock(block)} for ${this.socket.pipe.to.host}`);
@@ -103,14 +117,16 @@ export class BookieClient implements BookieConnection {
   }
 
   openAdds(listener: AddStreamListener): AddStream {
-    const target = this.listeners.get(this.address);
-    const { client, server } = new Connection(this.world.network, this.process, target?.process ?? this.#nobody());
+    const target = this.#target();
+    const { client, server } = new Connection(this.world.network, this.process, target.process);
+    if (target.isOpen) target.onClose.add(server.close);
+    else server.close();
     const call = new AddCall(this.world, server, this.bookie, this.#metadata, listener);
     client.onClose = () => {
       listener.broke(new Error('the connection was closed'));
     };
     client.send(() => {
-      target?.handlers.Add(call as unknown as Parameters<BookieHandlers['Add']>[0]);
+      target.handlers.Add(call as unknown as Parameters<BookieHandlers['Add']>[0]);
     });
     return {
       send: (frame) => {
@@ -127,11 +143,11 @@ export class BookieClient implements BookieConnection {
   read(request: ReadRequest, answer: Answer<ReadReply>): void {
     const { world, bookie } = this;
     const { ledgerId, firstEntry, fence } = request;
-    this.#call('Read', request, answer, ({ outcome = 'unknown', blocks = NO_BYTES }) => {
+    this.#call('Read', request, answer, ({ outcome = 'unknown', blocks = NO_BYTES, unreadableThrough = 0 }) => {
       world.trace(`${fence ? 'fencing ' : ''}read of ${ledgerId}:${firstEntry} by ${this.process.host}: ${outcome}`);
       if (fence) world.facts.emit('fenced', bookie, ledgerId);
       if (fence && outcome === 'absent') world.facts.emit('deniedToRecovery', bookie, ledgerId, firstEntry);
-      return { outcome, blocks: Buffer.from(blocks) };
+      return { outcome, blocks: Buffer.from(blocks), unreadableThrough };
     });
   }
 
@@ -158,10 +174,10 @@ export class BookieClient implements BookieConnection {
     });
   }
 
-  #nobody(): Process {
-    const process = new Process(this.address);
-    process.kill();
-    return process;
+  #target(): Listener {
+    const listener = this.listeners.get(this.address);
+    if (!listener) throw new Error(`no bookie has ever listened at ${this.address}`);
+    return listener;
   }
 
   /** Each call has a connection of its own, so calls overtake each other. `encode` runs as the bookie answers. */
@@ -176,12 +192,12 @@ export class BookieClient implements BookieConnection {
       return;
     }
     const { kernel, network } = this.world;
-    const target = this.listeners.get(this.address);
-    const server = target?.process ?? this.#nobody();
+    const target = this.#target();
+    const server = target.process;
     const settle = (outcome: Reply | Error) => {
       if (!this.#calls.delete(settle)) return;
       deadline.isCancelled = true;
-      server.onDeath.delete(refuse);
+      target.onClose.delete(refuse);
       answer(outcome);
     };
     const refuse = () => {
@@ -193,16 +209,17 @@ export class BookieClient implements BookieConnection {
       settle(new Error('the deadline has passed'));
     });
     this.#calls.add(settle);
-    if (!target || !server.isAlive) {
+    if (!target.isOpen) {
       refuse();
       return;
     }
-    server.onDeath.add(refuse);
+    target.onClose.add(refuse);
     network.send(this.process, server, () => {
+      if (!target.isOpen) return;
       const handle = target.handlers[method] as handleUnaryCall<object, object>;
-      const call = { request, metadata: this.#metadata, cancelled: false } as ServerUnaryCall<object, object>;
-      handle(call, (error, reply) => {
-        if (!server.isAlive) return;
+      const call: unknown = { request, metadata: this.#metadata, cancelled: false };
+      handle(call as ServerUnaryCall<object, object>, (error, reply) => {
+        if (!target.isOpen) return;
         const outcome = error ? new Error(error.details) : encode(reply as Partial<Reply>);
         network.send(server, this.process, () => {
           settle(outcome);

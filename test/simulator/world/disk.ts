@@ -1,7 +1,9 @@
 import { File } from './file.js';
-import { IndexState } from './index-store.js';
+import type { IndexState } from './index-store.js';
 import type { Process } from './kernel.js';
 import type { World } from './world.js';
+
+export const CAPACITY_BYTES = 16 << 20;
 
 export class Directory {
   readonly files = new Map<string, File>();
@@ -33,14 +35,29 @@ export class Disk {
   /** The last that was synced. */
   lastBatch: JournalBatch | undefined;
   slowUntilMs = 0;
-  /** Until then, something else on the machine has taken nearly all the space. */
-  fullUntilMs = 0;
+  /** For a while, something else on the machine has taken all the space but this. */
+  #shortage = { untilMs: 0, usableBytes: 0 };
   /** One of the syncs fails, after this many have succeeded. */
   syncsToFailure = Infinity;
   hasFailed = false;
   trap: Trap | undefined;
 
   constructor(readonly world: World) {}
+
+  get freeBytes(): number {
+    const { untilMs, usableBytes } = this.#shortage;
+    return Math.max(0, (this.world.kernel.nowMs < untilMs ? usableBytes : CAPACITY_BYTES) - this.#usedBytes());
+  }
+
+  fill(freeBytes: number, untilMs: number): void {
+    this.#shortage = { untilMs, usableBytes: this.#usedBytes() + freeBytes };
+  }
+
+  needRoom(sizeBytes: number): void {
+    if (sizeBytes <= 0 || sizeBytes <= this.freeBytes) return;
+    this.world.count('write found no room');
+    throw Object.assign(new Error('ENOSPC: no space left on device, write'), { code: 'ENOSPC', syscall: 'write' });
+  }
 
   /** Whether these very bytes would outlast a loss of power. */
   holds(block: Buffer): boolean {
@@ -99,10 +116,14 @@ export class Disk {
     this.hasFailed = true;
     this.world.count('sync failed');
     if (target instanceof File) target.failSync(this.world.random);
-    throw Object.assign(new Error('EIO: i/o error, fdatasync'), { code: 'EIO' });
+    throw Object.assign(new Error('EIO: i/o error, fdatasync'), { code: 'EIO', syscall: 'fdatasync' });
   }
 
-  createIndex(): IndexState {
-    return (this.index = new IndexState());
+  #usedBytes(): number {
+    let sizeBytes = 0;
+    for (const { files } of [this.journal, this.entryLogs]) {
+      for (const file of files.values()) sizeBytes += file.bytes.length;
+    }
+    return sizeBytes;
   }
 }

@@ -1,7 +1,17 @@
-import { DamageError, type DiskFile, type Folder, type JournalDevice } from '../../../services/bookie/disk.js';
+import {
+  DamageError,
+  IndexDamageError,
+  MARKER_BYTES,
+  type DiskFile,
+  type Drive,
+  type Folder,
+  type JournalDevice,
+  type Side,
+} from '../../../services/bookie/disk.js';
 import { JOURNAL_FILES } from '../../../services/bookie/journal-format.js';
-import type { Directory, Disk } from './disk.js';
+import { CAPACITY_BYTES, type Directory, type Disk } from './disk.js';
 import { File } from './file.js';
+import { IndexState, IndexStore } from './index-store.js';
 import type { Process } from './kernel.js';
 
 function fileIn({ files }: Directory, name: string): File {
@@ -21,7 +31,9 @@ function handleOn(disk: Disk, process: Process, file: File, name: string): DiskF
       }),
     write: (position, parts) =>
       disk.change(process, () => {
-        file.write(position, Buffer.concat(parts));
+        const bytes = Buffer.concat(parts);
+        disk.needRoom(position + bytes.length - file.bytes.length);
+        file.write(position, bytes);
       }),
     truncate: (sizeBytes) =>
       disk.change(process, () => {
@@ -35,7 +47,7 @@ function handleOn(disk: Disk, process: Process, file: File, name: string): DiskF
   };
 }
 
-export function folderOn(disk: Disk, process: Process, directory: Directory): Folder {
+function folderOn(disk: Disk, process: Process, directory: Directory): Folder {
   const { files, removed } = directory;
   return {
     list: () => disk.later(process, () => [...files.keys()]),
@@ -59,26 +71,47 @@ export function folderOn(disk: Disk, process: Process, directory: Directory): Fo
   };
 }
 
-export function journalOn(disk: Disk, process: Process, bufferBytes: number): JournalDevice {
+function journalOn(disk: Disk, process: Process, bufferBytes: number): JournalDevice {
   const buffers = [Buffer.alloc(bufferBytes), Buffer.alloc(bufferBytes)] as const;
   const files = [fileIn(disk.journal, JOURNAL_FILES[0]), fileIn(disk.journal, JOURNAL_FILES[1])] as const;
+  let committing: Promise<void> | undefined;
+  const commit = async (side: Side, start: number, end: number, zerosEnd: number) => {
+    const [file, buffer] = [files[side], buffers[side]];
+    disk.needRoom(Math.max(end, zerosEnd) - file.bytes.length);
+    file.write(start, buffer.subarray(start, end));
+    if (zerosEnd > end) file.write(end, new Uint8Array(zerosEnd - end));
+    await disk.world.kernel.sleep(disk.latencyMs(1));
+    disk.sync(file);
+    disk.lastBatch = { file, start, end, hasLostPower: false };
+    file.write(end, buffer.subarray(end, end + MARKER_BYTES));
+  };
   return {
     buffers,
     commit(side, start, end, zerosEnd, done) {
-      if (!process.isAlive) return;
-      const file = files[side];
-      file.write(start, buffers[side].subarray(start, end));
-      if (zerosEnd > end) file.write(end, new Uint8Array(zerosEnd - end));
-      disk.world.kernel.after(process, disk.latencyMs(1), () => {
-        try {
-          disk.sync(file);
-        } catch (error) {
-          done(error as Error);
-          return;
-        }
-        disk.lastBatch = { file, start, end, hasLostPower: false };
-        done();
-      });
+      if (process.isAlive) committing = commit(side, start, end, zerosEnd).then(done as () => void, done);
     },
+    stop: async () => committing,
+  };
+}
+
+/** One process's way to its machine's disk. */
+export function driveOn(disk: Disk, process: Process): Drive {
+  return {
+    root: folderOn(disk, process, disk.root),
+    journal: folderOn(disk, process, disk.journal),
+    entryLogs: folderOn(disk, process, disk.entryLogs),
+    // A machine runs one process at a time.
+    lock: () => Promise.resolve(() => Promise.resolve()),
+    openIndex: () =>
+      disk.change(process, () => {
+        const state = (disk.index ??= new IndexState());
+        if (state.isUnreadable) throw new IndexDamageError('the index does not open');
+        // LevelDB turns its log into a synced table as it opens.
+        state.sync();
+        return new IndexStore(disk, state, process);
+      }),
+    destroyIndex: () => disk.change(process, () => (disk.index = undefined)),
+    startJournal: (bufferBytes) => disk.later(process, () => journalOn(disk, process, bufferBytes)),
+    space: () => Promise.resolve({ capacityBytes: CAPACITY_BYTES, freeBytes: disk.freeBytes }),
   };
 }

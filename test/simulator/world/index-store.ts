@@ -78,12 +78,6 @@ export class IndexStore implements SortedStore {
     };
   }
 
-  clear(range: KeyRange): Promise<void> {
-    return this.disk.change(this.process, () => {
-      this.state.write(this.state.keysIn(range).map((key) => [key, undefined]));
-    });
-  }
-
   batch() {
     const { disk, state, process } = this;
     const writes: Write[] = [];
@@ -94,6 +88,7 @@ export class IndexStore implements SortedStore {
         await disk.change(process, () => {
           if (writes.some(([key, value]) => value && isExtent(key) && state.rows.has(key)))
             disk.world.count('extent moved');
+          disk.needRoom(writes.length);
           state.write(writes);
         });
         if (!sync) return;

@@ -66,6 +66,7 @@ export class World {
   logger(bindings: object = {}): Logger {
     const at = (level: string) => (fields: object | string, message?: string) => {
       const [details, text = ''] = typeof fields === 'string' ? [{}, fields] : [fields, message];
+      if (text.startsWith('replacing damaged blocks')) this.count('damaged blocks replaced');
       if (this.kernel.current.isAlive) this.trace(`${level}: ${text} ${JSON.stringify({ ...bindings, ...details })}`);
     };
     const levels = ['debug', 'info', 'warn', 'error', 'fatal'].map((level) => [level, at(level)]);
