@@ -28,7 +28,7 @@ describe('the geminga command', () => {
     const { stdout } = await runGeminga(['--help']);
     const commands = [...stdout.slice(stdout.indexOf('Commands:')).matchAll(/^ {2}(\w+)/gm)].map(([, name]) => name);
     const services = ['broker', 'bookie', 'replicator', 'offloader'];
-    assert.deepEqual(commands, ['standalone', 'local', 'produce', 'consume', ...services, 'help']);
+    assert.deepEqual(commands, ['standalone', 'local', 'produce', 'consume', ...services, 'metadata', 'help']);
   });
 
   for (const words of ['geo status --url x', 'replay --help']) {

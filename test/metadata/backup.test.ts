@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { pino } from 'pino';
 import { backUp } from '../../lib/metadata/backup.js';
 import { EmbeddedStore } from '../../lib/metadata/embedded-store.js';
@@ -86,6 +87,12 @@ describe('a backup of the metadata', () => {
       assert.deepEqual(await restored.nodes('broker').list(), []);
     });
   }
+
+  it('of format 1 can be restored', async () => {
+    const target = await openEmbedded();
+    await restore(target, 'east', fileURLToPath(new URL('format-1.backup', import.meta.url)), GENTLY);
+    assert.deepEqual(await topicsIn(target), ['public/default/orders:7']);
+  });
 
   it('is refused, with nothing written, wherever it is cut or damaged', async () => {
     await backedUp();

@@ -169,6 +169,25 @@ describe('a region that is restored from an old backup', () => {
     assert.deepEqual(await readAll(east.client, TOPIC), ['anew']);
   });
 
+  it('serves a topic whose messages and cursor log are all gone, and says so', async () => {
+    east = await RestorableRegion.open();
+    const { id } = await east.startBookie('a');
+    await east.startBroker();
+    await sendSealed(numbered(5));
+    await ackFirst(2);
+    await east.backUp();
+
+    await east.loseAndRestore();
+    const starting = east.startAll(['b']);
+    await logged(new RegExp(`waiting for bookie ${id} .* which may hold the only copies`));
+    await proceedWithout(east.store, 'east', [id]);
+    await starting;
+    assert.match((await east.notes()).join('\n'), /was not read.*\n.*cursor log of shard.*\n.*default\/t is empty/);
+    await sendAll(east.client, TOPIC, ['new']);
+    await ackFirst(1);
+    assert.deepEqual(await readAll(east.client, TOPIC), ['new']);
+  });
+
   it('finds a ledger that moved to other bookies, and waits for those that it cannot do without', async () => {
     east = await RestorableRegion.open('east', 3);
     const bookies = await Promise.all(['a', 'b', 'c'].map((name) => east.startBookie(name)));

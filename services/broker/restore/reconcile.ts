@@ -92,10 +92,9 @@ class Reconciler {
     ));
     this.#roll ??= new BookieRoll(parts.ledgers.roster, oldRecords.values(), parts.placementOf().ackQuorum);
     const { present, absent, awaited } = this.#roll.call(state.value.givenUp, performance.now());
-    const guard =
-      state.value.awaited === (awaited ?? '')
-        ? state
-        : await restoration.update(state, { awaited: awaited ?? '', awaitedFolders: absent });
+    if (awaited === state.value.awaited) return awaited;
+    // The new revision also shuts out whatever a failed attempt still has under way.
+    const guard = await restoration.update(state, { awaited: awaited ?? '', awaitedFolders: absent });
     if (awaited) return awaited;
 
     const inventory = new Inventory(present, oldRecords);
