@@ -43,6 +43,7 @@ export class BookieLink implements AddStreamListener, TurnTask, Ticking {
   #ticksToProbe = 0;
   #silentTicks = 0;
   #suspectTicks = 0;
+  #unlistedTicks = 0;
   #goneTicks = 0;
 
   constructor(
@@ -68,9 +69,9 @@ export class BookieLink implements AddStreamListener, TurnTask, Ticking {
     return this.#isListed;
   }
 
-  /** It has been neither working nor listed for a while. */
+  /** It has not been listed for a while. Even if it works, repair is about to count it as lost. */
   get isGone(): boolean {
-    return this.#goneTicks >= ticksIn(GONE_AFTER_MS);
+    return this.#unlistedTicks >= ticksIn(GONE_AFTER_MS);
   }
 
   /** Its disk is nearly full. It is probed until it says otherwise. */
@@ -97,6 +98,7 @@ export class BookieLink implements AddStreamListener, TurnTask, Ticking {
 
   listed(address: string): void {
     this.#isListed = true;
+    this.#unlistedTicks = 0;
     if (this.#isWorking && address === this.address) return;
     this.#fail('it has moved');
     // A new channel does not wait out the old one's reconnection delay.
@@ -107,9 +109,10 @@ export class BookieLink implements AddStreamListener, TurnTask, Ticking {
     this.#resume();
   }
 
-  /** A lapsed lease proves nothing: the bookie stays in use for as long as it answers. */
+  /** A lapsed lease proves nothing: the bookie stays in use while it answers and no other can take its place. */
   unlisted(): void {
     this.#isListed = false;
+    this.#watch();
     if (this.#isWorking && this.#queue.isEmpty) this.#probe();
   }
 
@@ -169,7 +172,7 @@ export class BookieLink implements AddStreamListener, TurnTask, Ticking {
   tick(): void {
     if (this.#suspectTicks > 0) this.#suspectTicks -= 1;
     this.#goneTicks = this.#isWorking || this.#isListed ? 0 : this.#goneTicks + 1;
-    if (this.#goneTicks === ticksIn(GONE_AFTER_MS)) this.context.changed();
+    if (!this.#isListed && ++this.#unlistedTicks === ticksIn(GONE_AFTER_MS)) this.context.changed();
     if (this.#goneTicks >= ticksIn(FORGET_AFTER_MS)) {
       this.close();
       this.context.forgotten(this);
@@ -179,7 +182,7 @@ export class BookieLink implements AddStreamListener, TurnTask, Ticking {
       else if (this.#queue.lagTicks > ticksIn(LAG_MS_MAX)) this.#fail(`it is more than ${LAG_MS_MAX} ms behind`);
     } else if (!this.#isWorking || this.#isReadOnly) {
       if (--this.#ticksToProbe <= 0) this.#probe();
-    } else if (this.#suspectTicks === 0) {
+    } else if (this.#suspectTicks === 0 && (this.#isListed || this.isGone)) {
       this.#isWatched = false;
       this.context.clock.unwatch(this);
     }
@@ -214,7 +217,6 @@ export class BookieLink implements AddStreamListener, TurnTask, Ticking {
   #resume(): void {
     this.#isWorking = true;
     this.#failedProbes = 0;
-    this.#goneTicks = 0;
     this.context.logger.info({ bookie: this.bookie, address: this.address }, 'a bookie is back');
     this.context.changed();
   }

@@ -167,14 +167,15 @@ export class QuorumWriter implements BlockSender<BookieLink>, Ticking {
 
   /** For an idle ledger, since repair can copy only the fragments before the last. True if a change has begun. */
   moveOn(): boolean {
-    if (this.#isStopped || !this.isDrained) return false;
+    if (this.#isStopped || this.#ensembleChange || this.isRecovery) return false;
     const { bookies } = this.environment;
     const isLeaving = this.#members.some(
       ({ bookie }) => bookies.isLeaving(bookie) || this.#isFull(bookies.link(bookie)),
     );
     if (!isLeaving && this.#members.length >= this.#stored.value.writeQuorum) return false;
+    const members = this.#members;
     this.#review();
-    return !this.isDrained;
+    return this.#members !== members;
   }
 
   /** The listener hears no more. Blocks that are queued still go out. */
@@ -293,6 +294,7 @@ export class QuorumWriter implements BlockSender<BookieLink>, Ticking {
     this.#soundAtEpoch = -1;
     this.#confirm();
     if (this.#oldest) this.#review();
+    else this.moveOn();
   }
 
   #noteStall(): void {

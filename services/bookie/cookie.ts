@@ -1,17 +1,26 @@
+import { isDeepStrictEqual } from 'node:util';
 import { crc32c } from '@node-rs/crc32';
 import { z } from 'zod';
 import { folderOf, lifeOf } from '../../lib/metadata/roster.js';
 import { readWhole, withFile, type Drive, type Folder } from './disk.js';
 
 /*
- * The cookie is two lines of UTF-8. The first is JSON: {"formatVersion":1,"bookieId":…,"region":…,"regionIdentity":…}.
+ * The cookie is two lines of UTF-8. The first is JSON, with "formatVersion" and the fields below.
  * The second is the CRC32C of the first, without its newline, in decimal. The version covers the folder's layout too.
  * The journal's folder has a copy. The two are written one after the other, so that one is always whole.
  */
 const FORMAT_VERSION = 1;
 export const COOKIE = 'cookie';
 
-const cookieSchema = z.object({ bookieId: z.string(), region: z.string(), regionIdentity: z.string() });
+const cookieSchema = z.object({
+  bookieId: z.string(),
+  region: z.string(),
+  regionIdentity: z.string(),
+  /** The restore of the metadata for which the ledgers were last marked as kept; null if they have yet to be. */
+  restoreId: z.string().nullable().default(''),
+  /** The highest of those, so that a rebuilt index can mark them again. */
+  keptThrough: z.number().default(0),
+});
 const versionSchema = z.object({ formatVersion: z.number() });
 
 export type Cookie = z.infer<typeof cookieSchema>;
@@ -39,7 +48,7 @@ export async function readCookie(drive: Drive): Promise<Cookie | undefined> {
 export async function writeCookie(drive: Drive, cookie: Cookie): Promise<void> {
   const json = JSON.stringify({ formatVersion: FORMAT_VERSION, ...cookie });
   for (const folder of [drive.root, drive.journal]) {
-    if ((await readCopy(folder))?.bookieId === cookie.bookieId) continue;
+    if (isDeepStrictEqual(await readCopy(folder), cookie)) continue;
     await withFile(folder.create(COOKIE), async (file) => {
       await file.write(0, [Buffer.from(`${json}\n${crc32c(json)}\n`)]);
       await file.sync();

@@ -20,15 +20,13 @@ export interface Folder {
 export type Side = 0 | 1;
 export type Pair<Value> = readonly [Value, Value];
 
-/** What follows a synced batch in its file, to show that it was synced. */
-export const MARKER_BYTES = 36;
-
 /** Writes the two journal files from two buffers, in which a byte has the same offset as in its file. */
 export interface JournalDevice {
   readonly buffers: Pair<Buffer>;
+  readonly mark: Buffer;
   /**
-   * Writes from `start` to `end`, then zeros up to `zerosEnd`, and syncs. Only then it writes the MARKER_BYTES from
-   * `end` on, which it does not sync. One at a time.
+   * Writes from `start` to `end`, then zeros up to `zerosEnd`, and syncs. Only then it writes `mark` over the start of
+   * the mark's file, which it does not sync. One at a time.
    */
   commit(side: Side, start: number, end: number, zerosEnd: number, done: (error?: Error) => void): void;
   stop(): Promise<void>;
@@ -70,7 +68,7 @@ export interface Drive {
   /** A missing index opens as an empty one. */
   openIndex(): Promise<SortedStore>;
   destroyIndex(): Promise<void>;
-  /** Once both journal files exist. */
+  /** Once the journal's files exist. */
   startJournal(bufferBytes: number): Promise<JournalDevice>;
   space(): Promise<Space>;
 }

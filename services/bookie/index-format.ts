@@ -10,7 +10,7 @@ import { Ledger } from './ledger.js';
  * "c"                               the checkpoint: u32 format version, u64 first journal generation that it does not
  *                                   cover, u64 highest ledger id ever collected plus 1, u32 sum of the checksums of
  *                                   all ledger records, u64 highest revision seen of the metadata store; from version 2,
- *                                   u64 revision of the bookie's last report there, then to the end the restore id
+ *                                   u64 revision of the bookie's last report there
  * "l", u64 ledger                   a ledger: u32 flags (1 fenced, 2 doubted, 4 kept), i32 last add confirmed, u32 run
  *                                   count, the runs (u32 first entry, u32 last entry), then to the end its shares of
  *                                   entry logs (u64 log id, u32 bytes)
@@ -33,7 +33,6 @@ export interface Witness {
   readonly storeRevision: number;
   /** Of the bookie's own record, which no one else writes, so that a store cannot catch up with it. */
   readonly reportRevision: number;
-  readonly restoreId: string;
 }
 
 export interface Checkpoint {
@@ -90,8 +89,8 @@ export function extentKeys(ledgerId: number, fromEntry = 0): KeyRange {
 }
 
 export function encodeCheckpoint(checkpoint: Checkpoint): Buffer {
-  const { storeRevision, reportRevision, restoreId } = checkpoint.witness;
-  const value = Buffer.concat([Buffer.alloc(44), Buffer.from(restoreId)]);
+  const { storeRevision, reportRevision } = checkpoint.witness;
+  const value = Buffer.allocUnsafe(44);
   value.writeUInt32LE(FORMAT_VERSION, 4);
   writeUint53(value, 8, checkpoint.generation);
   writeUint53(value, 16, checkpoint.collectedBelow);
@@ -112,7 +111,6 @@ export function decodeCheckpoint(value: Buffer): Checkpoint {
     witness: {
       storeRevision: readUint53(value, 28),
       reportRevision: version < 2 ? 0 : readUint53(value, 36),
-      restoreId: value.toString('utf8', 44),
     },
   };
 }

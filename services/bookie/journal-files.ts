@@ -2,6 +2,8 @@ import { DamageError, IndexDamageError, readWhole, withFile, type Folder, type P
 import {
   FILE_HEADER_BYTES,
   JOURNAL_FILES,
+  MARK_BYTES,
+  MARK_FILE,
   sideOf,
   type JournalContents,
   type JournalFormat,
@@ -28,6 +30,7 @@ export class JournalFiles {
   }
 
   async create(first: number): Promise<void> {
+    await this.#clearMark();
     for (const generation of [first, first + 1]) {
       await (await this.folder.create(JOURNAL_FILES[sideOf(generation)])).close();
       await this.prepare(generation, false);
@@ -50,12 +53,12 @@ export class JournalFiles {
     if (contents[0].end < contents[1].previousEnd) {
       throw new DamageError(`journal/${sideOf(first)} is damaged in the synced batch at byte ${contents[0].end}`);
     }
-    for (const { generation, bytes, lastStart } of contents) {
-      // Only a torn batch leaves a file between two of the sizes that it grows by, and then past the one before.
-      if (lastStart > Math.max(FILE_HEADER_BYTES, bytes.length - (bytes.length % GROWTH_BYTES))) {
-        throw new DamageError(`journal/${sideOf(generation)} has been cut short at byte ${bytes.length}`);
-      }
+    const markBytes = await readWhole(this.folder, MARK_FILE);
+    const mark = markBytes && this.format.parseMark(markBytes);
+    if (mark && mark.generation >= first && (contents[mark.generation - first]?.end ?? 0) < mark.end) {
+      throw new DamageError(`journal/${sideOf(mark.generation)} has lost synced batches before byte ${mark.end}`);
     }
+    if (!mark) await this.#clearMark();
     if (isUnprepared) await this.prepare(first + 1, false);
     return contents;
   }
@@ -79,11 +82,17 @@ export class JournalFiles {
     return (this.#sizes[side] = Math.ceil(end / GROWTH_BYTES) * GROWTH_BYTES);
   }
 
+  #clearMark(): Promise<void> {
+    return withFile(this.folder.create(MARK_FILE), async (file) => {
+      await file.write(0, [Buffer.alloc(MARK_BYTES)]);
+      await file.sync();
+    });
+  }
+
   async #read(side: Side): Promise<{ bytes: Buffer; generation: number }> {
     const bytes = await readWhole(this.folder, JOURNAL_FILES[side]);
     if (!bytes) throw new DamageError(`journal/${side} is missing or unreadable`);
-    // What a torn batch left beyond a whole step counts for nothing, so the next growth makes the size whole again.
-    this.#sizes[side] = bytes.length - (bytes.length % GROWTH_BYTES);
+    this.#sizes[side] = bytes.length;
     return { bytes, generation: this.format.generationOf(bytes, side) };
   }
 }

@@ -1,7 +1,7 @@
 import { crc32c } from '@node-rs/crc32';
 import { blockSize, isFramed, isIntact } from '../../lib/ledger/block.js';
 import { readUint53, writeUint53 } from '../../lib/runtime/uint53.js';
-import { DamageError, MARKER_BYTES, type Pair, type Side } from './disk.js';
+import { DamageError, type Pair, type Side } from './disk.js';
 
 /*
  * The journal is two files, journal/0 and journal/1, overwritten in turn. A generation is what is written between two
@@ -19,15 +19,19 @@ import { DamageError, MARKER_BYTES, type Pair, type Side } from './disk.js';
  *    4  u32  16, a size that no block has         32  u32  CRC32C of the records
  *    8  u64  ledger id                            36       records: blocks (lib/ledger/block.ts) and fences
  *
- * Once a batch is synced, an empty batch is written behind it, until the next one takes its place. So damage to the last
- * batch is told from a torn write, unless the power failed before that marker reached the disk.
+ * Once a batch is synced, journal/synced is overwritten with a mark: u32 CRC32C of the rest, "GMJM", u64 generation, u32
+ * the batch's end. It tells the loss of the last batches from a torn write. It is never synced itself, so after a power
+ * cut it may be stale or damaged, and then proves nothing.
  */
 export const JOURNAL_FILES: Pair<string> = ['0', '1'];
+export const MARK_FILE = 'synced';
 export const FILE_HEADER_BYTES = 20;
-export const BATCH_HEADER_BYTES = MARKER_BYTES;
+export const BATCH_HEADER_BYTES = 36;
+export const MARK_BYTES = 20;
 export const FENCE_BYTES = 16;
 const FILE_MAGIC = Buffer.from('GMJF').readUInt32LE();
 const BATCH_MAGIC = Buffer.from('GMJB').readUInt32LE();
+const MARK_MAGIC = Buffer.from('GMJM').readUInt32LE();
 const FORMAT_VERSION = 1;
 
 export interface BatchPlace {
@@ -46,8 +50,7 @@ export interface JournalRecords {
 }
 
 export interface JournalContents extends JournalRecords {
-  /** Where the last whole batch that has records starts, and where the last of all ends. */
-  readonly lastStart: number;
+  /** Where the last whole batch ends. */
   readonly end: number;
   /** Where its batches say that the previous generation ended, or 0 if there are none. */
   readonly previousEnd: number;
@@ -101,11 +104,22 @@ export class JournalFormat {
     bytes.writeUInt32LE(this.#checksum(bytes, start, BATCH_HEADER_BYTES), start);
   }
 
+  sealMark(mark: Buffer, { generation, end }: BatchPlace): void {
+    mark.writeUInt32LE(MARK_MAGIC, 4);
+    writeUint53(mark, 8, generation);
+    mark.writeUInt32LE(end, 16);
+    mark.writeUInt32LE(this.#checksum(mark, 0, MARK_BYTES), 0);
+  }
+
+  parseMark(mark: Buffer): Pick<BatchPlace, 'generation' | 'end'> | undefined {
+    const isWhole = this.#isHeader(mark, 0, MARK_BYTES, MARK_MAGIC);
+    return isWhole ? { generation: readUint53(mark, 8), end: mark.readUInt32LE(16) } : undefined;
+  }
+
   /** Leaves out a torn tail. Throws if a later batch shows that the damaged bytes had been synced. */
   parse(bytes: Buffer, generation: number): JournalContents {
     const records: number[] = [];
     let end = FILE_HEADER_BYTES;
-    let lastStart = 0;
     let previousEnd = 0;
     for (let sequence = 0; this.#isBatchHeader(bytes, end, generation); sequence++) {
       previousEnd = bytes.readUInt32LE(end + 24);
@@ -114,13 +128,12 @@ export class JournalFormat {
       const isWhole = next <= bytes.length && crc32c(bytes.subarray(first, next)) === bytes.readUInt32LE(end + 32);
       if (!isWhole || bytes.readUInt32LE(end + 16) !== sequence) break;
       for (let at = first; at < next; at += blockSize(bytes, at)) records.push(at);
-      if (next > first) lastStart = end;
       end = next;
     }
     if (this.#isSyncedPast(bytes, end, generation)) {
       throw new DamageError(`journal/${sideOf(generation)} is damaged in the synced batch at byte ${end}`);
     }
-    return { generation, bytes, records, lastStart, end, previousEnd };
+    return { generation, bytes, records, end, previousEnd };
   }
 
   /** The intact blocks of every batch, of any generation, whose header is whole. */

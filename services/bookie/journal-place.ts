@@ -3,11 +3,11 @@ import { copyFile, readFile, readlink, realpath, rename, rm, symlink, writeFile 
 import path from 'node:path';
 import { makeFolder, syncPath } from '../../lib/runtime/files.js';
 import { COOKIE } from './cookie.js';
-import { JOURNAL_FILES } from './journal-format.js';
+import { JOURNAL_FILES, MARK_FILE } from './journal-format.js';
 
 /** In a journal folder of its own: the path of the data folder that it serves. */
 const OWNER = 'data-dir';
-const FILES = [COOKIE, ...JOURNAL_FILES];
+const FILES = [COOKIE, MARK_FILE, ...JOURNAL_FILES];
 
 /** Makes `link` lead to the journal. If that is wanted somewhere new, it is copied there first. */
 export async function placeJournal(root: string, link: string, wanted: string | undefined): Promise<void> {

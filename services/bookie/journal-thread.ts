@@ -3,6 +3,7 @@ import path from 'node:path';
 import { Worker } from 'node:worker_threads';
 import { packageFolder } from '../../proto/load.js';
 import type { JournalDevice, Pair, Side } from './disk.js';
+import { JOURNAL_FILES, MARK_BYTES, MARK_FILE } from './journal-format.js';
 import type { JournalWorkerData } from './journal-worker.js';
 
 // A worker cannot load TypeScript, so it runs the compiled file even when this one is run from source.
@@ -16,6 +17,7 @@ export class JournalThread implements JournalDevice {
   private constructor(
     private readonly worker: Worker,
     readonly buffers: Pair<Buffer>,
+    readonly mark: Buffer,
     private readonly command: Int32Array,
   ) {
     worker.on('message', () => this.#done?.());
@@ -25,18 +27,20 @@ export class JournalThread implements JournalDevice {
     });
   }
 
-  static async start(paths: Pair<string>, bufferBytes: number): Promise<JournalThread> {
-    const shared = (): Buffer => Buffer.from(new SharedArrayBuffer(bufferBytes));
-    const buffers = [shared(), shared()] as const;
+  static async start(folder: string, bufferBytes: number): Promise<JournalThread> {
+    const shared = (sizeBytes: number): Buffer => Buffer.from(new SharedArrayBuffer(sizeBytes));
+    const buffers = [shared(bufferBytes), shared(bufferBytes)] as const;
+    const mark = shared(MARK_BYTES);
+    const paths = [path.join(folder, JOURNAL_FILES[0]), path.join(folder, JOURNAL_FILES[1])] as const;
     const command = new Int32Array(new SharedArrayBuffer(5 * Int32Array.BYTES_PER_ELEMENT));
-    const workerData: JournalWorkerData = { paths, buffers, command };
+    const workerData: JournalWorkerData = { paths, buffers, markPath: path.join(folder, MARK_FILE), mark, command };
     const worker = new Worker(WORKER_FILE, {
       workerData,
       execArgv: [],
       resourceLimits: { maxYoungGenerationSizeMb: 2 },
     });
     await once(worker, 'message');
-    return new JournalThread(worker, buffers, command);
+    return new JournalThread(worker, buffers, mark, command);
   }
 
   commit(side: Side, start: number, end: number, zerosEnd: number, done: (error?: Error) => void): void {

@@ -1,17 +1,20 @@
 // The journal's thread. It sleeps until the main thread posts a command in shared memory, and replies with a message.
 import { fdatasyncSync, openSync, writeSync } from 'node:fs';
 import { parentPort, workerData } from 'node:worker_threads';
-import { MARKER_BYTES, type Pair, type Side } from './disk.js';
+import type { Pair, Side } from './disk.js';
 
 export interface JournalWorkerData {
   readonly paths: Pair<string>;
   readonly buffers: Pair<Uint8Array>;
+  readonly markPath: string;
+  readonly mark: Uint8Array;
   /** 1 while a command waits, then the arguments of `JournalDevice.commit`. */
   readonly command: Int32Array;
 }
 
-const { paths, buffers, command } = workerData as JournalWorkerData;
+const { paths, buffers, markPath, mark, command } = workerData as JournalWorkerData;
 const files = [openSync(paths[0], 'r+'), openSync(paths[1], 'r+')] as const;
+const markFile = openSync(markPath, 'r+');
 
 function writeAll(file: number, bytes: Uint8Array, position: number): void {
   for (let done = 0; done < bytes.length;) done += writeSync(file, bytes, done, bytes.length - done, position + done);
@@ -28,5 +31,5 @@ for (;;) {
   writeAll(files[side], buffers[side].subarray(start, end), start);
   if (zerosEnd > end) writeAll(files[side], new Uint8Array(zerosEnd - end), end);
   fdatasyncSync(files[side]);
-  writeAll(files[side], buffers[side].subarray(end, end + MARKER_BYTES), end);
+  writeAll(markFile, mark, 0);
 }

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import type { TurnScheduler, TurnTask } from '../../lib/runtime/turn.js';
 import { copyInto } from './copy.js';
-import { MARKER_BYTES, type JournalDevice } from './disk.js';
+import type { JournalDevice } from './disk.js';
 import type { JournalFiles } from './journal-files.js';
 import { BATCH_HEADER_BYTES, FILE_HEADER_BYTES, sideOf, type BatchPlace } from './journal-format.js';
 
@@ -47,7 +47,12 @@ export class Journal implements TurnTask {
   }
 
   get roomBytes(): number {
-    return this.image.length - MARKER_BYTES - this.nextOffset;
+    return this.image.length - this.nextOffset;
+  }
+
+  /** The same object for as long as one commit is outstanding. */
+  get awaited(): object | undefined {
+    return this.#batches[0];
   }
 
   get failure(): Error | undefined {
@@ -105,11 +110,8 @@ export class Journal implements TurnTask {
     if (batch === this.#gathering) this.#gathering = undefined;
     const side = sideOf(batch.generation);
     this.files.format.sealBatch(this.device.buffers[side], batch);
-    // Its place is that of the next batch's header, which is not filled in before this one is done.
-    const { generation, sequence, start, end, previousEnd } = batch;
-    const marker = { generation, sequence: sequence + 1, start: end, end: end + MARKER_BYTES, previousEnd };
-    this.files.format.sealBatch(this.device.buffers[side], marker);
-    this.device.commit(side, start, end, this.files.growFor(side, marker.end), this.#committed);
+    this.files.format.sealMark(this.device.mark, batch);
+    this.device.commit(side, batch.start, batch.end, this.files.growFor(side, batch.end), this.#committed);
   }
 
   readonly #committed = (error?: Error): void => {

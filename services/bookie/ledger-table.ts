@@ -15,7 +15,7 @@ import { Ledger } from './ledger.js';
  */
 export class LedgerTable {
   readonly byId = new Map<number, Ledger>();
-  witness: Witness = { storeRevision: 0, reportRevision: 0, restoreId: '' };
+  witness: Witness = { storeRevision: 0, reportRevision: 0 };
   #savedWitness = this.witness;
   #collectedBelow = 0;
   #checksum = 0;

@@ -8,6 +8,7 @@ import type { GrpcListener } from '../../lib/runtime/grpc.js';
 import type { RunningService, ServiceContext } from '../../lib/runtime/service.js';
 import { atTurnEnd } from '../../lib/runtime/turn.js';
 import type { BookieHandlers } from '../../proto/generated/geminga/Bookie.js';
+import { Ballast } from './ballast.js';
 import { Collector } from './collector.js';
 import type { BookieConfig } from './config.js';
 import { openDataFolder } from './data-folder.js';
@@ -34,6 +35,13 @@ export interface RunningBookie extends RunningService {
   readonly id: string;
 }
 
+interface Opening {
+  readonly indexDamage: Error | undefined;
+  /** The folder is open, and any damage to it has been dealt with. */
+  readonly onOpened: () => void;
+  readonly onFailure: (error: Error) => void;
+}
+
 /** Runs a bookie. Damage, or a write that finds no room, has it open its folder anew. Any other failure ends it. */
 export async function startBookieNode(
   config: BookieConfig,
@@ -44,13 +52,23 @@ export async function startBookieNode(
   let reopening: Promise<void> | undefined;
   let reopenings = 0;
   let openedAtMs = performance.now();
+  let indexDamage: Error | undefined;
 
+  const attempt = (): Promise<RunningBookie> =>
+    open(config, context, machine, { indexDamage, onOpened: () => (indexDamage = undefined), onFailure });
+  const openWithRoom = (): Promise<RunningBookie> =>
+    attempt().catch(async (error: unknown) => {
+      if (!isOutOfSpace(error)) throw error;
+      await Ballast.release(machine.drive);
+      return attempt();
+    });
   const reopen = async (failure: Error): Promise<void> => {
     context.logger.error(`the bookie closes its folder, and opens it anew: ${failure.message}`);
     await running.stop();
+    if (isIndexDamage(failure)) indexDamage = failure;
     while (!stopping.signal.aborted) {
       try {
-        running = await open(config, context, machine, onFailure, isIndexDamage(failure) ? failure : undefined);
+        running = await openWithRoom();
         openedAtMs = performance.now();
         return;
       } catch (error) {
@@ -72,7 +90,7 @@ export async function startBookieNode(
     }
   };
 
-  const starting = open(config, context, machine, onFailure);
+  const starting = openWithRoom();
   let running = await starting;
   return {
     get id(): string {
@@ -93,8 +111,7 @@ async function open(
   config: BookieConfig,
   { region, logger, crash }: ServiceContext,
   machine: Machine,
-  onFailure: (error: Error) => void,
-  indexDamage?: Error,
+  { indexDamage, onOpened, onFailure }: Opening,
 ): Promise<RunningBookie> {
   const { drive, network } = machine;
   const refuse = (error: unknown): never => {
@@ -121,7 +138,9 @@ async function open(
     const folder = await openDataFolder(region, options, indexDamage).catch(refuse);
     const { bookieId, storage } = folder;
     undoSteps.push(() => storage.close());
-    const standing = await Standing.open(region, folder, logger, crash);
+    onOpened();
+    const standing = new Standing(region, folder, logger, crash, stopping.signal);
+    await standing.refuseRollback();
 
     const collector = new Collector(region, storage, standing, logger, stopping.signal);
     // It only reads and recovers, so the quorums are those of each ledger.

@@ -4,7 +4,6 @@ import { ClassicLevel } from 'classic-level';
 import { messageOf } from '../../lib/runtime/errors.js';
 import { makeFolder, syncPath } from '../../lib/runtime/files.js';
 import { DamageError, IndexDamageError, type DiskFile, type Drive, type Folder, type Space } from './disk.js';
-import { JOURNAL_FILES } from './journal-format.js';
 import { placeJournal } from './journal-place.js';
 import { JournalThread } from './journal-thread.js';
 
@@ -63,7 +62,7 @@ async function openLevel(folder: string): Promise<Level> {
   }
 }
 
-/** A data folder holds cookie, lock/, index/, entry-logs/ and journal/, which may be a link to another device. */
+/** A data folder holds cookie, lock/, index/, entry-logs/, at times a ballast, and journal/, which may be a link. */
 export function realDrive(root: string, journalDir: string | undefined): Drive {
   const [lock, index, journal, entryLogs] = [
     path.join(root, 'lock'),
@@ -102,8 +101,7 @@ export function realDrive(root: string, journalDir: string | undefined): Drive {
       await makeFolder(index);
     },
 
-    startJournal: (bufferBytes) =>
-      JournalThread.start([path.join(journal, JOURNAL_FILES[0]), path.join(journal, JOURNAL_FILES[1])], bufferBytes),
+    startJournal: (bufferBytes) => JournalThread.start(journal, bufferBytes),
 
     async space(): Promise<Space> {
       const { blocks, bavail, bsize } = await statfs(entryLogs);

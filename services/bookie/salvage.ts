@@ -24,7 +24,10 @@ const CHUNK_BYTES = 2 * BLOCK_BYTES_MAX;
  * Turns whatever is in a folder, even nothing, into one that opens, with every intact block that can be found. The
  * index is kept if it loads, and else rebuilt from the entry logs. It can be repeated after a crash.
  */
-export async function salvage({ drive, folderId, entryLogBytesMax }: StorageOptions): Promise<void> {
+export async function salvage(
+  { drive, folderId, entryLogBytesMax }: StorageOptions,
+  keptThrough: number,
+): Promise<void> {
   const format = new JournalFormat(folderId);
   const images: Buffer[] = [];
   for (const name of JOURNAL_FILES) images.push((await readWhole(drive.journal, name)) ?? Buffer.alloc(0));
@@ -53,7 +56,11 @@ export async function salvage({ drive, folderId, entryLogBytesMax }: StorageOpti
     for (const contents of remains) {
       const cache = WriteCache.replay({ ...contents, generation: generation++ }, ledgers);
       // A rebuilt index has no record of any ledger yet.
-      for (const ledger of ledgers.byId.values()) if (ledger.recordChecksum === 0) cache.touch(ledger);
+      for (const ledger of ledgers.byId.values()) {
+        if (ledger.recordChecksum !== 0) continue;
+        ledger.isKept = ledger.id <= keptThrough;
+        cache.touch(ledger);
+      }
       await new Flush(cache, ledgers, logs, index).run();
     }
     await new JournalFiles(drive.journal, format).create(generation);

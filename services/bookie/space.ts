@@ -1,5 +1,7 @@
 import type { Space } from './disk.js';
 
+const INDEX_START_BYTES = 8 << 20;
+
 export interface SpaceLimits {
   /** Infinity, unless the bookie may use only a part of its disk. */
   readonly diskBytesMax: number;
@@ -18,6 +20,8 @@ export function fittedLogBytes({ diskBytesMax, entryLogBytesMax }: SpaceLimits, 
  */
 export class DiskSpace {
   capacityBytes = 0;
+  /** What the ballast should hold; undefined where it should stay as it is. */
+  ballastBytes: number | undefined;
   #availableBytes = 0;
   #reserveBytes = 0;
   #isReadOnly = false;
@@ -55,6 +59,11 @@ export class DiskSpace {
     this.#reserveBytes = Math.min(entryLogBytesMax + 2 * writeCacheBytes, this.capacityBytes / 8);
     const growthBytes = Math.max(0, writeCacheBytes - used.journalBytes);
     const onDevice = journalFreeBytes === undefined ? freeBytes - growthBytes : freeBytes;
+    const isLow = onDevice < 8 * this.#reserveBytes;
+    // The index, as it opens, writes out what it had in memory.
+    const startBytes = Math.min(writeCacheBytes + INDEX_START_BYTES, this.#reserveBytes);
+    if (isLow) this.ballastBytes = onDevice > 2 * this.#reserveBytes + startBytes ? startBytes : undefined;
+    else this.ballastBytes = onDevice > 16 * this.#reserveBytes ? 0 : undefined;
     const withinLimit = diskBytesMax - writeCacheBytes - used.logBytes;
     this.#availableBytes = (journalFreeBytes ?? Infinity) < growthBytes ? 0 : Math.min(onDevice, withinLimit);
   }

@@ -19,34 +19,18 @@ export class Standing {
   #ticksSinceReport = 0;
   #isReporting = false;
 
-  private constructor(
+  constructor(
     private readonly region: Region,
     private readonly folder: OpenFolder,
     private readonly logger: Logger,
     private readonly onRollback: (error: Error) => void,
+    private readonly stopping: AbortSignal,
   ) {}
 
-  static async open(
-    region: Region,
-    folder: OpenFolder,
-    logger: Logger,
-    onRollback: (error: Error) => void,
-  ): Promise<Standing> {
-    const { storage, isStray } = folder;
-    const { ledgers } = storage;
-    if (isStray || ledgers.witness.restoreId !== region.restoreId) {
-      // One checkpoint stores the marks and the new id together.
-      ledgers.witness = { storeRevision: 0, reportRevision: 0, restoreId: region.restoreId };
-      for (const ledger of ledgers.byId.values()) {
-        ledger.isKept = true;
-        storage.touch(ledger);
-      }
-      await storage.checkpoint();
-    }
-    const standing = new Standing(region, folder, logger, onRollback);
-    const { rollback } = await standing.#look();
+  /** Like `verify`, for a start, which a store that has gone back refuses like any other mistake in the set-up. */
+  async refuseRollback(): Promise<void> {
+    const { rollback } = await this.#look();
     if (rollback) throw rollback;
-    return standing;
   }
 
   noteRevision(revision: number): void {
@@ -67,6 +51,8 @@ export class Standing {
     const { bookies, store } = this.region;
     const { bookieId, storage } = this.folder;
     const row = await this.verify();
+    // The folder's next life may have reported since.
+    this.stopping.throwIfAborted();
     const { freeBytes, capacityBytes, isReadOnly } = storage.space;
     const { appendCount } = storage.journal;
     const generation = storage.durableGeneration;

@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import type { ReadRange } from '../../lib/ledger/ledgers.js';
 import { messageOf } from '../../lib/runtime/errors.js';
 import type { TurnScheduler } from '../../lib/runtime/turn.js';
+import { Ballast } from './ballast.js';
 import { BlockReader, type ReadResult } from './block-reader.js';
 import { Compactor } from './compactor.js';
 import { DamageError, type Drive, type JournalDevice, type SortedStore } from './disk.js';
@@ -18,6 +19,8 @@ import { WriteCache } from './write-cache.js';
 export const TICK_MS = 1000;
 const IDLE_TICKS_TO_FLUSH = 3;
 const TICKS_TO_FLUSH_MAX = 60;
+/** A bookie whose disk hangs would stay listed, and so its ledgers would never be repaired. */
+export const TICKS_TO_HUNG = 60;
 
 export interface StorageOptions extends SpaceLimits {
   readonly folderId: string;
@@ -38,7 +41,10 @@ export class Storage {
   /** The first that no checkpoint covers. */
   durableGeneration: number;
   readonly #reader: BlockReader;
+  readonly #ballast: Ballast;
   #cache: WriteCache;
+  /** The write that was outstanding at the last tick, and for how many it has been. */
+  #awaited: { readonly write: object | undefined; ticks: number } = { write: undefined, ticks: 0 };
   #flushing: { readonly cache: WriteCache; readonly sizeBytes: number } | undefined;
   #checkpointing: Promise<void> | undefined;
   #idleTicks = 0;
@@ -59,6 +65,7 @@ export class Storage {
     this.durableGeneration = generation;
     this.journal = new Journal(device, files, generation, atTurnEnd, onFailure);
     this.space = new DiskSpace(options, () => this.journal.nextOffset + (this.#flushing?.sizeBytes ?? 0));
+    this.#ballast = new Ballast(options.drive);
     this.compactor = new Compactor(this, logger);
     this.#cache = new WriteCache(generation, this.journal.image);
     this.#reader = new BlockReader(this, logger);
@@ -169,7 +176,9 @@ export class Storage {
     this.#idleTicks = nextOffset === this.#offsetAtLastTick ? this.#idleTicks + 1 : 0;
     this.#offsetAtLastTick = nextOffset;
     this.#ticksSinceCheckpoint += 1;
+    this.#watchForHang();
     if (this.#checkpointing) return;
+    this.#ballast.hold(this.space.ballastBytes);
     this.#measureBetweenFlushes().catch(() => {
       // It saves what is only in memory and the journal, if that can be done, and then meets the same failure.
       if (!this.#isClosed && !this.#checkpointing) void this.#beginCheckpoint(false);
@@ -187,6 +196,7 @@ export class Storage {
     this.#isClosed = true;
     try {
       await this.compactor.stop();
+      await this.#ballast.stop();
       await this.#checkpointing?.catch(() => undefined);
       if (!this.journal.failure && this.space.freeBytes > 0) await this.checkpoint();
     } finally {
@@ -197,6 +207,14 @@ export class Storage {
 
   get #usedBytes(): { logBytes: number; journalBytes: number } {
     return { logBytes: this.logs.sizeBytes, journalBytes: this.files.sizeBytes };
+  }
+
+  #watchForHang(): void {
+    const write = this.#checkpointing ?? this.journal.awaited;
+    if (write !== this.#awaited.write) this.#awaited = { write, ticks: 0 };
+    if (write && ++this.#awaited.ticks >= TICKS_TO_HUNG) {
+      this.journal.fail(new Error(`the disk has not finished a write in ${(TICKS_TO_HUNG * TICK_MS) / 1000} s`));
+    }
   }
 
   async #measureBetweenFlushes(): Promise<void> {

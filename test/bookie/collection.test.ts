@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { cpSync } from 'node:fs';
+import { cpSync, rmSync } from 'node:fs';
 import path from 'node:path';
 import { Region } from '../../lib/metadata/region.js';
 import { records } from '../../proto/records.js';
@@ -103,8 +103,17 @@ describe("a bookie's collection", () => {
     await deleteLedgers(bookie.region, [2, 3]);
     await collected(2);
     await collected(3);
+    await bookie.client.add([block(4, 0), block(5, 0)]);
     await bookie.restart();
     assert.deepEqual(await bookie.client.readAll(1), [block(1, 0)]);
+
+    // A rebuilt index finds every ledger of its logs again, and still keeps only what is from before the restore.
+    await deleteLedgers(bookie.region, [4]);
+    await collected(4);
+    await bookie.stop();
+    rmSync(path.join(bookie.dataDir, 'index'), { recursive: true });
+    await bookie.restart();
+    assert.deepEqual([await bookie.client.outcome(1, 0), await bookie.client.outcome(4, 0)], ['found', 'absent']);
   });
 
   it('deletes nothing, and vouches for no old ledger, once the store is not its own', async () => {

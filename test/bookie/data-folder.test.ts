@@ -42,7 +42,7 @@ describe("a bookie's data folder", () => {
     };
   }
 
-  for (const part of ['cookie', 'journal/cookie', 'lock']) {
+  for (const part of ['cookie', 'journal/cookie', 'journal/synced', 'lock']) {
     it(`stays the same bookie without ${part}`, async () => {
       remove(part);
       await assertIntact();
@@ -192,7 +192,7 @@ describe("a bookie's data folder", () => {
       for (const journalDir of [path.join(temporaryFolder(), 'new'), temporaryFolder()]) {
         assert.deepEqual(await runWith(journalDir), { id: firstId, held: blocks(1, 3) });
         assert.equal(realpathSync(inFolder('journal')), realpathSync(journalDir));
-        assert.deepEqual(readdirSync(journalDir).sort(), ['0', '1', 'cookie', 'data-dir']);
+        assert.deepEqual(readdirSync(journalDir).sort(), ['0', '1', 'cookie', 'data-dir', 'synced']);
       }
       await assertIntact();
     });

@@ -1,4 +1,6 @@
 import assert from 'node:assert/strict';
+import { existsSync, statSync } from 'node:fs';
+import path from 'node:path';
 import { deferred } from '../../lib/runtime/async.js';
 import { realMachine } from '../../services/bookie/bookie.js';
 import { bookieConfigSchema } from '../../services/bookie/config.js';
@@ -68,6 +70,7 @@ describe('a bookie whose disk fills', () => {
 
 describe('a bookie whose disk fails', () => {
   const faults: { freeBytes?: number; write?: Error; sync?: Error } = {};
+  let dataDir: string;
   let bookie: RunningBookie;
   let client: Connection;
   let crashed: Promise<Error>;
@@ -92,7 +95,7 @@ describe('a bookie whose disk fails', () => {
     faults.freeBytes = faults.write = faults.sync = undefined;
     const region = await openRegion();
     await createLedgers(region, [1]);
-    const config = bookieConfigSchema.parse({ dataDir: temporaryFolder(), port: 0 });
+    const config = bookieConfigSchema.parse({ dataDir: (dataDir = temporaryFolder()), port: 0 });
     const machine = realMachine(config);
     const drive: Drive = {
       ...machine.drive,
@@ -135,6 +138,24 @@ describe('a bookie whose disk fails', () => {
       client = new Connection(bookie);
       assert.deepEqual([bookie.id, await client.readAll(1)], [id, [block(1, 0)]]);
     });
+  });
+
+  it('holds a ballast once its disk runs low, and spends it to get going when nothing else is left', async () => {
+    const ballast = path.join(dataDir, 'ballast');
+    faults.freeBytes = 2 ** 31;
+    await eventually(() => {
+      assert.equal(statSync(ballast).size, 40 * MEGABYTE);
+    });
+    await client.add([block(1, 0)]);
+    const { address } = bookie;
+    Object.defineProperty(faults, 'write', { configurable: true, get: () => existsSync(ballast) && noSpace('write') });
+    await eventually(() => {
+      assert.notEqual(bookie.address, address);
+    });
+    delete faults.write;
+    client.close();
+    client = new Connection(bookie);
+    assert.deepEqual(await client.readAll(1), [block(1, 0)]);
   });
 
   it('stops after a sync that failed, even for lack of room', async () => {

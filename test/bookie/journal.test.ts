@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { cpSync, readFileSync, truncateSync, writeFileSync } from 'node:fs';
+import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import fc from 'fast-check';
 import type { Region } from '../../lib/metadata/region.js';
@@ -8,10 +8,11 @@ import { deferred } from '../../lib/runtime/async.js';
 import { atTurnEnd } from '../../lib/runtime/turn.js';
 import { Admission } from '../../services/bookie/admission.js';
 import { openDataFolder } from '../../services/bookie/data-folder.js';
-import { MARKER_BYTES, type Drive, type Folder } from '../../services/bookie/disk.js';
+import type { Drive, Folder, JournalDevice } from '../../services/bookie/disk.js';
 import { FILE_HEADER_BYTES, JournalFormat, sideOf } from '../../services/bookie/journal-format.js';
 import { Ledger } from '../../services/bookie/ledger.js';
 import { realDrive } from '../../services/bookie/real-drive.js';
+import { TICKS_TO_HUNG } from '../../services/bookie/storage.js';
 import { temporaryFolder } from '../support/folders.js';
 import { block, blocks, flipBit, logger, openRegion } from './harness.js';
 
@@ -42,6 +43,21 @@ describe("a bookie's journal", () => {
     const read = async () => (await storage.read(1, { firstEntry: 0, lastEntry: 1000, bytesMax: 1 << 20 })).blocks;
     const file = path.join(root, 'journal', String(sideOf(storage.journal.generation)));
     return { bookieId, storage, add, read, file, failure: failure.promise, crash };
+  }
+
+  function withCommit(commit: (device: JournalDevice, ...command: Parameters<JournalDevice['commit']>) => void) {
+    return (drive: Drive): Drive => ({
+      ...drive,
+      async startJournal(bufferBytes) {
+        const device = await drive.startJournal(bufferBytes);
+        return {
+          buffers: device.buffers,
+          mark: device.mark,
+          stop: () => device.stop(),
+          commit: commit.bind(undefined, device),
+        };
+      },
+    });
   }
 
   /** Six batches of one block each, in a journal that was not flushed. */
@@ -77,6 +93,8 @@ describe("a bookie's journal", () => {
       const copy = temporaryFolder();
       cpSync(root, copy, { recursive: true });
       writeFileSync(path.join(copy, path.relative(root, file)), Buffer.from(whole).fill(0, cut));
+      // A mark that did not reach the disk before the power failed.
+      writeFileSync(path.join(copy, 'journal/synced'), '');
       const kept = written.slice(0, ends.filter((end) => end <= cut).length);
       const next = block(1, kept.length, { text: 'after the crash' });
       const second = await open(copy);
@@ -89,12 +107,12 @@ describe("a bookie's journal", () => {
     }
   });
 
-  it('never takes a flipped bit in a synced batch for a torn tail, not even in the last', async () => {
-    const { bytes, whole, parse } = await crashedFolder();
-    for (let at = FILE_HEADER_BYTES; at < bytes.length + MARKER_BYTES; at++) {
-      const damaged = Buffer.from(whole.subarray(0, 2000)).fill(whole.readUInt8(at) ^ (1 << (at % 8)), at, at + 1);
-      if (at < bytes.length) assert.throws(() => parse(damaged), { name: 'DamageError' });
-      else assert.equal(parse(damaged).records.length, 6);
+  it('takes damage for a torn tail only in its last batch, when it has no mark to go by', async () => {
+    const { bytes, ends, parse } = await crashedFolder();
+    for (let at = FILE_HEADER_BYTES; at < bytes.length; at++) {
+      const damaged = Buffer.from(bytes).fill(bytes.readUInt8(at) ^ (1 << (at % 8)), at, at + 1);
+      if (ends.filter((end) => end > at).length > 1) assert.throws(() => parse(damaged), { name: 'DamageError' });
+      else assert.equal(parse(damaged).records.length, 5);
     }
   });
 
@@ -117,10 +135,29 @@ describe("a bookie's journal", () => {
     assert.deepEqual([await reopened(root), await reopened(root)], [expected, expected]);
   });
 
-  it('starts a new life when its file has been cut short', async () => {
-    const { root, file, ends } = await crashedFolder();
-    truncateSync(file, ends[3]);
-    assert.deepEqual(await reopened(root), { life: 1, runs: [[0, 3]] });
+  for (const [loss, lose] of [
+    ['are cut off', (bytes: Buffer, at: number) => bytes.subarray(0, at)],
+    ['turn to zeros', (bytes: Buffer, at: number) => bytes.fill(0, at)],
+  ] as const) {
+    it(`starts a new life when its last batches ${loss}, though that looks like a torn tail`, async () => {
+      for (const lastKept of [2, 4]) {
+        const { root, file, whole, ends } = await crashedFolder();
+        writeFileSync(file, lose(whole, ends[lastKept] ?? 0));
+        assert.deepEqual(await reopened(root), { life: 1, runs: [[0, lastKept]] });
+      }
+    });
+  }
+
+  it('gives up on a disk that hangs', async () => {
+    const { storage, add, failure, crash } = await open(
+      temporaryFolder(),
+      withCommit(() => undefined),
+    );
+    const adding = add(block(1, 0));
+    for (let tick = 0; tick <= TICKS_TO_HUNG + 3; tick++) storage.tick();
+    await assert.rejects(adding, /has not finished a write in 60 s/);
+    assert.match((await failure).message, /has not finished/);
+    await crash();
   });
 
   it('does not replay what an earlier generation left in a reused file', async () => {
@@ -199,20 +236,13 @@ describe("a bookie's journal", () => {
 
   it('reports a failed sync once, and acknowledges neither adds nor fences after it', async () => {
     let commits = 0;
-    const { add, storage, failure, crash } = await open(temporaryFolder(), (drive) => ({
-      ...drive,
-      async startJournal(bufferBytes) {
-        const device = await drive.startJournal(bufferBytes);
-        return {
-          buffers: device.buffers,
-          stop: () => device.stop(),
-          commit(side, from, to, zerosEnd, done) {
-            if (++commits === 2) done(new Error('EIO'));
-            else device.commit(side, from, to, zerosEnd, done);
-          },
-        };
-      },
-    }));
+    const { add, storage, failure, crash } = await open(
+      temporaryFolder(),
+      withCommit((device, ...command) => {
+        if (++commits === 2) command[4](new Error('EIO'));
+        else device.commit(...command);
+      }),
+    );
     await add(block(1, 0));
     await assert.rejects(add(block(1, 1)), /EIO/);
     assert.equal((await failure).message, 'cannot write the journal: EIO');

@@ -4,12 +4,14 @@ import path from 'node:path';
 import fc from 'fast-check';
 import { blockAround } from '../../lib/ledger/block.js';
 import { folderOf } from '../../lib/metadata/roster.js';
+import { stampName } from '../../lib/metadata/stamps.js';
 import { without } from '../../services/bookie/runs.js';
 import { useRealBookies } from '../ledger/real-bookies.js';
 import { eventually } from '../support/eventually.js';
 import { Connection, flipBit, folderBytes } from './harness.js';
 
-describe('repair', () => {
+describe('repair', function () {
+  this.timeout(120_000);
   const { world, bookies, start, stop, restart, connect, create, assertReadable } = useRealBookies();
   type Written = Awaited<ReturnType<typeof create>>;
 
@@ -84,6 +86,29 @@ describe('repair', () => {
     await start(quick);
     await fullStrength(ledger);
     assert.equal((await ledger.record()).lastEntry, 39);
+  });
+
+  it('fences no writer that is at work on two bookies, or that only needs a moment to leave one', async () => {
+    const [a = '', b = '', c = ''] = await startMany(3);
+    const [stuck, leaving] = [await written(1, false), await written(1, false)];
+    const record = { ...(await stuck.record()), fragments: [{ firstEntry: 0, ensemble: [a, 'gone-1', 'gone-2'] }] };
+    stuck.writer.abandon();
+    await world.store.transact({ puts: [world.region.ledgers.put(stampName(stuck.ledgerId), record)] });
+    const cutOff = await connect();
+    cutOff.environment.bookies.link(c)?.close();
+    const short = await create(cutOff);
+    assert.deepEqual((await membersOf(short)).sort(), [a, b].sort());
+    await eventually(async () => {
+      await short.write(1);
+      assert.deepEqual(await troubles(), [stuck.ledgerId]);
+    }, 50_000);
+    // Its lease lapses, though it answers.
+    await world.store.transact({ deletes: [world.region.nodes('bookie').key(b)] });
+    await start(quick);
+    await eventually(async () => {
+      assert.ok(!(await membersOf(leaving)).includes(b));
+    });
+    await Promise.all([short.write(1), leaving.write(1)]);
   });
 
   it('has a bookie that was away fill in what it missed, in the middle and at the end', async () => {
@@ -165,6 +190,21 @@ describe('repair', () => {
     assert.ok((await membersOf(ledgers[0] ?? assert.fail())).includes(next));
   });
 
+  it("lets a full bookie's next life take the place of the last, where it has it all", async () => {
+    const full = await start({ ...quick, diskMegabytes: 128 });
+    await startMany(2);
+    const ledger = await written(20, true);
+    await fullStrength(ledger);
+    await stop(full);
+    rmSync(inFolder(full, 'journal/0'));
+    const next = await start({ dataDir: inFolder(full), diskMegabytes: 64, writeCacheMegabytes: 60 });
+    await fullStrength(ledger);
+    assert.deepEqual(
+      [(await membersOf(ledger)).includes(next), (await world.region.bookies.get(full))?.value.isReadOnly],
+      [true, true],
+    );
+  });
+
   describe('by the scrubber', () => {
     /** Each is stopped once, so that it has flushed. */
     async function damage(id: string, hurt: (log: string) => void) {
@@ -244,7 +284,7 @@ describe('repair', () => {
     successor.recover(ledger.ledgerId).catch(() => undefined);
     await eventually(async () => {
       assert.deepEqual(await troubles(), [ledger.ledgerId]);
-    });
+    }, 50_000);
     assert.equal((await ledger.record()).state, 'inRecovery');
     await restart(lost);
     assert.equal((await eventually(() => successor.recover(ledger.ledgerId))).lastEntry, 21);

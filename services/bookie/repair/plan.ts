@@ -18,13 +18,20 @@ export interface Join {
   readonly replaced: string | undefined;
 }
 
+/** An unclosed ledger's last fragment, which its writer should leave. */
+export interface Ending {
+  /** `hit` has a member that is leaving, and `short` only too few. `stuck` has too few left to be recovered. */
+  readonly kind: 'hit' | 'short' | 'stuck';
+  /** Changes with any sign that a writer is at work on it. */
+  readonly state: string;
+}
+
 /** What this bookie should do about one ledger. */
 export interface Plan {
   /** Missing from its own copy, or from the one that it is about to make. */
   readonly holes: (EntryRun & { readonly isConfirmed: boolean })[];
   readonly joins: Join[];
-  /** The last fragment needs this bookie, or it cannot be recovered at all. Either way its writer should move on. */
-  ending?: 'recover' | 'stuck';
+  ending?: Ending;
   /** Another bookie has work to do on it. */
   isWeak: boolean;
   isSurplus: boolean;
@@ -40,12 +47,12 @@ export async function planRepair(parts: RepairParts, row: Row<LedgerRecord>, sur
   for (const span of spans) {
     const isMember = span.ensemble.includes(bookieId);
     const leaving = await leavingMembers(parts, row, span, survey);
-    const newcomers = chooseNewcomers(parts, row, span, leaving);
+    const newcomers = await chooseNewcomers(parts, row, span, leaving, survey);
     const place = newcomers.indexOf(bookieId);
     plan.isWeak ||= newcomers.length > 0;
     if (!span.isSettled) {
-      if (!isRecoverable(parts, row.value, span)) plan.ending = isMember || place >= 0 ? 'stuck' : undefined;
-      else if (place >= 0) plan.ending = 'recover';
+      if (isMember || place >= 0)
+        plan.ending = await endingOf(parts, row, span, { leaving, isChosen: place >= 0 }, survey);
     } else if (place >= 0) {
       const former = leaving.find((member) => folderOf(member) === folderOf(bookieId));
       plan.joins.push({ span, replaced: former ?? leaving[0] });
@@ -82,15 +89,30 @@ async function leavingMembers(
   return [...inState('lost'), ...stunted, ...inState('draining'), ...inState('limbo')];
 }
 
-function chooseNewcomers({ presence }: RepairParts, row: Row<LedgerRecord>, span: Span, leaving: string[]): string[] {
+async function chooseNewcomers(
+  { presence }: RepairParts,
+  row: Row<LedgerRecord>,
+  span: Span,
+  leaving: string[],
+  survey: Survey,
+): Promise<string[]> {
   const staying = span.ensemble.filter((member) => !leaving.includes(member));
   if (staying.length >= row.value.writeQuorum) return [];
   const all = presence.roster.entries();
+  const needNoRoom: string[] = [];
+  for (const former of span.isSettled ? leaving.filter((member) => presence.healthOf(member) === 'limbo') : []) {
+    const successor = presence.roster.get(former);
+    const held = successor?.isReadOnly && (await survey.runsOf(former, Number(row.name)));
+    if (held && holesIn(span, held).length === 0) needNoRoom.push(successor.id);
+  }
   const lots = `${row.name} ${Math.floor(Date.now() / LOTS_LAST_MS)}`;
   return chooseSites({
     placement: row.value,
     all,
-    candidates: all.filter(({ id, isListed, isReadOnly }) => isListed && !isReadOnly && !span.ensemble.includes(id)),
+    candidates: all.filter(
+      ({ id, isListed, isReadOnly }) =>
+        isListed && (!isReadOnly || needNoRoom.includes(id)) && !span.ensemble.includes(id),
+    ),
     kept: staying.flatMap((member) => presence.roster.get(member) ?? []),
     count: row.value.writeQuorum - staying.length,
     handicap: ({ id }) => Number(!leaving.some((member) => folderOf(member) === folderOf(id))),
@@ -98,9 +120,27 @@ function chooseNewcomers({ presence }: RepairParts, row: Row<LedgerRecord>, span
   }).map(({ id }) => id);
 }
 
-function isRecoverable({ presence }: RepairParts, record: LedgerRecord, span: Span): boolean {
+async function endingOf(
+  { presence }: RepairParts,
+  row: Row<LedgerRecord>,
+  span: Span,
+  { leaving, isChosen }: { leaving: string[]; isChosen: boolean },
+  survey: Survey,
+): Promise<Ending | undefined> {
+  const state = `${span.firstEntry} ${span.ensemble.join()}`;
   const witnesses = span.ensemble.filter((member) => !['lost', 'limbo'].includes(presence.healthOf(member)));
-  return witnesses.length >= coverage(span, record.ackQuorum);
+  if (witnesses.length < coverage(span, row.value.ackQuorum)) return { kind: 'stuck', state };
+  if (!isChosen) return undefined;
+  if (leaving.length > 0) return { kind: 'hit', state };
+  // A writer that cannot reach this bookie would only open another short ledger, so one that is writing is left alone.
+  return { kind: 'short', state: `${state} ${await farthestEntry(span.ensemble, Number(row.name), survey)}` };
+}
+
+async function farthestEntry(members: readonly string[], ledgerId: number, survey: Survey): Promise<number> {
+  let farthest = -1;
+  for (const member of members)
+    farthest = Math.max(farthest, (await survey.runsOf(member, ledgerId))?.at(-1)?.last ?? -1);
+  return farthest;
 }
 
 /**
@@ -111,10 +151,8 @@ async function tailOf(parts: RepairParts, row: Row<LedgerRecord>, span: Span, su
   const ledgerId = Number(row.name);
   const ownEnd = (): number => parts.storage.ledgers.byId.get(ledgerId)?.lastEntry ?? -1;
   const before = ownEnd();
-  let farthest = before;
-  for (const member of span.ensemble.filter((other) => folderOf(other) !== folderOf(parts.bookieId))) {
-    farthest = Math.max(farthest, (await survey.runsOf(member, ledgerId))?.at(-1)?.last ?? -1);
-  }
+  const others = span.ensemble.filter((member) => folderOf(member) !== folderOf(parts.bookieId));
+  const farthest = Math.max(before, await farthestEntry(others, ledgerId, survey));
   if (farthest > ownEnd()) await survey.settle();
   return ownEnd() === before ? farthest : ownEnd();
 }

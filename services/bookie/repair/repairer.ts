@@ -5,6 +5,7 @@ import type { Row } from '../../../lib/metadata/table.js';
 import { mapConcurrently, pause } from '../../../lib/runtime/async.js';
 import { messageOf } from '../../../lib/runtime/errors.js';
 import type { LedgerRecord } from '../../../proto/generated/geminga/LedgerRecord.js';
+import { Closer } from './closer.js';
 import { copyRun } from './copies.js';
 import type { RepairParts } from './parts.js';
 import { planRepair, type Join, type Plan } from './plan.js';
@@ -15,27 +16,22 @@ const LEDGERS_AT_ONCE = 8;
 const LOOK_MS = 250;
 const QUIET_PAUSE_MS = 30_000;
 const BUSY_PAUSE_MS = 2000;
-/** However many ledgers there are, a bookie spends no more than about this share of its time listing them. */
+/** Until a bookie comes or goes, it spends no more than about this share of its time on listing ledgers. */
 const LISTING_SHARE_MAX = 0.1;
-/** How long writers get to leave a fragment by themselves, from when the last of them did. */
-export const WRITER_GRACE_MS = 15_000;
-
 interface Tally {
   isUnfinished: boolean;
-  /** Unclosed ledgers whose writers should move on. */
-  endings: number;
   mended: number;
   lastError?: unknown;
 }
 
 /** Passes over the region's ledgers, and does this bookie's part in keeping each at full strength. */
 export class Repairer {
-  readonly #recovering = new Set<number>();
-  #endings = 0;
-  #endingsChangedAtMs = 0;
+  readonly #closer: Closer;
   #isWanted = false;
 
-  constructor(private readonly parts: RepairParts) {}
+  constructor(private readonly parts: RepairParts) {
+    this.#closer = new Closer(parts);
+  }
 
   /** Has the next pass come soon. */
   hurry(): void {
@@ -48,7 +44,7 @@ export class Repairer {
     for (let busyPasses = 0; !isStopped();) {
       const { summary } = presence;
       this.#isWanted = false;
-      const tally: Tally = { isUnfinished: false, endings: 0, mended: 0 };
+      const tally: Tally = { isUnfinished: false, mended: 0 };
       const listingMs = await this.#pass(tally).catch((error: unknown) => {
         Object.assign(tally, { isUnfinished: true, lastError: error });
         return 0;
@@ -56,22 +52,16 @@ export class Repairer {
       if (isStopped()) return;
       if (tally.mended > 0) logger.info({ ledgers: tally.mended }, 'repaired ledgers');
       if (tally.lastError) logger.warn(`repair will try again: ${messageOf(tally.lastError)}`);
-      if (tally.endings !== this.#endings) this.#endingsChangedAtMs = performance.now();
-      this.#endings = tally.endings;
 
       busyPasses = tally.isUnfinished && tally.mended === 0 ? busyPasses + 1 : 0;
       const pauseMs = tally.isUnfinished ? Math.min(QUIET_PAUSE_MS, BUSY_PAUSE_MS + 200 * busyPasses) : QUIET_PAUSE_MS;
-      await pause(listingMs / LISTING_SHARE_MAX, signal);
-      for (let waitedMs = 0; waitedMs < pauseMs && !isStopped(); waitedMs += LOOK_MS) {
+      const isDue = (waitedMs: number): boolean =>
+        waitedMs >= Math.max(listingMs / LISTING_SHARE_MAX, this.#isWanted ? BUSY_PAUSE_MS : pauseMs);
+      for (let waitedMs = 0; !isDue(waitedMs) && presence.summary === summary && !isStopped(); waitedMs += LOOK_MS) {
         await pause(LOOK_MS, signal);
-        if (presence.summary !== summary) busyPasses = 0;
-        if (presence.summary !== summary || this.#isDue(waitedMs)) break;
       }
+      if (presence.summary !== summary) busyPasses = 0;
     }
-  }
-
-  #isDue(waitedMs: number): boolean {
-    return this.#isWanted && waitedMs >= BUSY_PAUSE_MS;
   }
 
   /** Resolves to the time spent on reading the records. */
@@ -96,6 +86,7 @@ export class Repairer {
     listingMs += performance.now();
     // Those that first reached this bookie after their deletion.
     for (const ledgerId of unlisted) collector.suspect(ledgerId);
+    this.#closer.endPass();
     await troubles.tidy();
     return listingMs;
   }
@@ -106,12 +97,9 @@ export class Repairer {
     const ledgerId = Number(listed.name);
     const plan = await planRepair(this.parts, listed, survey);
     tally.isUnfinished ||= plan.isWeak || plan.ending !== undefined;
-    if (plan.ending) tally.endings += 1;
-    else troubles.clear('recovery', ledgerId);
+    const dueEnding = this.#closer.due(ledgerId, plan.ending);
     if (plan.holes.length === 0) troubles.clear('copy', ledgerId);
-    const isEndingDue =
-      plan.ending && this.#endings > 0 && performance.now() - this.#endingsChangedAtMs > WRITER_GRACE_MS;
-    if (plan.holes.length + plan.joins.length === 0 && !plan.isSurplus && !isEndingDue) return;
+    if (plan.holes.length + plan.joins.length === 0 && !plan.isSurplus && !dueEnding) return;
 
     // The page may have been read long ago.
     const row = await region.ledgers.get(listed.name);
@@ -119,7 +107,7 @@ export class Repairer {
       tally.isUnfinished = true;
       return;
     }
-    if (isEndingDue) await this.#end(row, plan);
+    if (dueEnding) await this.#closer.end(row, dueEnding);
     if (plan.isSurplus) await this.#dropSurplus(row);
     const isFilled = await this.#fill(row, plan);
     const hasJoined = await this.#join(row, plan.joins);
@@ -176,28 +164,5 @@ export class Repairer {
     const put = region.ledgers.put(row.name, row.value);
     if ((await commit(region.store, { guards: [row], puts: [put] }, signal)) === undefined) this.hurry();
     else if (!signal.aborted) storage.collect(Number(row.name));
-  }
-
-  /** A recovery can take long to fail, so the pass does not wait for it. */
-  async #end(row: Row<LedgerRecord>, { ending }: Plan): Promise<void> {
-    const { ledgers, troubles } = this.parts;
-    const ledgerId = Number(row.name);
-    if (ending === 'stuck') {
-      await troubles.raise(
-        'recovery',
-        row,
-        'it was not closed, and too few of its bookies are left to tell where it ends',
-      );
-    } else if (!this.#recovering.has(ledgerId)) {
-      this.#recovering.add(ledgerId);
-      void ledgers
-        .recover(ledgerId)
-        .catch(async (error: unknown) => {
-          const marked = await this.parts.region.ledgers.get(row.name);
-          if (marked?.value.state === 'inRecovery') await troubles.raise('recovery', marked, messageOf(error));
-        })
-        .catch(() => undefined)
-        .finally(() => this.#recovering.delete(ledgerId));
-    }
   }
 }
