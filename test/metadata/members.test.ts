@@ -73,7 +73,9 @@ describe('an etcd of three members', () => {
         let written = 0;
         let slowestMs = 0;
         const workFor = async (durationMs: number) => {
-          for (const endMs = performance.now() + durationMs; performance.now() < endMs; await pause(20)) {
+          const endMs = performance.now() + durationMs;
+          while (performance.now() < endMs) {
+            await pause(20);
             const startMs = performance.now();
             const creations = regions.map(async ({ store, topics }) => {
               const topic = String(written++);

@@ -1,14 +1,16 @@
 import assert from 'node:assert/strict';
-import { rmSync } from 'node:fs';
+import { readdirSync, rmSync } from 'node:fs';
 import path from 'node:path';
 import { pino } from 'pino';
 import { Client } from '../../client/index.js';
+import { GrpcNetwork } from '../../lib/ledger/grpc-network.js';
 import { backUp } from '../../lib/metadata/backup.js';
 import { EmbeddedStore } from '../../lib/metadata/embedded-store.js';
 import { Region } from '../../lib/metadata/region.js';
 import { Restoration } from '../../lib/metadata/restoration.js';
 import { restore } from '../../lib/metadata/restore.js';
 import type { ServiceContext } from '../../lib/runtime/service.js';
+import type { ListReply } from '../../proto/generated/geminga/ListReply.js';
 import { startBookie, type RunningBookie } from '../../services/bookie/bookie.js';
 import { bookieConfigSchema } from '../../services/bookie/config.js';
 import { startBroker } from '../../services/broker/broker.js';
@@ -18,7 +20,11 @@ import { startOffloader } from '../../services/offloader/offloader.js';
 import { replicatorConfigSchema } from '../../services/replicator/config.js';
 import { startReplicator } from '../../services/replicator/replicator.js';
 import { Admin } from '../support/admin.js';
+import { eventually } from '../support/eventually.js';
 import { temporaryFolder } from '../support/folders.js';
+import { receiveMany, sendAll } from '../support/messages.js';
+
+export const TOPIC = 'public/default/t';
 
 /** A region in this process, whose metadata can be lost while its bookies' folders and its bucket stay. */
 export class RestorableRegion {
@@ -96,6 +102,55 @@ export class RestorableRegion {
     this.store = await EmbeddedStore.open(path.join(this.folder, 'metadata'));
     await restore(this.store, this.name, this.#file, { force: false });
     this.region = await Region.open(this.store, this.name);
+  }
+
+  logs(pattern: RegExp): Promise<void> {
+    return eventually(() => {
+      assert.match(this.logged.join('\n'), pattern);
+    });
+  }
+
+  unload(topic = TOPIC): Promise<void> {
+    return this.admin.write('PUT', `persistent/${topic}/unload`);
+  }
+
+  /** Each call makes a ledger. */
+  async sendSealed(values: string[], topic = TOPIC) {
+    const ids = await sendAll(this.client, topic, values);
+    await this.unload(topic);
+    return ids;
+  }
+
+  async ackFirst(count: number): Promise<void> {
+    const options = { topic: TOPIC, subscription: 's', type: 'Shared', initialPosition: 'earliest' } as const;
+    const consumer = await this.client.subscribe(options);
+    await Promise.all((await receiveMany(consumer, count)).map((message) => consumer.ack(message)));
+    await consumer.close();
+  }
+
+  allDropped(): Promise<void> {
+    return eventually(async () => {
+      assert.deepEqual(await this.region.segments.list(), []);
+    });
+  }
+
+  objects(suffix: string): string[] {
+    return readdirSync(this.bucketDir, { recursive: true, encoding: 'utf8' }).filter((name) => name.endsWith(suffix));
+  }
+
+  /** The ledgers on the running bookies. */
+  async heldLedgers(): Promise<number[]> {
+    const ids = new Set<number>();
+    for (const { name, value } of await this.region.nodes('bookie').list()) {
+      const connection = new GrpcNetwork().connect(name, value.address);
+      const reply = await new Promise<ListReply | Error>((resolve) => {
+        connection.list({ ledgerIds: [], after: 0 }, resolve);
+      });
+      connection.close();
+      if (reply instanceof Error) throw reply;
+      for (const { ledgerId } of reply.holdings) ids.add(ledgerId);
+    }
+    return [...ids];
   }
 
   async notes(): Promise<string[]> {
