@@ -93,7 +93,6 @@ async function assemble(
   const parts: BrokerParts = {
     region,
     incarnation,
-    copies: config.copies,
     ackCopies: config.ackCopies,
     ledgers,
     shardMap,

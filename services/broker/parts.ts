@@ -12,7 +12,6 @@ export interface BrokerParts {
   /** Of this run of the broker. */
   readonly incarnation: string;
   /** The quorums of a namespace that has no persistence policy. */
-  readonly copies: number;
   readonly ackCopies: number;
   readonly ledgers: LedgerClient;
   readonly shardMap: ShardMap;

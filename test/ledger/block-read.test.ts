@@ -1,6 +1,5 @@
 import assert from 'node:assert/strict';
 import { READ_PATIENCE_MS, SLOW_READ_MS } from '../../lib/ledger/block-read.js';
-import type { ReadReply } from '../../proto/generated/geminga/ReadReply.js';
 import { at, except, simulate, textsOf } from './simulation.js';
 
 function written(bookies?: string) {
@@ -10,8 +9,8 @@ function written(bookies?: string) {
   return simulation;
 }
 
-const found = (...blocks: (Buffer | undefined)[]): ReadReply => ({
-  outcome: 'found',
+const found = (...blocks: (Buffer | undefined)[]) => ({
+  outcome: 'found' as const,
   blocks: Buffer.concat(blocks.map((block) => block ?? assert.fail())),
 });
 

@@ -20,7 +20,7 @@ export class SimulatedBookie {
   /** Cuts replies short, as a small byte limit would. */
   blocksPerRead = Infinity;
   /** Stands between the stored blocks and a reader. */
-  distort = (reply: ReadReply): ReadReply => reply;
+  distort = (reply: ReadReply): Omit<ReadReply, 'unreadableThrough'> => reply;
   readonly refusedLedgers = new Set<number>();
   readonly frames: Frame[] = [];
   readonly #fenced = new Set<number>();
@@ -62,10 +62,11 @@ export class SimulatedBookie {
       blocks.push(block);
       entry = blockLastEntry(block) + 1;
     }
-    return this.distort({
+    const reply = this.distort({
       outcome: blocks.length > 0 ? 'found' : 'absent',
       blocks: Buffer.concat(blocks),
       unreadableThrough: 0,
     });
+    return { ...reply, unreadableThrough: 0 };
   }
 }

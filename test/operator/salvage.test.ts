@@ -139,7 +139,7 @@ describe('what an accepted loss gives up', function () {
     await east.admin.write('PUT', UNLOAD);
     await damage(east.bookie(0), 'doomed');
     const { ledgerId } = await east.lastLedgerOf(T);
-    const mute = await serveGrpc({ host: '127.0.0.1', insecure: false }, 0, (server) => {
+    const mute = await serveGrpc({ host: '127.0.0.1', insecure: false, zone: '' }, 0, (server) => {
       server.addService(Bookie.service, {});
     });
     const unlist = await east.region.register('bookie', 'mute', { address: mute.address });

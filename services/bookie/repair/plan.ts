@@ -66,8 +66,9 @@ export async function planRepair(parts: RepairParts, row: Row<LedgerRecord>, sur
       plan.holes.push({ ...hole, isConfirmed: span.isSettled || hole.first <= own().lastAddConfirmed });
     }
   }
-  plan.isSurplus =
-    row.value.state === 'closed' && own().runs.length > 0 && (await isSurplus(parts, row, spans, survey));
+  // A copy that is longer than its ledger may hold what a restore did not find.
+  const isCovered = row.value.state === 'closed' && (own().runs.at(-1)?.last ?? Infinity) <= row.value.lastEntry;
+  plan.isSurplus = isCovered && (await isSurplus(parts, row, spans, survey));
   return plan;
 }
 
