@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { openLedgers } from '../../lib/ledger/ledger-client.js';
-import type { Ledgers } from '../../lib/ledger/ledgers.js';
+import { LedgerError, type Ledgers } from '../../lib/ledger/ledgers.js';
 import { atTurnEnd } from '../../lib/runtime/turn.js';
 import { CursorLog } from '../../services/broker/cursors/cursor-log.js';
 import { TopicCursors } from '../../services/broker/cursors/topic-cursors.js';
@@ -21,12 +21,12 @@ describe('the cursor log', () => {
     await east.stop();
   });
 
-  async function takeOver(shard: number) {
+  async function takeOver(shard: number, deltaBytesMax = 300) {
     const { region } = east;
     const put = region.shards.put(String(shard), { broker: 'test' });
     const guard = { key: put.key, revision: (await region.store.transact({ puts: [put] })) ?? assert.fail() };
     const tenure = { region, ledgers, shard, guard, signal: new AbortController().signal };
-    const log = await CursorLog.open(tenure, { saveClock: atTurnEnd, deltaBytesMax: 300, onFailure: () => undefined });
+    const log = await CursorLog.open(tenure, { saveClock: atTurnEnd, deltaBytesMax, onFailure: () => undefined });
     const load = async (origin: number) => new TopicCursors(await log.load(origin), log, 'east', () => undefined);
     return { log, load };
   }
@@ -96,6 +96,23 @@ describe('the cursor log', () => {
     assert(kept.length <= 5, `${kept.length} ledgers`);
     assert.equal(acked(await (await takeOver(shard)).load(1))?.length, 12);
   });
+
+  for (const isFull of [false, true]) {
+    it(`folds a few dozen KiB of deltas ${isFull ? 'while' : 'only while'} the bookies are full`, async () => {
+      const shard = nextShard++;
+      const { log, load } = await takeOver(shard, 1 << 20);
+      const cursors = await load(1);
+      const whyFull = ledgers.whyFull.bind(ledgers);
+      if (isFull) ledgers.whyFull = () => new LedgerError('full', 'the disks are full');
+      try {
+        for (let count = 0; count < 200; count++) cursors.create(String(count).padEnd(200, '-'), new Map());
+        await log.close();
+      } finally {
+        ledgers.whyFull = whyFull;
+      }
+      assert.equal((await east.region.cursorLogs.get(String(shard)))?.value.snapshotLedgerId !== 0, isFull);
+    });
+  }
 
   it('gives an owner that has been replaced no receipt', async () => {
     const shard = nextShard++;

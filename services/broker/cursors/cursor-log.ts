@@ -24,6 +24,8 @@ export interface CursorLogOptions {
 }
 
 const DELTA_LEDGERS_MAX = 4;
+/** While the bookies are full, the deltas of all the shards together must fit in their reserve. */
+const DELTA_BYTES_MAX_WHEN_FULL = 16 << 10;
 
 /** The cursors and checkpoints of one shard's topics: a snapshot, then ledgers of deltas. One write is in flight. */
 export class CursorLog implements TurnTask {
@@ -148,8 +150,7 @@ export class CursorLog implements TurnTask {
     this.#writeDone = undefined;
     if (this.#nextWriteDone) atTurnEnd(this);
     else if (this.#changed.size > 0) this.options.saveClock(this);
-    const isLong = this.#deltaBytes > Math.max(this.options.deltaBytesMax, this.snapshot.sizeBytes);
-    if (this.#snapshotting || !(isLong || this.#deltaLedgers >= DELTA_LEDGERS_MAX)) return;
+    if (this.#snapshotting || !this.#isSnapshotDue()) return;
     this.#snapshotting = this.#exclusively(() => this.#takeSnapshot()).then(
       () => {
         this.#snapshotting = undefined;
@@ -158,6 +159,13 @@ export class CursorLog implements TurnTask {
         this.#fail(toError(error));
       },
     );
+  }
+
+  #isSnapshotDue(): boolean {
+    if (this.#deltaLedgers >= DELTA_LEDGERS_MAX) return true;
+    if (this.#deltaBytes <= this.snapshot.sizeBytes) return false;
+    if (this.#deltaBytes > this.options.deltaBytesMax) return true;
+    return this.#deltaBytes > DELTA_BYTES_MAX_WHEN_FULL && this.tenure.ledgers.whyFull({}) !== undefined;
   }
 
   async #replay(ledgerId: number): Promise<void> {
