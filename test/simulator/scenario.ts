@@ -80,7 +80,7 @@ export class Scenario {
     for (const { disk } of cluster.bookies) Object.assign(disk, { trap: undefined, syncsToFailure: Infinity });
     await kernel.sleep(storm.calmAtMs - kernel.nowMs);
     network.lateShare = 0;
-    if (storm.hasLatentDamage) storm.victim.kill(10);
+    if (storm.isVictimSpent) storm.victim.kill(10);
     if (cluster.bookies.length === cluster.writeQuorum) cluster.stopDraining();
     this.world.trace('the faults have ended');
     for (const producer of producers) producer.publish(0);

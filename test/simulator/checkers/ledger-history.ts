@@ -20,15 +20,15 @@ export class LedgerHistory {
   readonly ledgers = new Map<number, KnownLedger>();
   readonly #listeners: ((ledger: KnownLedger, previous: LedgerRecord) => void)[] = [];
 
-  constructor({ facts }: World) {
+  constructor(world: World) {
+    const { facts } = world;
     const deleted = new Set<number>();
     facts.on('stored', (key, value) => {
       if (!key.startsWith(LEDGERS_PREFIX)) return;
       const id = Number(key.slice(LEDGERS_PREFIX.length));
-      if (!value) deleted.add(id);
-      // A creation that applies late can bring a deleted ledger's record back. Nothing is owed for it.
-      if (!value || deleted.has(id)) this.ledgers.delete(id);
-      else this.#store(id, records.LedgerRecord.deserialize(value));
+      if (deleted.has(id)) world.fail('ledger end', `ledger ${id} is back after its deletion`);
+      else if (value) this.#store(id, records.LedgerRecord.deserialize(value));
+      else if (this.ledgers.delete(id)) deleted.add(id);
     });
     facts.on('sent', (block) => {
       const blocks = this.of(block)?.blocks;

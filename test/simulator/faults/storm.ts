@@ -15,8 +15,8 @@ export class Storm {
   readonly victim: BookieNode;
   /** When the last fault will have ended. */
   calmAtMs = 0;
-  /** The victim may find it only when it next starts. */
-  hasLatentDamage = false;
+  /** The victim has had damage that may cost it its id, and that it may find only when it next starts. */
+  isVictimSpent = false;
 
   constructor(
     readonly cluster: Cluster,

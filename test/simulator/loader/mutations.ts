@@ -10,7 +10,7 @@ export const MUTATIONS: Record<string, Mutation> = {
   'recovery-reads-fence': {
     caughtBy: ['fences', 'absence'],
     file: 'services/bookie/handlers.ts',
-    find: 'if (fence) await storage.fence(ledgerId);',
+    find: 'if (request.fence) await storage.fence(ledgerId);',
     replace: '',
   },
   'ack-after-sync': {
@@ -45,7 +45,7 @@ export const MUTATIONS: Record<string, Mutation> = {
   },
   'entry-log-sync': {
     caughtBy: ['copies'],
-    file: 'services/bookie/flush.ts',
+    file: 'services/bookie/entry-logs.ts',
     find: 'await file.sync();',
     replace: '',
   },

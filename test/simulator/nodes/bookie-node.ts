@@ -36,7 +36,7 @@ export class BookieNode extends Node<RunningBookie> {
 
   protected startService(context: ServiceContext, network: Network, process: Process): Promise<RunningBookie> {
     const { disk, host: address } = this;
-    disk.hasFailed = false;
+    disk.hasFailed = disk.isCommitting = false;
     const serve: Machine['serve'] = (handlers) => {
       const listener = new Listener(process, handlers);
       this.site.listeners.set(address, listener);

@@ -21,9 +21,8 @@ export interface JournalBatch {
   readonly file: File;
   readonly start: number;
   readonly end: number;
-  hasLostPower: boolean;
-  /** Takes back the damage that was done to it. */
-  mend?: () => void;
+  /** What the mark's file holds once the batch is synced. */
+  readonly mark: Buffer;
 }
 
 /** One machine's storage, which outlives its processes. */
@@ -34,6 +33,7 @@ export class Disk {
   index: IndexState | undefined;
   /** The last that was synced. */
   lastBatch: JournalBatch | undefined;
+  isCommitting = false;
   slowUntilMs = 0;
   /** For a while, something else on the machine has taken all the space but this. */
   #shortage = { untilMs: 0, usableBytes: 0 };
@@ -69,12 +69,6 @@ export class Disk {
 
   losePower(): void {
     const { random } = this.world;
-    if (this.lastBatch) {
-      // Rot in that batch would now look like a torn tail: a known limit.
-      this.lastBatch.hasLostPower = true;
-      this.lastBatch.mend?.();
-      delete this.lastBatch.mend;
-    }
     for (const { files, removed } of [this.root, this.journal, this.entryLogs]) {
       for (const [name, file] of removed) if (random.chance(0.5)) files.set(name, file);
       removed.clear();
@@ -121,7 +115,7 @@ export class Disk {
 
   #usedBytes(): number {
     let sizeBytes = 0;
-    for (const { files } of [this.journal, this.entryLogs]) {
+    for (const { files } of [this.root, this.journal, this.entryLogs]) {
       for (const file of files.values()) sizeBytes += file.bytes.length;
     }
     return sizeBytes;

@@ -1,14 +1,13 @@
 import {
   DamageError,
   IndexDamageError,
-  MARKER_BYTES,
   type DiskFile,
   type Drive,
   type Folder,
   type JournalDevice,
   type Side,
 } from '../../../services/bookie/disk.js';
-import { JOURNAL_FILES } from '../../../services/bookie/journal-format.js';
+import { JOURNAL_FILES, MARK_BYTES, MARK_FILE } from '../../../services/bookie/journal-format.js';
 import { CAPACITY_BYTES, type Directory, type Disk } from './disk.js';
 import { File } from './file.js';
 import { IndexState, IndexStore } from './index-store.js';
@@ -74,19 +73,23 @@ function folderOn(disk: Disk, process: Process, directory: Directory): Folder {
 function journalOn(disk: Disk, process: Process, bufferBytes: number): JournalDevice {
   const buffers = [Buffer.alloc(bufferBytes), Buffer.alloc(bufferBytes)] as const;
   const files = [fileIn(disk.journal, JOURNAL_FILES[0]), fileIn(disk.journal, JOURNAL_FILES[1])] as const;
+  const [mark, markFile] = [Buffer.alloc(MARK_BYTES), fileIn(disk.journal, MARK_FILE)];
   let committing: Promise<void> | undefined;
   const commit = async (side: Side, start: number, end: number, zerosEnd: number) => {
     const [file, buffer] = [files[side], buffers[side]];
     disk.needRoom(Math.max(end, zerosEnd) - file.bytes.length);
     file.write(start, buffer.subarray(start, end));
     if (zerosEnd > end) file.write(end, new Uint8Array(zerosEnd - end));
+    disk.isCommitting = true;
     await disk.world.kernel.sleep(disk.latencyMs(1));
+    disk.isCommitting = false;
     disk.sync(file);
-    disk.lastBatch = { file, start, end, hasLostPower: false };
-    file.write(end, buffer.subarray(end, end + MARKER_BYTES));
+    disk.lastBatch = { file, start, end, mark: Buffer.from(mark) };
+    markFile.write(0, mark);
   };
   return {
     buffers,
+    mark,
     commit(side, start, end, zerosEnd, done) {
       if (process.isAlive) committing = commit(side, start, end, zerosEnd).then(done as () => void, done);
     },

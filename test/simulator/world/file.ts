@@ -1,6 +1,6 @@
 import type { Random } from './random.js';
 
-const SECTOR_BYTES = 512;
+export const SECTOR_BYTES = 512;
 
 /** Bytes that grow as they are written. Whatever lies past the size is zero. */
 class Image {
@@ -60,6 +60,15 @@ export class File {
     this.#cached.resize(this.durableBytes.length);
     this.bytes.set(this.durableBytes);
     return isTorn;
+  }
+
+  /** This and the next two are damage, which the medium and the page cache show alike. */
+  zero(start: number, end: number): void {
+    for (const bytes of [this.bytes, this.durableBytes]) bytes.subarray(start, end).fill(0);
+  }
+
+  cutShort(sizeBytes: number): void {
+    for (const image of [this.#cached, this.#durable]) image.resize(Math.min(sizeBytes, image.view.length));
   }
 
   flipBit(position: number, bit: number): void {
