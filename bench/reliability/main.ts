@@ -29,8 +29,11 @@ if (only.includes('takeover')) {
   for (const topics of new Set([1, options.topics])) {
     for (const client of ['TypeScript', 'Python'] as const) {
       const where = topics === 1 ? 'its topic' : `all its ${topics} topics`;
-      const figure = `From a broker's SIGKILL until sends resume on ${where}, ${client} client`;
-      print(figure, await measureTakeover({ client, topics, rounds }));
+      // Python tries the URL's hosts in turn, dead or not, and each topic backs off by itself: a few stay unlucky.
+      const isOwnerInUrl = client !== 'Python' || topics === 1;
+      const how = isOwnerInUrl ? '' : ', whose URL names only the other broker';
+      const figure = `From a broker's SIGKILL until sends resume on ${where}, ${client} client${how}`;
+      print(figure, await measureTakeover({ client, topics, isOwnerInUrl, rounds }));
     }
   }
 }

@@ -56,6 +56,7 @@ function openPythonSender(serviceUrl: string, topics: number): Sender {
 export function measureTakeover(run: {
   client: 'TypeScript' | 'Python';
   topics: number;
+  isOwnerInUrl: boolean;
   rounds: number;
 }): Promise<number[]> {
   return withCluster({ brokers: 2, bookies: 3 }, async (cluster) => {
@@ -68,21 +69,24 @@ export function measureTakeover(run: {
     const { serviceUrl } = cluster.region(REGION);
     await (await openTypeScriptSender(serviceUrl, run.topics)).close();
     await cluster.restartAndWait(REGION, 'broker-2');
-    const sender = await (run.client === 'Python' ? openPythonSender : openTypeScriptSender)(serviceUrl, run.topics);
+    const open = run.client === 'Python' ? openPythonSender : openTypeScriptSender;
     const timesMs: number[] = [];
-    try {
-      for (let round = 0; round < run.rounds; round++) {
-        const owner = `broker-${1 + (round % 2)}`;
+    for (let round = 0; round < run.rounds; round++) {
+      const [owner, heir] = round % 2 === 0 ? ['broker-1', 'broker-2'] : ['broker-2', 'broker-1'];
+      const heirUrl = cluster.process(REGION, heir).serviceUrl ?? assert.fail(`${heir} has no URL`);
+      const sender = await open(run.isOwnerInUrl ? serviceUrl : heirUrl, run.topics);
+      try {
+        await sender.send(run.topics);
         await sleep(SETTLE_MS);
-        await sender.send(Math.max(run.topics, SENDS_BEFORE_KILL));
+        await sender.send(SENDS_BEFORE_KILL);
         const killedAtMs = performance.now();
         await cluster.kill(REGION, owner);
         await sender.send(run.topics);
         timesMs.push(performance.now() - killedAtMs);
-        await cluster.restartAndWait(REGION, owner);
+      } finally {
+        await sender.close();
       }
-    } finally {
-      await sender.close();
+      await cluster.restartAndWait(REGION, owner);
     }
     return timesMs;
   });
