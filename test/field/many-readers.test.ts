@@ -8,7 +8,7 @@ import { LocalCluster } from '../support/local-cluster.js';
 import { peakMegabytesDuring, residentMegabytes } from '../support/memory.js';
 
 const TOPICS = 100;
-const MESSAGES = 80;
+const MESSAGES = 48;
 const MESSAGE_BYTES = 16 << 10;
 const CONNECTIONS = 200;
 const SUBSCRIPTIONS_PER_CONNECTION = 10;

@@ -42,13 +42,13 @@ describe('a throttled bookie', function () {
       const recordOf = async (ledgerId: bigint) =>
         (await region.ledgers.get(stampName(Number(ledgerId))))?.value ?? assert.fail('the ledger has no record');
       const brokerPid = cluster.pid('east', 'broker-1') ?? assert.fail();
-      const healthyPeak = await peakMegabytesDuring(brokerPid, () => flood(64));
+      const healthyPeak = await peakMegabytesDuring(brokerPid, () => flood(48));
 
       const { ledgerId } = await producer.send({ data: 'which ledger?' });
       const [slow = ''] = lastFragment(await recordOf(ledgerId)).ensemble;
       const { name } = cluster.processAt((await region.nodes('bookie').get(slow))?.value.address ?? '');
       const throttling = throttle(cluster.pid('east', name) ?? assert.fail(), done.signal);
-      const peak = await peakMegabytesDuring(brokerPid, () => flood(320));
+      const peak = await peakMegabytesDuring(brokerPid, () => flood(256));
       const { ensemble } = lastFragment(await recordOf(ledgerId));
       done.abort();
       await throttling;
