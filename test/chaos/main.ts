@@ -7,19 +7,20 @@ import { Command, Option } from 'commander';
 import { exitOnSignals, positiveNumber } from '../support/scripts.js';
 import { ChaosRun } from './run.js';
 
-const { minutes, seconds, seed, rate } = new Command('npm run chaos --')
+const { minutes, seconds, seed, rate, keep } = new Command('npm run chaos --')
   .option('--minutes <count>', 'how long faults go on', positiveNumber, 1)
   .addOption(new Option('--seconds <count>', 'the same, in seconds').argParser(positiveNumber).conflicts('minutes'))
   .option('--seed <text>', 'decides the faults and their order', String(randomInt(1e9)))
   .option('--rate <count>', 'sends a second, over all topics', positiveNumber, 1000)
+  .option('--keep', 'keep the logs and the data of a run that passes, too')
   .parse()
-  .opts<{ minutes: number; seconds?: number; seed: string; rate: number }>();
+  .opts<{ minutes: number; seconds?: number; seed: string; rate: number; keep?: true }>();
 
 const dir = realpathSync(mkdtempSync(path.join(tmpdir(), 'geminga-chaos-')));
 let hasPassed = false;
 exitOnSignals();
 process.on('exit', () => {
-  if (hasPassed) rmSync(dir, { recursive: true });
+  if (hasPassed && !keep) rmSync(dir, { recursive: true });
   else console.log(`The logs, the clients' histories and the data are kept in ${dir}`);
 });
 console.log(`Seed ${seed}, in ${dir}`);

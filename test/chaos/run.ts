@@ -105,7 +105,7 @@ export class ChaosRun {
         `\nFaults with seed ${this.options.seed}:`,
         ...[...this.#faultCounts].map(([kind, count]) => `${String(count).padStart(6)} ${kind}`),
         `Sends: ${tally.sent}, of which ${tally.receipted} had a receipt. Deliveries: ${deliveries}.`,
-        `Longest stall of a send: ${seconds(tally.longestWaitMs)}, from ${stallBegan}.`,
+        `Longest stall of a send: ${seconds(tally.longestWaitMs)}, from ${stallBegan}, for ${tally.longestWaiter}.`,
         ...[...this.#problems].map((problem) => `FAILED: ${problem}`),
         ...(this.#problems.size === 0
           ? ['Nothing was lost, duplicated, reordered, invented or wrongly redelivered.']

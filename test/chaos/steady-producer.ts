@@ -13,6 +13,7 @@ export interface SendTally {
   longestWaitMs: number;
   /** On the clock of `performance.now`. */
   longestWaitBeganMs: number;
+  longestWaiter: string;
 }
 
 export interface ProducerRole {
@@ -40,7 +41,10 @@ export async function produceSteadily(producer: Producer, role: ProducerRole, si
       role.fail(`a send to ${topic} failed: ${messageOf(error)}`);
     }
     const waitMs = performance.now() - sentAtMs;
-    if (waitMs > tally.longestWaitMs) Object.assign(tally, { longestWaitMs: waitMs, longestWaitBeganMs: sentAtMs });
+    if (waitMs > tally.longestWaitMs) {
+      const longestWaiter = `producer ${number} of ${topic}`;
+      Object.assign(tally, { longestWaitMs: waitMs, longestWaitBeganMs: sentAtMs, longestWaiter });
+    }
   };
   for (let sequence = 0, due = 0; !signal.aborted;) {
     const pausedAtMs = performance.now();

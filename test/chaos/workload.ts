@@ -26,7 +26,13 @@ export const PATIENCE_MS = 120_000;
 
 /** Two producers and three consumers on each topic, and the record of all that they see. */
 export class Workload {
-  readonly tally: SendTally = { sent: 0, receipted: 0, longestWaitMs: 0, longestWaitBeganMs: 0 };
+  readonly tally: SendTally = {
+    sent: 0,
+    receipted: 0,
+    longestWaitMs: 0,
+    longestWaitBeganMs: 0,
+    longestWaiter: 'no one',
+  };
   /** It gives up on a frozen broker, and so brings about the takeover. */
   readonly #hasty: Client;
   /** It is still connected, with sends and acks under way, when that broker wakes up. */
