@@ -50,7 +50,7 @@ export class Scenario {
   async play(): Promise<void> {
     const { kernel, random } = this.world;
     if (random.chance(0.9)) await kernel.sleep(300);
-    for (let storms = random.pick([1, 1, 2]); storms > 0; storms--) {
+    for (let storms = random.chance(0.2) ? 2 : 1; storms > 0; storms--) {
       const storm = new Storm(this.#cluster, this.#workload, this.#history);
       await this.#rage(storm);
       await this.#calm(storm);
@@ -65,9 +65,9 @@ export class Scenario {
     // A few kinds, often repeated, reach states that an even mix of all never would.
     const mix = Array.from({ length: random.between(2, 8) }, (): Fault => random.pick(FAULTS));
     const gapMsMax = random.pick([400, 1500, 3000]);
-    for (let beats = random.between(10, 20); beats > 0; beats--) {
+    for (let beats = random.between(8, 18); beats > 0; beats--) {
       await storm.amidSends();
-      if (random.chance(0.55)) await random.pick(mix)(storm);
+      if (random.chance(0.6)) await random.pick(mix)(storm);
       if (random.chance(0.3)) this.#workload.churn();
       await kernel.sleep(random.between(10, gapMsMax));
     }

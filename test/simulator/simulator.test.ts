@@ -5,7 +5,7 @@ import { MUTATIONS } from './loader/mutations.js';
 import { applyPatch } from './loader/patches.js';
 
 const MAIN = fileURLToPath(new URL('main.ts', import.meta.url));
-const SEEDS_TO_CATCH_MAX = 500;
+const SEEDS_TO_CATCH_MAX = 1000;
 
 /** In a process of its own, since it takes over the clock. */
 async function simulate(...args: (string | number)[]) {

@@ -1,4 +1,5 @@
-import type { Fault } from './storm.js';
+import type { BookieNode } from '../nodes/bookie-node.js';
+import type { Fault, Storm } from './storm.js';
 
 const killBroker: Fault = (storm) => {
   const broker = storm.busyBroker();
@@ -21,15 +22,20 @@ const cutAllPower: Fault = (storm) => {
   storm.cluster.etcd.downUntilMs = storm.until('etcd loses power with all', 100, 3000);
 };
 
+function setTrap(storm: Storm, bookie: BookieNode): void {
+  const { random } = storm;
+  const spring = () => {
+    if (random.chance(0.5)) bookie.kill(storm.lasting(`${bookie.host} is killed amid disk work`, 20, 2000));
+    else bookie.losePower(storm.lasting(`${bookie.host} loses power amid disk work`, 20, 2000));
+    // The next start may trust what only the page cache holds.
+    if (random.chance(0.6)) setTrap(storm, bookie);
+  };
+  bookie.disk.trap = { stepsLeft: random.between(0, 10), spring };
+}
+
 /** A checkpoint, a compaction or a start takes a few milliseconds, which a fault at a random time would miss. */
 const crashAmidDiskWork: Fault = (storm) => {
-  for (const bookie of storm.cluster.bookies.filter(() => storm.random.chance(0.5))) {
-    const spring = () => {
-      if (storm.random.chance(0.3)) bookie.kill(storm.lasting(`${bookie.host} is killed amid disk work`, 20, 2000));
-      else bookie.losePower(storm.lasting(`${bookie.host} loses power amid disk work`, 20, 2000));
-    };
-    bookie.disk.trap = { stepsLeft: storm.random.between(0, 12), spring };
-  }
+  for (const bookie of storm.cluster.bookies) if (storm.random.chance(0.5)) setTrap(storm, bookie);
 };
 
 const pauseBroker: Fault = (storm) => {
