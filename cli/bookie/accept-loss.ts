@@ -35,6 +35,12 @@ function describe(report: LossReport): string[] {
   if (shard !== undefined && losses.length > 0) {
     lines.push(`  Subscriptions on the topics of shard ${shard} may get messages again, or be missing.`);
   }
+  if (!isAccepted && lostEntries > 0 && report.peers.length > 0) {
+    lines.push(
+      `  The topic is replicated with ${report.peers.join(', ')}, which may still hold these entries. A subscription that ` +
+        'passes over them here acknowledges them there too, so let its consumers read them there first.',
+    );
+  }
   if (!isAccepted && downBookies.length > 0) {
     lines.push(
       `  Down, and worth starting first if the data is still there: ${downBookies.map(nameOfBookie).join(', ')}.`,

@@ -25,16 +25,17 @@ export async function restoreFrom(store: DumpableStore, name: string, file: stri
 
 export async function showStatus(store: DumpableStore, name: string): Promise<void> {
   const region = await Region.openExisting(store, name);
-  const { state, workers, notes } = new Restoration(region);
-  const pending = (await state.get(''))?.value;
-  if (!pending) {
+  const restoration = new Restoration(region);
+  const row = await restoration.state.get('');
+  if (!row) {
     console.log(region.restoreId ? `The restore of ${name} is over.` : `Region ${name} has never been restored.`);
   } else {
-    const isWorkedOn = pending.worker !== '' && (await workers.get(pending.worker));
+    const pending = row.value;
+    const isWorkedOn = await restoration.isTaken(row);
     const ofBroker = isWorkedOn ? pending.awaited || 'a broker to finish reading the bookies' : 'a broker to start';
     console.log(`The restore of ${name} is waiting for ${pending.isBucketRead ? ofBroker : AWAITING_OFFLOADER}.`);
   }
-  for await (const { value } of notes.scan()) console.log(`- ${value.text}`);
+  for await (const { value } of restoration.notes.scan()) console.log(`- ${value.text}`);
 }
 
 export async function proceedWithout(store: DumpableStore, name: string, parts: string[]): Promise<void> {

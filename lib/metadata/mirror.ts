@@ -54,10 +54,7 @@ export class Mirror<Value> {
 
   /** Reads one key from the store, so that the mirror is no older than this call for it. */
   async refresh(name: string): Promise<Row<Value> | undefined> {
-    const key = this.table.key(name);
-    const { items, revision } = await this.table.store.page(key, key, 1);
-    const stored = items.find((item) => item.key === key);
-    if (revision >= this.#followedRevision) this.#apply(name, stored && this.table.decode(stored), revision);
+    await this.#read(name);
     return this.#rows.get(name);
   }
 
@@ -65,6 +62,16 @@ export class Mirror<Value> {
   onChange(listener: MirrorListener<Value>): () => void {
     this.#events.on('change', listener);
     return () => this.#events.off('change', listener);
+  }
+
+  /** False if the watch overtook the read, which then counts for nothing. */
+  async #read(name: string): Promise<boolean> {
+    const key = this.table.key(name);
+    const { items, revision } = await this.table.store.page(key, key, 1);
+    if (revision < this.#followedRevision) return false;
+    const stored = items.find((item) => item.key === key);
+    this.#apply(name, stored && this.table.decode(stored), revision);
+    return true;
   }
 
   #apply(name: string, row: Row<Value> | undefined, seenAtRevision: number): void {
@@ -87,9 +94,9 @@ export class Mirror<Value> {
     while (this.#doubted.has(name) && !this.signal.aborted && !store.closed.aborted) {
       await pause(DOUBT_POLL_MS, this.signal);
       if (store.isSettling) continue;
-      // A read that fails, or is slow enough to count as an outage, decides nothing.
-      const isDecided = await this.refresh(name).then(
-        () => !store.isSettling,
+      // A read that fails, is overtaken, or is slow enough to count as an outage, decides nothing.
+      const isDecided = await this.#read(name).then(
+        (isApplied) => isApplied && !store.isSettling,
         () => false,
       );
       if (isDecided) this.#doubted.delete(name);

@@ -3,9 +3,10 @@ import type { LedgerRecord } from '../../proto/generated/geminga/LedgerRecord.js
 import type { NodeRecord } from '../../proto/generated/geminga/NodeRecord.js';
 import type { RestoreNote } from '../../proto/generated/geminga/RestoreNote.js';
 import type { RestoreRecord } from '../../proto/generated/geminga/RestoreRecord.js';
+import type { TopicRecord } from '../../proto/generated/geminga/TopicRecord.js';
 import { records } from '../../proto/records.js';
 import { pause } from '../runtime/async.js';
-import { GuardFailedError } from './batch.js';
+import { Batch, GuardFailedError } from './batch.js';
 import { regionPrefix, type Region } from './region.js';
 import { stampName } from './stamps.js';
 import { commit, outwaitOutage, type MetadataStore } from './store.js';
@@ -27,7 +28,9 @@ export class Restoration {
   readonly oldLedgers: Table<LedgerRecord>;
   /** By `stampName(origin)`. */
   readonly archivedLives: Table<ArchivedLife>;
-  /** The brokers that are ready to reconcile. */
+  /** Those of the store that the backup replaced: one to a row, by `stampName` of its own origin. */
+  readonly resumptions: Table<TopicRecord>;
+  /** The offloaders that are ready to survey, and the brokers that are ready to reconcile. */
   readonly workers: Table<NodeRecord>;
   /** By subject. They stay until the next restore. */
   readonly notes: Table<RestoreNote>;
@@ -39,6 +42,7 @@ export class Restoration {
     this.state = new Table(store, `${prefix}state`, records.RestoreRecord);
     this.oldLedgers = new Table(store, `${prefix}ledgers/`, records.LedgerRecord);
     this.archivedLives = new Table(store, `${prefix}lives/`, records.ArchivedLife);
+    this.resumptions = new Table(store, `${prefix}resumptions/`, records.TopicRecord);
     this.workers = new Table(store, `${prefix}workers/`, records.NodeRecord);
     this.notes = new Table(store, `${prefix}notes/`, records.RestoreNote);
   }
@@ -49,6 +53,16 @@ export class Restoration {
     const revision = await commit(this.#store, { guards: [row], puts: [this.state.put('', value)] });
     if (revision === undefined) throw new GuardFailedError('the state of the restore was changed by another process');
     return { ...row, value, revision };
+  }
+
+  /** Whether a worker that is still running has the job. */
+  async isTaken({ value: { worker } }: Row<RestoreRecord>): Promise<boolean> {
+    return worker !== '' && (await this.workers.get(worker)) !== undefined;
+  }
+
+  /** For the worker that the row names. Its writes fail once anyone else has changed the row. */
+  batch({ value, revision }: Row<RestoreRecord>): Batch {
+    return new Batch(this.#store, { ...this.state.put('', value), revision });
   }
 
   async untilOver(signal: AbortSignal): Promise<void> {

@@ -8,8 +8,9 @@ import { BackupFile, type BackupHeader } from './backup-file.js';
 import { Batch } from './batch.js';
 import { checkFormat, Region, regionPrefix, regionRecords, stampReservations } from './region.js';
 import { Restoration, RESTORE_POLL_MS } from './restoration.js';
-import { reservedBelow, stampLater } from './stamps.js';
-import { commit, scanPages, type Guard, type MetadataStore } from './store.js';
+import { reservedBelow, stampLater, stampName } from './stamps.js';
+import { Table } from './table.js';
+import { commit, scanPages, type Guard, type MetadataStore, type Stored } from './store.js';
 
 /** Longer than a broker that has been killed stays listed. */
 const BROKER_PATIENCE_MS = 6000;
@@ -18,7 +19,7 @@ const STAMP_LAG_MS_MAX = 10 * 60_000;
 /** What any service writes on its first start. */
 const DEFAULT_SETTING = /^(tenants\/public|namespaces\/public\/default|clusters\/.*)$/;
 /** Keys that describe running processes, or that the restore writes itself. */
-const NOT_COPIED = /^(region$|stamps$|shards\/|troubles\/|restore\/)/;
+const NOT_COPIED = /^(region$|stamps$|shards\/|troubles\/|restore\/(?!resumptions\/))/;
 const LEDGER_KEY = /^(?:restore\/)?ledgers\/(.*)/;
 
 interface Contents {
@@ -70,18 +71,27 @@ async function checkReplaceable(region: Region, { identity }: RegionRecord, forc
   throw new SetupError(`the metadata store ${held}: --force replaces that with the backup`);
 }
 
+/** Resolves to the guard's new revision. */
 async function replaceKeys(
   { store, name }: Pick<Region, 'store' | 'name'>,
   backup: BackupFile,
   { reservation, knownBeforeStamp }: Contents,
-  guard: Guard,
-): Promise<void> {
+  guard: Stored,
+): Promise<number> {
   const prefix = regionPrefix(name);
   const restoration = new Restoration({ store, name });
   const reservations = stampReservations(store, name);
   const batch = new Batch(store, guard);
+  // Clients may still hold ids that these have made void. They are set aside first, for a restore that is cut short.
+  for await (const { value } of new Table(store, `${prefix}topics/`, records.TopicRecord).scan()) {
+    for (const one of value.resumptions) {
+      await batch.put(restoration.resumptions.put(stampName(one.origin), { ...value, resumptions: [one] }));
+    }
+  }
+  const isKept = (key: string): boolean =>
+    key === guard.key || key === reservations.key('') || key.startsWith(restoration.resumptions.prefix);
   for await (const { items } of scanPages(store, prefix)) {
-    for (const { key } of items) if (key !== guard.key && key !== reservations.key('')) await batch.delete(key);
+    for (const { key } of items) if (!isKept(key)) await batch.delete(key);
   }
   for await (const { key, value } of backup.pairs()) {
     const ledger = LEDGER_KEY.exec(key)?.[1];
@@ -92,7 +102,7 @@ async function replaceKeys(
     await batch.put(reservations.put('', reservation));
   }
   await batch.put(restoration.state.put('', { knownBeforeStamp }));
-  await batch.flush();
+  return batch.flush();
 }
 
 /** Puts a backup in place of whatever the store holds of the region. If it is cut short, it can be run again. */
@@ -113,14 +123,15 @@ export function restore(
     if (found && !found.value.isHalfRestored)
       await checkReplaceable(await Region.open(store, name), header.record, force);
     const record = { ...header.record, restoreId: randomUUID() };
-    const write = async (guard: Guard, isHalfRestored: boolean): Promise<Guard> => {
-      const revision = await commit(store, { guards: [guard], puts: [regions.put('', { ...record, isHalfRestored })] });
+    const write = async (guard: Guard, isHalfRestored: boolean): Promise<Stored> => {
+      const put = regions.put('', { ...record, isHalfRestored });
+      const revision = await commit(store, { guards: [guard], puts: [put] });
       if (revision === undefined) throw new SetupError(`another process changed region ${name} during the restore`);
-      return { key: guard.key, revision };
+      return { ...put, revision };
     };
     const guard = await write(regions.guard('', found), true);
-    await replaceKeys({ store, name }, backup, contents, guard);
-    await write(guard, false);
+    const revision = await replaceKeys({ store, name }, backup, contents, guard);
+    await write({ key: guard.key, revision }, false);
     return { ...header, keyCount: contents.keyCount };
   });
 }

@@ -162,11 +162,14 @@ export function defaultSetting<Kind extends SettingKind>(
   });
 }
 
+export function wasEverShared(region: string, record: SettingRecord | undefined): boolean {
+  return record?.audience.some((member) => member !== region) ?? false;
+}
+
 /** Leaves a tombstone if another region has the setting, or if a default would bring it back. */
 export function deleteSetting(region: Region, kind: SettingKind, name: string): Promise<void> {
   return rewriteSetting(region, settingName(kind, name), (record) => {
-    const isShared = record.audience.some((member) => member !== region.name);
-    if (!isShared && name !== 'public' && name !== 'public/default') return undefined;
+    if (!wasEverShared(region.name, record) && name !== 'public' && name !== 'public/default') return undefined;
     return withFields(record, { [DELETED]: true }, region.name, nextTimeMs(record));
   });
 }

@@ -10,7 +10,12 @@ import { Region } from '../../lib/metadata/region.js';
 import { Restoration } from '../../lib/metadata/restoration.js';
 import { restore } from '../../lib/metadata/restore.js';
 import { createDefaultSettings } from '../../lib/metadata/settings.js';
-import type { DumpableStore, MetadataStore } from '../../lib/metadata/store.js';
+import {
+  MetadataUnavailableError,
+  type DumpableStore,
+  type MetadataStore,
+  type Transaction,
+} from '../../lib/metadata/store.js';
 import { startEtcd } from '../support/etcd.js';
 import { temporaryFolder } from '../support/folders.js';
 import { numbered } from '../support/messages.js';
@@ -169,5 +174,23 @@ describe('a backup of the metadata', () => {
       assert.deepEqual(await topicsIn(target), await topicsIn(store));
       assert(await new Restoration({ store: target, name: 'east' }).state.get(''));
     }
+  });
+
+  it('is not undone by a write of the restore that was given up, and reaches the store late', async () => {
+    const { store } = await backedUp(numbered(150));
+    const expected = await topicsIn(store);
+    let late: Transaction | undefined;
+    const transact: MetadataStore['transact'] = async (transaction) => {
+      if (!late && transaction.deletes?.length) {
+        late = transaction;
+        throw new MetadataUnavailableError('a write got no reply');
+      }
+      const revision = await store.transact(transaction);
+      if (late) await store.transact(late);
+      return revision;
+    };
+    await restore(altered(store, { transact }), 'east', file, { force: true });
+    assert(late);
+    assert.deepEqual(await topicsIn(store), expected);
   });
 });

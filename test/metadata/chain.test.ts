@@ -24,8 +24,16 @@ describe("a topic's log, pieced together from the bookies", () => {
     assert.deepEqual(chainAfter(NO_ARCHIVE, pieces), [pieces[0], pieces[3]]);
   });
 
-  it('stops before a gap', () => {
-    assert.deepEqual(chainAfter(NO_ARCHIVE, [piece(1, 0, 0, 8), piece(2, 1, 10, 20)]), [piece(1, 0, 0, 8)]);
+  it('prefers a successor that has entries to an empty one with a later stamp', () => {
+    const pieces = [piece(1, 0, 0, 10), piece(2, 1, 10, 15), piece(3, 1, 10, 10)];
+    assert.deepEqual(chainAfter(NO_ARCHIVE, pieces), [pieces[0], pieces[1]]);
+  });
+
+  it('keeps the place of a lost tail, and stops before a lost ledger', () => {
+    assert.deepEqual(chainAfter(NO_ARCHIVE, [piece(1, 0, 0, 8), piece(2, 1, 10, 20)]), [
+      piece(1, 0, 0, 10),
+      piece(2, 1, 10, 20),
+    ]);
     assert.deepEqual(chainAfter({ ledgerId: 1, endOffset: 10 }, [piece(3, 2, 20, 30)]), []);
   });
 
@@ -40,7 +48,7 @@ describe("a topic's log, pieced together from the bookies", () => {
     ledger.note('b', [0, 9, 12, 13]);
     ledger.note('c', [3, 9]);
     assert.deepEqual([ledger.lastUnbroken, ledger.isBroken], [9, true]);
-    const { fragments } = ledger.toRecord({ lastEntry: 9, sizeBytes: 1 }, '', {
+    const { fragments } = ledger.toRecord({ lastEntry: 11, sizeBytes: 1 }, '', {
       ...ANYWHERE,
       writeQuorum: 2,
       ackQuorum: 2,

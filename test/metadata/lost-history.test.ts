@@ -148,8 +148,43 @@ describe('a restore that does not find everything', () => {
     await east.loseAndRestore();
     await east.startAll(['a']);
     assert.deepEqual(await readAll(east.client, TOPIC), ['early']);
-    await east.loseAndRestore();
+    await east.restoreOver();
     await east.startAll(['a', 'b']);
     assert.deepEqual(await readAll(east.client, TOPIC), ['early', 'late']);
+    await east.ackFirst(2);
+    assert.deepEqual(await owed(east.client, TOPIC, 's'), []);
+  });
+
+  it("keeps a late bookie's ids void and its cursor ledger, when restored again after further use", async () => {
+    east = await RestorableRegion.open();
+    const first = await east.startBookie('a');
+    const broker = await east.startBroker();
+    await east.sendSealed(['early']);
+    await east.ackFirst(0);
+    await broker.stop();
+    await east.backUp();
+    await east.startBookie('b');
+    const lateBroker = await east.startBroker();
+    await east.admin.stats(TOPIC);
+    await first.stop();
+    const [lateId] = await sendAll(east.client, TOPIC, ['late']);
+    await (await east.client.subscribe({ topic: TOPIC, subscription: 'late' })).close();
+    const lateCursorLedger = (await east.region.cursorLogs.list())[0]?.value.deltaLedgerIds.at(-1);
+    await lateBroker.stop();
+
+    await east.loseAndRestore();
+    await east.startAll(['a']);
+    await east.sendSealed(['new']);
+    await east.ackFirst(1);
+    await east.restoreOver();
+    await east.startAll(['a', 'b']);
+    assert.match(
+      (await east.notes()).join('\n'),
+      new RegExp(`ledger ${lateCursorLedger} of the cursor log .* is kept`),
+    );
+    const consumer = await east.client.subscribe({ topic: TOPIC, subscription: 's', type: 'Shared' });
+    await consumer.ack(lateId ?? assert.fail());
+    await consumer.close();
+    assert.deepEqual(await owed(east.client, TOPIC, 's'), ['new']);
   });
 });

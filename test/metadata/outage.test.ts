@@ -81,6 +81,9 @@ describe('a region of real processes on three etcd members', function () {
       };
       await Promise.all(topics.map(consume)).finally(() => newcomer.close());
 
+      if (fault === 'SIGKILL')
+        assert.equal((await admin.request('GET', 'persistent/public/default/none/partitions')).status, 503);
+
       const healing = cluster.up();
       await repeatBeyondALease(async () => {
         assert.deepEqual(await owners(topics), before);

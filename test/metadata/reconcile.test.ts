@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import { proceedWithout } from '../../cli/metadata/actions.js';
-import { Region } from '../../lib/metadata/region.js';
+import { Region, segmentName } from '../../lib/metadata/region.js';
 import { Restoration } from '../../lib/metadata/restoration.js';
+import { stampLater, stampName } from '../../lib/metadata/stamps.js';
 import type { MetadataStore } from '../../lib/metadata/store.js';
 import { eventually } from '../support/eventually.js';
 import { numbered, owed, readAll, sendAll } from '../support/messages.js';
@@ -149,7 +150,7 @@ describe('a region that is restored from an old backup', () => {
     for (; await new Restoration(east.region).state.get(''); deaths++) {
       const { store } = east;
       const dying = new AbortController();
-      let writesLeft = 2 * deaths + 4;
+      let writesLeft = deaths + 2;
       const transact: MetadataStore['transact'] = (transaction) => {
         if (writesLeft-- <= 0) dying.abort();
         return dying.signal.aborted ? Promise.reject(new Error('killed')) : store.transact(transaction);
@@ -171,5 +172,58 @@ describe('a region that is restored from an old backup', () => {
     assert.deepEqual(await readAll(east.client, TOPIC), numbered(15));
     assert.deepEqual(await owed(east.client, TOPIC, 's'), numbered(8, 'm', 7));
     assert.deepEqual(await east.notes(), []);
+  });
+
+  it("can go by stamps, since a ledger's is later than that of an empty one from a broker whose clock was ahead", async () => {
+    east = await RestorableRegion.open();
+    await east.startBookie();
+    await east.startBroker();
+    await east.sendSealed(['first']);
+    const { segments, ledgers, store, tag } = east.region;
+    const { topic, origin } = (await segments.first(''))?.value ?? assert.fail();
+    const ledgerId = stampLater(origin, 3_600_000) + tag;
+    const segment = segments.put(segmentName(origin, ledgerId), { topic, origin, ledgerId });
+    const ledger = ledgers.put(stampName(ledgerId), {
+      state: 'closed',
+      lastEntry: -1,
+      referrer: segment.key,
+      fragments: [{ firstEntry: 0, ensemble: [] }],
+    });
+    await store.transact({ puts: [segment, ledger] });
+    const [id] = await sendAll(east.client, TOPIC, ['second']);
+    assert(Number(id?.ledgerId) > ledgerId);
+  });
+
+  it('gives a plain topic the name that it took from a partitioned one', async () => {
+    east = await RestorableRegion.open();
+    await east.startAll();
+    await east.admin.write('PUT', `persistent/${TOPIC}/partitions`, 2);
+    await east.backUp();
+    await east.admin.write('DELETE', `persistent/${TOPIC}/partitions`);
+    await sendAll(east.client, TOPIC, ['plain']);
+
+    await east.loseAndRestore();
+    await east.startAll();
+    assert.deepEqual(await east.admin.get('persistent/public/default'), [`persistent://${TOPIC}`]);
+    assert.deepEqual(await readAll(east.client, TOPIC), ['plain']);
+    assert.match((await east.notes()).join(), /is no longer partitioned/);
+  });
+
+  it("waits for a single bookie where a namespace's policy confirms a single copy", async () => {
+    east = await RestorableRegion.open('east', 2);
+    await Promise.all(['a', 'b', 'c'].map((name) => east.startBookie(name)));
+    await east.startBroker();
+    await east.admin.write('POST', 'namespaces/public/default/persistence', {
+      bookkeeperEnsemble: 1,
+      bookkeeperWriteQuorum: 1,
+      bookkeeperAckQuorum: 1,
+    });
+    await east.backUp();
+
+    await east.loseAndRestore();
+    const starting = east.startAll(['a', 'b']);
+    await east.logs(/waiting for bookie .* which may hold the only copies/);
+    await east.startBookie('c');
+    await starting;
   });
 });

@@ -15,7 +15,7 @@ import { startBookie, type RunningBookie } from '../../services/bookie/bookie.js
 import { bookieConfigSchema } from '../../services/bookie/config.js';
 import { startBroker } from '../../services/broker/broker.js';
 import { brokerConfigSchema } from '../../services/broker/config.js';
-import { offloaderConfigSchema } from '../../services/offloader/config.js';
+import { offloaderConfigSchema, type OffloaderConfig } from '../../services/offloader/config.js';
 import { startOffloader } from '../../services/offloader/offloader.js';
 import { replicatorConfigSchema } from '../../services/replicator/config.js';
 import { startReplicator } from '../../services/replicator/replicator.js';
@@ -31,6 +31,7 @@ export class RestorableRegion {
   readonly folder = temporaryFolder();
   readonly bucketDir = path.join(this.folder, 'bucket');
   readonly logged: string[] = [];
+  bucket: Partial<OffloaderConfig> = { bucketDir: this.bucketDir };
   store!: EmbeddedStore;
   region!: Region;
   admin!: Admin;
@@ -67,7 +68,7 @@ export class RestorableRegion {
   }
 
   async startOffloader() {
-    const config = offloaderConfigSchema.parse({ port: 0, bucketDir: this.bucketDir });
+    const config = offloaderConfigSchema.parse({ port: 0, ...this.bucket });
     return this.#keep(await startOffloader(config, this.context));
   }
 
@@ -101,6 +102,14 @@ export class RestorableRegion {
     rmSync(path.join(this.folder, 'metadata'), { recursive: true });
     this.store = await EmbeddedStore.open(path.join(this.folder, 'metadata'));
     await restore(this.store, this.name, this.#file, { force: false });
+    this.region = await Region.open(this.store, this.name);
+  }
+
+  /** Stops every service, and puts the backup in place of what the store holds. */
+  async restoreOver(): Promise<void> {
+    await this.stop();
+    this.store = await EmbeddedStore.open(path.join(this.folder, 'metadata'));
+    await restore(this.store, this.name, this.#file, { force: true });
     this.region = await Region.open(this.store, this.name);
   }
 

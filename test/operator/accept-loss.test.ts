@@ -1,7 +1,11 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { stampName } from '../../lib/metadata/stamps.js';
+import { Region } from '../../lib/metadata/region.js';
+import { stampLater, stampName } from '../../lib/metadata/stamps.js';
+import { startBroker } from '../../services/broker/broker.js';
+import { brokerConfigSchema } from '../../services/broker/config.js';
 import { assertRefused } from '../cli/refusal.js';
+import { Admin } from '../support/admin.js';
 import { eventually } from '../support/eventually.js';
 import { numbered, owed, readAll, receiveMany, sendAll, texts } from '../support/messages.js';
 import { awaitFlush, damage, headerOf, Storage, THREE_COPIES } from './storage.js';
@@ -114,14 +118,60 @@ describe('geminga bookie accept-loss', function () {
     });
   });
 
+  it('counts later acks, though the broker that accepted the loss has later stamps than the owner', async () => {
+    east = await Storage.start([{}]);
+    await east.sendBlocks('t', ['kept'], ['doomed']);
+    await east.subscribe('t', 's', 2);
+    await east.abandonLedgers();
+    const { ledgerId } = await east.lastLedgerOf(T);
+    await damage(east.bookie(0), 'doomed');
+    const region = await Region.open(east.region.store, 'east');
+    const config = brokerConfigSchema.parse({ port: 0, adminPort: 0, grpcPort: 0, copies: 1, ackCopies: 1 });
+    const other = await startBroker(config, { ...east.cluster.context, region });
+    try {
+      // Far ahead of the clock, so that the owner's reservation lasts.
+      await east.region.stamps.mint(stampLater(ledgerId, 3_600_000));
+      await new Admin(other.adminUrl).request('POST', `storage/ledgers/${ledgerId}/loss`);
+    } finally {
+      await other.stop();
+    }
+    assert.equal((await east.region.topics.get(T))?.value.resumptions.length, 1);
+    await sendAll(east.client, 't', numbered(3));
+    await east.subscribe('t', 's', 3);
+    assert.deepEqual(await owed(east.client, 't', 's'), []);
+  });
+
+  it("warns that passing over lost entries acknowledges a peer's copies, as it does", async () => {
+    east = await Storage.start([{}]);
+    const west = await Storage.start([{}], {}, 'west');
+    try {
+      await east.pairWith(west);
+      await east.admin.write('PUT', 'namespaces/acme/geo', { replication_clusters: ['east', 'west'] });
+      const topic = 'acme/geo/t';
+      await east.subscribe(topic, 's');
+      await east.sendBlocks(topic, ['doomed'], ['b']);
+      await eventually(async () => {
+        assert.equal((await west.admin.stats(topic)).subscriptions.s?.msgBacklog, 2);
+      });
+      const { ledgerId } = await east.lastLedgerOf(topic);
+      await east.restartBroker(() => damage(east.bookie(0), 'doomed'));
+      assert.match(await east.output(`accept-loss ${ledgerId}`), /replicated with west.*read them there first/);
+      await east.accept(ledgerId);
+      await east.subscribe(topic, 's', 1);
+      await eventually(async () => {
+        assert.equal((await west.admin.stats(topic)).subscriptions.s?.msgBacklog, 0);
+      });
+      assert.deepEqual(await readAll(west.client, topic), ['doomed', 'b']);
+    } finally {
+      await west.cluster.stop();
+    }
+  });
+
   it('lets sends after a lost tail reach a cursor and a peer that had the tail, and replicates void entries', async () => {
     east = await Storage.start([{}, { group: 'pinned' }]);
     const west = await Storage.start([{}], {}, 'west');
     try {
-      const [here, there] = [await east.cluster.startReplicator(), await west.cluster.startReplicator()];
-      await here.addPeer('west', there.address);
-      await there.addPeer('east', here.address);
-      await east.admin.write('PUT', 'tenants/acme', { allowedClusters: ['east', 'west'] });
+      await east.pairWith(west);
       await east.admin.write('PUT', 'namespaces/acme/geo', { replication_clusters: ['east'] });
       const topic = 'acme/geo/t';
       await east.sendBlocks(topic, ['a'], ['doomed'], ['b']);

@@ -74,6 +74,14 @@ export class Storage {
     this.broker = await this.cluster.startBroker({ ...this.brokerSettings, port, adminPort });
   }
 
+  /** Connects the two regions, and lets tenant acme use both. */
+  async pairWith(peer: Storage) {
+    const [here, there] = [await this.cluster.startReplicator(), await peer.cluster.startReplicator()];
+    await here.addPeer(peer.region.name, there.address);
+    await there.addPeer(this.region.name, here.address);
+    await this.admin.write('PUT', 'tenants/acme', { allowedClusters: [this.region.name, peer.region.name] });
+  }
+
   /** Leaves every ledger as a broker's crash would. */
   async abandonLedgers() {
     const { shards, store } = this.region;
@@ -141,7 +149,7 @@ export class Storage {
 }
 
 /** Resolves to the entry logs that hold the text, once one does. */
-export function awaitFlush({ dataDir }: TestBookie, text: string | Buffer) {
+export function awaitFlush({ dataDir }: Pick<TestBookie, 'dataDir'>, text: string | Buffer) {
   const logs = path.join(dataDir, 'entry-logs');
   return eventually(() => {
     const files = readdirSync(logs).map((name) => path.join(logs, name));
@@ -152,7 +160,7 @@ export function awaitFlush({ dataDir }: TestBookie, text: string | Buffer) {
 }
 
 /** Flips a bit in one byte of the text, wherever the bookie has stored it. */
-export async function damage(bookie: TestBookie, text: string | Buffer, byte = 0) {
+export async function damage(bookie: Pick<TestBookie, 'dataDir'>, text: string | Buffer, byte = 0) {
   for (const file of await awaitFlush(bookie, text)) {
     for (let at; (at = readFileSync(file).indexOf(text)) >= 0;) flipBit(file, at + byte);
   }

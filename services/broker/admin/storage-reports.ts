@@ -57,6 +57,8 @@ export interface LossReport extends LedgerReport {
   readonly keptEntries: number;
   /** Whether further entries may have followed the last that is known. */
   readonly mayHaveLostTail: boolean;
+  /** The regions that its topic is replicated with. */
+  readonly peers: string[];
   /** Bookies that may hold what is missing, if their disks are intact. */
   readonly downBookies: { readonly id: string; readonly address: string }[];
 }

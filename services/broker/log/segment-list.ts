@@ -41,6 +41,8 @@ export class SegmentList {
     // In this order, since a segment is dropped only after the root has come to cover it.
     const rows = await listSegments(tenure.region, life.origin);
     const root = (await tenure.region.archives.get(stampName(life.origin)))?.value;
+    // Also those that are about to be discarded: a restore goes by the order of stamps, and brokers' clocks differ.
+    segments.#lastCreated = rows.at(-1)?.value.ledgerId ?? 0;
     for (const row of rows) {
       const sealed = row.value.sealedAtMs > 0 ? row.value : await segments.#recoverOpen(row);
       if (!sealed) continue;
@@ -68,8 +70,10 @@ export class SegmentList {
       throw new BrokerError('tryAgain', `${this.life.topic} has been deleted`);
     // Written again, so that an attempt which reaches the store late cannot bring back a ledger deleted meanwhile.
     const rewrite = region.topics.put(path, topic.value);
+    // Another broker may have minted the last resumption, from a later reservation than ours.
+    const sendOrigin = topic.value.resumptions.at(-1)?.origin ?? this.life.origin;
     const writer = await ledgers.create({
-      after: Math.max(this.life.origin, this.lastStamp, this.#lastCreated),
+      after: Math.max(sendOrigin, this.lastStamp, this.#lastCreated),
       placement: this.placement,
       listener,
       signal,

@@ -13,8 +13,16 @@ export async function findOwner({ catalog, shardMap }: BrokerParts, topic: Topic
   return (await shardMap.answeringOwnerOf(shardMap.shardOf(topic))).value;
 }
 
-/** 0 for a topic that is not partitioned. One that does not exist counts as such only if it may be created. */
-export async function countPartitions(parts: BrokerParts, topic: TopicName, mayCreate: boolean): Promise<number> {
+/**
+ * 0 for a topic that is not partitioned. One that does not exist counts as such only if it may be created.
+ * With `mayGuess`, so does any that is not known to be partitioned while the store is down.
+ */
+export async function countPartitions(
+  parts: BrokerParts,
+  topic: TopicName,
+  mayCreate: boolean,
+  mayGuess = parts.topics.isLoaded(topic),
+): Promise<number> {
   const { catalog, topics } = parts;
   // The first thing that a client with transactions enabled asks for.
   if (topic.path === 'pulsar/system/transaction_coordinator_assign') throw notSupported('transactions');
@@ -23,8 +31,7 @@ export async function countPartitions(parts: BrokerParts, topic: TopicName, mayC
     const partitions = await catalog.partitionCount(topic);
     if (partitions > 0 || mayCreate || topics.isLoaded(topic) || (await catalog.exists(topic))) return partitions;
   } catch (error) {
-    // A topic that is open on any broker takes new clients while the store is down. Its owner refuses a wrong guess.
-    if (error instanceof MetadataUnavailableError) return 0;
+    if (error instanceof MetadataUnavailableError && mayGuess) return 0;
     throw error;
   }
   throw new BrokerError('notFound', `${topic.full} does not exist`);
@@ -47,7 +54,8 @@ export function onPartitions(connection: Connection, parts: BrokerParts, command
   serve(
     connection,
     async () => {
-      const partitions = await countPartitions(parts, TopicName.parse(command.topic), command.autoCreation);
+      // A topic that is open on any broker takes new clients while the store is down. Its owner refuses a wrong guess.
+      const partitions = await countPartitions(parts, TopicName.parse(command.topic), command.autoCreation, true);
       return { partitionsResponse: { requestId, outcome: 'success', partitions } };
     },
     (refusal) => ({ partitionsResponse: { requestId, outcome: 'failed', ...refusal } }),

@@ -43,20 +43,24 @@ export class BookieRoll {
 
     const inUse = this.roster.entries().filter(({ isDraining }) => !isDraining);
     const addresses = new Set(present.values());
-    const excused = new Set([...ids.map(folderOf), ...givenUp]);
-    const absent = [...new Set([...this.#named, ...inUse.map(({ id }) => folderOf(id))])]
-      // One whose address another has taken was wiped, and will not come back.
-      .filter((folder) => !excused.has(folder) && !addresses.has(this.roster.get(folder)?.address ?? ''))
-      .sort();
-    return { present, absent, awaited: this.#awaited(present.size, absent, nowMs - this.#changedAtMs) };
+    const running = new Set(ids.map(folderOf));
+    const unread = [...new Set([...this.#named, ...inUse.map(({ id }) => folderOf(id))])].filter(
+      (folder) => !running.has(folder),
+    );
+    // One whose address another has taken was wiped, and will not come back.
+    const isGone = (folder: string): boolean =>
+      givenUp.includes(folder) || addresses.has(this.roster.get(folder)?.address ?? '');
+    const absent = unread.filter((folder) => !isGone(folder)).sort();
+    // Those that are gone count too: an absent one may have the last copy of what they held.
+    const canDoWithout = present.size > 0 && unread.length < this.#ackQuorum;
+    return { present, absent, awaited: this.#awaited(present.size, absent, canDoWithout, nowMs - this.#changedAtMs) };
   }
 
-  #awaited(presentCount: number, absent: string[], quietMs: number): string | undefined {
+  #awaited(presentCount: number, absent: string[], canDoWithout: boolean, quietMs: number): string | undefined {
     if (absent.length === 0) {
       if (presentCount === 0) return 'a bookie to start';
       return quietMs < QUIET_MS ? 'any more bookies that are starting' : undefined;
     }
-    const canDoWithout = presentCount > 0 && absent.length < this.#ackQuorum;
     if (canDoWithout && quietMs >= GRACE_MS) return undefined;
     const names = absent.map((folder) => `${folder} (${this.roster.get(folder)?.address ?? 'address unknown'})`);
     const advice = canDoWithout

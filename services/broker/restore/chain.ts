@@ -4,26 +4,29 @@ export interface Piece {
   /** The last ledger that held entries when this one began; 0 if there was none. */
   readonly predecessor: number;
   readonly startOffset: number;
-  /** It may include entries that were never confirmed, and that its successor has written over. */
+  /** It may include entries that were never confirmed, and that its successor has written over, or lack some that were. */
   readonly endOffset: number;
 }
 
 export type ArchiveEnd = Pick<Piece, 'ledgerId' | 'endOffset'>;
 
 /**
- * The ledgers that carry the log on from the archive, each cut where its successor starts. Of several with the same
- * predecessor the newest counts, since it would have named any of the others that had held a confirmed entry.
+ * The ledgers that carry the log on from the archive, each ending where its successor starts, whatever the bookies have
+ * of it. Of several with the same predecessor, the newest that has entries counts, since it would have named any of the
+ * others that had held a confirmed one.
  */
 export function chainAfter<Link extends Piece>(archive: ArchiveEnd, pieces: readonly Link[]): Link[] {
+  const named = new Set(pieces.map(({ predecessor }) => predecessor));
+  const rank = (piece: Link): number => Number(piece.endOffset > piece.startOffset || named.has(piece.ledgerId));
   const successors = new Map<number, Link>();
-  for (const piece of pieces.toSorted((one, other) => one.ledgerId - other.ledgerId)) {
+  for (const piece of pieces.toSorted((one, other) => rank(one) - rank(other) || one.ledgerId - other.ledgerId)) {
     if (piece.ledgerId > piece.predecessor) successors.set(piece.predecessor, piece);
   }
   const chain: Link[] = [];
   const first = successors.get(archive.ledgerId);
   for (let piece = first?.startOffset === archive.endOffset ? first : undefined; piece;) {
     const next = successors.get(piece.ledgerId);
-    const follows = next && next.startOffset > piece.startOffset && next.startOffset <= piece.endOffset;
+    const follows = next && next.startOffset > piece.startOffset;
     const endOffset = follows ? next.startOffset : piece.endOffset;
     if (endOffset > piece.startOffset) chain.push({ ...piece, endOffset });
     piece = follows ? next : undefined;

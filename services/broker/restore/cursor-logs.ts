@@ -3,7 +3,6 @@ import type { CursorLogRecord } from '../../../proto/generated/geminga/CursorLog
 import { records } from '../../../proto/records.js';
 import { blockBody } from '../../../lib/ledger/block.js';
 import { LedgerError, type ClosedLedger } from '../../../lib/ledger/ledgers.js';
-import { Batch } from '../../../lib/metadata/batch.js';
 import { stampName } from '../../../lib/metadata/stamps.js';
 import { mapConcurrently } from '../../../lib/runtime/async.js';
 import { ledgersOf } from '../cursors/cursor-ledgers.js';
@@ -51,6 +50,21 @@ async function newestLog(attempt: Attempt, old: Log | undefined, newestFirst: He
   return log;
 }
 
+/**
+ * The ledgers that the log is known to have grown from. Any other may be from a bookie that an earlier restore went
+ * without, and hold acks that the log lacks.
+ */
+function supersededBy(log: number[], old: CursorLogRecord | undefined, newestFirst: Headed[]): number[] {
+  const lineage = new Set([...log, ...(old ? ledgersOf(old) : [])]);
+  for (const [id, { snapshotLedgerId, deltaLedgerIds }] of newestFirst) {
+    if (lineage.has(id)) for (const earlier of [snapshotLedgerId, ...deltaLedgerIds]) lineage.add(earlier);
+  }
+  // A snapshot that was never installed holds nothing of its own.
+  for (const [id, header] of newestFirst)
+    if (header.kind === 'snapshot' && lineage.has(lastDeltaOf(header))) lineage.add(id);
+  return [...lineage].filter((id) => id !== 0 && !log.includes(id));
+}
+
 /** Resolves to the ledgers of the log, in order. */
 async function reconcileShard(
   attempt: Attempt,
@@ -58,9 +72,8 @@ async function reconcileShard(
   old: CursorLogRecord | undefined,
   newestFirst: Headed[],
 ): Promise<Map<number, ClosedLedger>> {
-  const { region, inventory, placementOf } = attempt;
+  const { region, inventory, placementOf, batch } = attempt;
   const { snapshotLedgerId, deltaLedgerIds } = await newestLog(attempt, old, newestFirst);
-  const batch = new Batch(region.store, attempt.guard);
   const referrer = region.cursorLogs.key(String(shard));
   const ends = new Map<number, ClosedLedger>();
   const lost: number[] = [];
@@ -77,10 +90,9 @@ async function reconcileShard(
     const text =
       `no bookie has all of ledger ${lost.join(', ')} of the cursor log of shard ${shard}: its topics may deliver ` +
       'acknowledged messages again, and a subscription that is missing must be created anew, at the earliest position';
-    await report(attempt, batch, `shard/${shard}`, text);
+    await report(attempt, `shard/${shard}`, text);
   } else {
-    const known = [...newestFirst.map(([id]) => id), ...(old ? ledgersOf(old) : [])];
-    for (const id of known) if (!ends.has(id)) attempt.obsolete.add(id);
+    for (const id of supersededBy([...ends.keys()], old, newestFirst)) attempt.obsolete.add(id);
   }
   await batch.put(
     region.cursorLogs.put(String(shard), {

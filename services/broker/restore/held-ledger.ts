@@ -64,8 +64,8 @@ export class HeldLedger {
     const record: LedgerRecord = {
       ...placement,
       fragments: [],
-      standIns: [],
       ...this.old,
+      standIns: (this.old?.standIns ?? []).filter(({ firstEntry }) => firstEntry <= end.lastEntry),
       ...end,
       state: 'closed',
       referrer,
@@ -78,7 +78,9 @@ export class HeldLedger {
       const rank = (bookie: string): number =>
         2 * Number(previous.includes(bookie)) + Number(recorded.includes(bookie));
       const holders = this.holdersOf(firstEntry).sort((one, other) => rank(other) - rank(one));
-      const ensemble = holders.length > 0 ? holders.slice(0, record.writeQuorum) : [...recorded];
+      // Even a hole needs bookies, for repair to find it.
+      const members = [holders, recorded, previous].find(({ length }) => length > 0) ?? this.holders;
+      const ensemble = members.slice(0, holders.length > 0 ? record.writeQuorum : undefined);
       const isSame = ensemble.length === previous.length && ensemble.every((bookie) => previous.includes(bookie));
       if (!isSame || fragments.length === 0) fragments.push({ firstEntry, ensemble });
     }

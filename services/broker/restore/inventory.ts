@@ -7,6 +7,7 @@ import { blockLastEntry, blockLedgerBytes } from '../../../lib/ledger/block.js';
 import { GrpcNetwork } from '../../../lib/ledger/grpc-network.js';
 import type { ClosedLedger } from '../../../lib/ledger/ledgers.js';
 import type { Answer, BookieConnection } from '../../../lib/ledger/network.js';
+import { standInAt } from '../../../lib/ledger/stand-ins.js';
 import { mapConcurrently } from '../../../lib/runtime/async.js';
 import { HeldLedger } from './held-ledger.js';
 
@@ -40,8 +41,10 @@ export class Inventory {
     await Promise.all(bookies.map((bookie) => this.#list(bookie)));
   }
 
-  /** The block that holds the entry. Undefined if no bookie has a good copy. */
+  /** The block that holds the entry. Undefined if no bookie has a good copy, and the backup no stand-in. */
   async read(ledger: HeldLedger, entry: number): Promise<Buffer | undefined> {
+    const standIn = ledger.old && standInAt(ledger.id, ledger.old, entry);
+    if (standIn) return standIn;
     const request = { ledgerId: ledger.id, firstEntry: entry, lastEntry: entry, bytesMax: 0, fence: false };
     for (const bookie of ledger.holdersOf(entry)) {
       const reply = await this.#ask<ReadReply>(bookie, (connection, answer) => {
@@ -57,7 +60,23 @@ export class Inventory {
   async endAt(ledger: HeldLedger, lastEntry: number): Promise<{ end: ClosedLedger; block: Buffer } | undefined> {
     const block = await this.read(ledger, lastEntry);
     if (!block || blockLastEntry(block) !== lastEntry) return undefined;
-    return { end: { lastEntry, sizeBytes: blockLedgerBytes(block) }, block };
+    // A stand-in does not tell the size.
+    return { end: { lastEntry, sizeBytes: blockLedgerBytes(block) || (ledger.closed?.sizeBytes ?? 0) }, block };
+  }
+
+  /** The last entry that can be read before a damaged one, found in growing steps back. -1 if there is none. */
+  async lastReadable(ledger: HeldLedger, damaged: number): Promise<number> {
+    let block: Buffer | undefined;
+    for (let step = 1, entry = damaged; !block && entry > 0; step *= 2) {
+      entry = Math.max(0, entry - step);
+      block = await this.read(ledger, entry);
+    }
+    let last = -1;
+    while (block && blockLastEntry(block) < damaged) {
+      last = blockLastEntry(block);
+      block = await this.read(ledger, last + 1);
+    }
+    return last;
   }
 
   close(): void {

@@ -1,11 +1,14 @@
 import type { ArchiveRoot } from '../../../proto/generated/geminga/ArchiveRoot.js';
 import type { LedgerHeader } from '../../../proto/generated/geminga/LedgerHeader.js';
+import type { Resumption } from '../../../proto/generated/geminga/Resumption.js';
 import type { SegmentRecord } from '../../../proto/generated/geminga/SegmentRecord.js';
 import type { TopicRecord } from '../../../proto/generated/geminga/TopicRecord.js';
 import { TopicName } from '../../../lib/log/names.js';
+import { settingName, wasEverShared } from '../../../lib/metadata/settings.js';
+import { stampName } from '../../../lib/metadata/stamps.js';
 import type { Row } from '../../../lib/metadata/table.js';
 import type { Mentions } from './cursor-logs.js';
-import type { Attempt } from './parts.js';
+import { report, type Attempt } from './parts.js';
 
 /** All that the backup, the bucket and the bookies say of one life of a topic. */
 export interface Life {
@@ -14,6 +17,8 @@ export interface Life {
   /** `gone` is one that should have been deleted, though nothing says so outright. What is left of it is kept. */
   fate: 'live' | 'deleted' | 'gone';
   record?: TopicRecord;
+  /** Those of the store that the backup replaced. */
+  readonly resumptions: Resumption[];
   oldRoot?: ArchiveRoot;
   /** As the bucket has it. */
   root?: ArchiveRoot | undefined;
@@ -23,18 +28,33 @@ export interface Life {
   readonly headers: Map<number, LedgerHeader>;
 }
 
+/** Only regions that were cut off give one name to a plain topic and a partitioned one. Otherwise the newer has it. */
+async function retireOtherKinds({ region }: Attempt, newestFirst: Life[]): Promise<void> {
+  const isPlainByName = new Map<string, boolean>();
+  for (const life of newestFirst.filter(({ fate }) => fate === 'live')) {
+    const { base, partition, namespace } = life.name;
+    const isPlain = partition < 0;
+    if (!isPlainByName.has(base.path)) isPlainByName.set(base.path, isPlain);
+    if (isPlainByName.get(base.path) === isPlain) continue;
+    const setting = await region.settings.get(settingName('namespaces', namespace));
+    if (!wasEverShared(region.name, setting?.value)) life.fate = 'gone';
+  }
+}
+
 export async function gatherLives(
-  { region, restoration }: Attempt,
+  attempt: Attempt,
   headers: Map<number, LedgerHeader>,
   mentions: Mentions,
   knownBeforeStamp: number,
 ): Promise<Life[]> {
+  const { region, restoration } = attempt;
   const lives = new Map<number, Life>();
   const lifeOf = ({ topic, origin }: { topic: string; origin: number }): Life => {
     const life = lives.get(origin) ?? {
       name: TopicName.parse(topic),
       origin,
       fate: 'live',
+      resumptions: [],
       oldSegments: [],
       headers: new Map(),
     };
@@ -45,9 +65,21 @@ export async function gatherLives(
     lifeOf({ topic: name, origin: value.origin }).record = value;
   for await (const row of region.segments.scan()) lifeOf(row.value).oldSegments.push(row);
   for await (const { value } of region.trash.scan()) lifeOf(value).fate = 'deleted';
-  for await (const { value } of restoration.archivedLives.scan()) lifeOf(value).root = value.root ?? undefined;
   for (const [ledgerId, header] of headers) lifeOf(header).headers.set(ledgerId, header);
   for (const [origin, topic] of mentions.names) lifeOf({ topic, origin });
+  for await (const { value } of restoration.archivedLives.scan()) {
+    const { topic, origin, root } = value;
+    const life = topic ? lifeOf(value) : lives.get(origin);
+    if (life) life.root = root ?? undefined;
+    else
+      await report(
+        attempt,
+        `life/${stampName(origin)}`,
+        `the bucket keeps objects of origin ${origin}, whose topic nothing names`,
+      );
+  }
+  for await (const { value } of restoration.resumptions.scan())
+    lives.get(value.origin)?.resumptions.push(...value.resumptions);
   for await (const { name, value } of region.archives.scan()) {
     const life = lives.get(Number(name));
     if (life) life.oldRoot = value;
@@ -61,5 +93,6 @@ export async function gatherLives(
     else if (life.fate === 'live' && (wasDeletedBeforeBackup || seen.has(life.name.path))) life.fate = 'gone';
     if (!wasDeletedBeforeBackup) seen.add(life.name.path);
   }
+  await retireOtherKinds(attempt, newestFirst);
   return newestFirst;
 }

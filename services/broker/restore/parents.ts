@@ -1,11 +1,12 @@
 import type { TopicName } from '../../../lib/log/names.js';
-import { Batch } from '../../../lib/metadata/batch.js';
 import {
+  deleteSetting,
   isTombstone,
   mergeSettings,
   rewriteSetting,
   settingName,
   settingValue,
+  wasEverShared,
   type SettingKind,
   type SettingKinds,
 } from '../../../lib/metadata/settings.js';
@@ -35,18 +36,17 @@ function bringBack<Kind extends SettingKind>(
   });
 }
 
-/** Brings back the tenants, namespaces and partition counts that the topics imply, and the backup lacks. */
+/** Brings back the tenants, namespaces and partition counts that the topics imply, and removes the counts that they rule out. */
 export async function reconcileParents(attempt: Attempt, topics: readonly TopicName[]): Promise<void> {
-  const { region } = attempt;
+  const { region, batch } = attempt;
   const settings = new Map((await region.settings.list()).map(({ name, value }) => [name, value]));
-  const batch = new Batch(region.store, attempt.guard);
   const ensure = async <Kind extends SettingKind>(
     kind: Kind,
     name: string,
     values: SettingKinds[Kind],
     text: string,
   ): Promise<void> => {
-    await report(attempt, batch, settingName(kind, name), text);
+    await report(attempt, settingName(kind, name), text);
     await batch.flush();
     await bringBack(attempt, kind, name, values);
   };
@@ -63,6 +63,16 @@ export async function reconcileParents(attempt: Attempt, topics: readonly TopicN
     if (find('namespaces', namespace)) continue;
     const text = `namespace ${namespace} is newer than the backup: its policies are the defaults, ${unlessShared}`;
     await ensure('namespaces', namespace, { replicationClusters: [region.name], offloadDeletionLagMs: null }, text);
+  }
+  for (const { path, full, namespace } of topics) {
+    if (!find('partitioned', path)) continue;
+    const mayBeBoth = wasEverShared(region.name, settings.get(settingName('namespaces', namespace)));
+    const text = mayBeBoth
+      ? `${full} names both a plain topic and a partitioned one, and clients reach only the partitioned one`
+      : `${full} is no longer partitioned: a plain topic took its name after the backup`;
+    await report(attempt, settingName('partitioned', path), text);
+    await batch.flush();
+    if (!mayBeBoth) await deleteSetting(region, 'partitioned', path);
   }
   const counts = new Map<string, number>();
   for (const { base, partition } of topics) {

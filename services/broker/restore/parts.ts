@@ -4,7 +4,6 @@ import type { Placement } from '../../../lib/ledger/placement.js';
 import type { Batch } from '../../../lib/metadata/batch.js';
 import type { Region } from '../../../lib/metadata/region.js';
 import type { Restoration } from '../../../lib/metadata/restoration.js';
-import type { Guard } from '../../../lib/metadata/store.js';
 import type { Inventory } from './inventory.js';
 
 export interface ReconcileParts {
@@ -19,8 +18,8 @@ export interface ReconcileParts {
 export interface Attempt extends ReconcileParts {
   readonly restoration: Restoration;
   readonly inventory: Inventory;
-  /** Holds for as long as this broker has the job. */
-  readonly guard: Guard;
+  /** Takes writes for as long as this broker has the job. */
+  readonly batch: Batch;
   /** The ledgers that have been given a record. */
   readonly attached: Set<number>;
   /** The ledgers that are known to hold nothing of use. */
@@ -28,7 +27,7 @@ export interface Attempt extends ReconcileParts {
 }
 
 /** Tells the operator, in the log and in `geminga metadata status`. */
-export function report({ logger, restoration }: Attempt, batch: Batch, subject: string, text: string): Promise<void> {
+export function report({ logger, restoration, batch }: Attempt, subject: string, text: string): Promise<void> {
   logger.warn(`after the restore: ${text}`);
   return batch.put(restoration.notes.put(subject, { text }));
 }

@@ -1,9 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import type { LedgerRecord } from '../../../proto/generated/geminga/LedgerRecord.js';
 import type { RestoreRecord } from '../../../proto/generated/geminga/RestoreRecord.js';
-import { Batch, GuardFailedError } from '../../../lib/metadata/batch.js';
+import { GuardFailedError } from '../../../lib/metadata/batch.js';
 import { AWAITING_OFFLOADER, releaseLedger, Restoration, RESTORE_POLL_MS } from '../../../lib/metadata/restoration.js';
+import { listSettings } from '../../../lib/metadata/settings.js';
 import { stampAt, stampLater, stampName } from '../../../lib/metadata/stamps.js';
+import { commit } from '../../../lib/metadata/store.js';
 import type { Row } from '../../../lib/metadata/table.js';
 import { mapConcurrently, pause } from '../../../lib/runtime/async.js';
 import { messageOf } from '../../../lib/runtime/errors.js';
@@ -34,7 +36,6 @@ async function skipUsedStamps({ region, inventory }: Attempt, lives: Life[]): Pr
 
 async function settleLeftovers(attempt: Attempt, { ofTopics, ofCursors }: Headers): Promise<void> {
   const { region, inventory, attached, obsolete } = attempt;
-  const batch = new Batch(region.store, attempt.guard);
   for (const { id, holders } of inventory.ledgers.values()) {
     if (attached.has(id) || holders.length === 0) continue;
     if (obsolete.has(id) && (await releaseLedger(region, id))) continue;
@@ -42,9 +43,8 @@ async function settleLeftovers(attempt: Attempt, { ofTopics, ofCursors }: Header
     const owner =
       ofTopics.get(id)?.topic ?? (shard === undefined ? 'an unknown owner' : `the cursor log of shard ${shard}`);
     const text = `ledger ${id} of ${owner} could not be attached, and is kept on ${holders.join(', ')}`;
-    await report(attempt, batch, `ledger/${stampName(id)}`, text);
+    await report(attempt, `ledger/${stampName(id)}`, text);
   }
-  await batch.flush();
 }
 
 async function reconcile(attempt: Attempt, knownBeforeStamp: number): Promise<void> {
@@ -59,8 +59,15 @@ async function reconcile(attempt: Attempt, knownBeforeStamp: number): Promise<vo
     live.map(({ name }) => name),
   );
   for (const group of [dead, live]) await mapConcurrently(group, LIVES_AT_ONCE, (life) => reconcileLife(attempt, life));
+  await attempt.batch.flush();
   await settleLeftovers(attempt, headers);
   attempt.logger.info({ topics: live.length, ledgers: attempt.attached.size }, 'the restored metadata is up to date');
+}
+
+/** Of the ledgers that may have been made since the backup. */
+async function lowestAckQuorum({ region, placementOf }: ReconcileParts): Promise<number> {
+  const namespaces = await listSettings(region, 'namespaces');
+  return namespaces.reduce((lowest, name) => Math.min(lowest, placementOf(name).ackQuorum), placementOf().ackQuorum);
 }
 
 /** One broker at a time has the job. If it dies, another starts again from what that one wrote. */
@@ -80,7 +87,7 @@ class Reconciler {
     const { isBucketRead, isReconciled, worker } = state.value;
     if (!isBucketRead) return AWAITING_OFFLOADER;
     if (worker === this.id) return isReconciled ? this.#cleanUp(state) : this.#reconcileOnceReady(state);
-    if (worker && (await restoration.workers.get(worker))) return 'another broker, which is reading the bookies';
+    if (await restoration.isTaken(state)) return 'another broker, which is reading the bookies';
     await restoration.update(state, { worker: this.id });
     return undefined;
   }
@@ -90,48 +97,43 @@ class Reconciler {
     const oldRecords = (this.#oldRecords ??= new Map(
       (await restoration.oldLedgers.list()).map(({ name, value }) => [Number(name), value]),
     ));
-    this.#roll ??= new BookieRoll(parts.ledgers.roster, oldRecords.values(), parts.placementOf().ackQuorum);
+    this.#roll ??= new BookieRoll(parts.ledgers.roster, oldRecords.values(), await lowestAckQuorum(parts));
     const { present, absent, awaited } = this.#roll.call(state.value.givenUp, performance.now());
     if (awaited === state.value.awaited) return awaited;
     // The new revision also shuts out whatever a failed attempt still has under way.
-    const guard = await restoration.update(state, { awaited: awaited ?? '', awaitedFolders: absent });
+    const started = await restoration.update(state, { awaited: awaited ?? '', awaitedFolders: absent });
     if (awaited) return awaited;
 
+    const batch = restoration.batch(started);
     const inventory = new Inventory(present, oldRecords);
     try {
       const attempt = {
         ...parts,
         restoration,
         inventory,
-        guard,
+        batch,
         attached: new Set<number>(),
         obsolete: new Set<number>(),
       };
-      const batch = new Batch(parts.region.store, guard);
       for (const folder of [...absent, ...state.value.givenUp]) {
-        await report(
-          attempt,
-          batch,
-          `bookie/${folder}`,
-          `bookie ${folder} was not read: whatever it alone holds is left out`,
-        );
+        await report(attempt, `bookie/${folder}`, `bookie ${folder} was not read: whatever it alone holds is left out`);
       }
-      await batch.flush();
       await reconcile(attempt, state.value.knownBeforeStamp);
     } finally {
       inventory.close();
     }
-    await restoration.update(guard, { isReconciled: true });
+    await restoration.update({ ...started, revision: await batch.flush() }, { isReconciled: true });
     return undefined;
   }
 
   async #cleanUp(state: State): Promise<undefined> {
-    const { oldLedgers, archivedLives } = this.restoration;
-    const batch = new Batch(this.parts.region.store, state);
-    for (const table of [oldLedgers, archivedLives]) for await (const { key } of table.scan()) await batch.delete(key);
-    await batch.flush();
-    await batch.delete(state.key);
-    await batch.flush();
+    const { oldLedgers, archivedLives, resumptions } = this.restoration;
+    const batch = this.restoration.batch(state);
+    for (const table of [oldLedgers, archivedLives, resumptions]) {
+      for await (const { key } of table.scan()) await batch.delete(key);
+    }
+    const guard = { key: state.key, revision: await batch.flush() };
+    await commit(this.parts.region.store, { guards: [guard], deletes: [state.key] });
     return undefined;
   }
 }

@@ -91,6 +91,7 @@ async function assess(parts: BrokerParts, ledgerId: number, fence: boolean): Pro
     lostRanges: lostRanges.slice(0, RANGES_SHOWN_MAX),
     keptEntries: Math.max(0, patch.lastEntry + 1 - firstCounted - lostEntries),
     mayHaveLostTail: !survey.isEndCertain && (use.kind === 'cursors' || patch.guessedEnd !== undefined),
+    peers: topic ? parts.catalog.peersOf(TopicName.parse(topic.name).namespace) : [],
     downBookies: survey.downBookies.map((id) => ({ id, address: ledgers.roster.get(id)?.address ?? '' })),
   };
   return { row, use, topic, survey, patch, report };
@@ -111,7 +112,8 @@ async function restartOf(
   if (topic && patch.guessedEnd) {
     // Cursors and peers may know the sequences that come next, so later sends get an origin of their own.
     guards.push(topic);
-    const resumption = { origin: await region.stamps.mint(Number(row.name)), offset: patch.guessedEnd.offset };
+    const after = Math.max(Number(row.name), topic.value.resumptions.at(-1)?.origin ?? 0);
+    const resumption = { origin: await region.stamps.mint(after), offset: patch.guessedEnd.offset };
     puts.push(region.topics.put(topic.name, { ...topic.value, resumptions: [...topic.value.resumptions, resumption] }));
   }
   if (row.value.state === 'closed' && !patch.guessedEnd) return { guards, puts };
