@@ -30,7 +30,7 @@ function spoil({ random }: Storm, name: string, file: File, start = 0, end = fil
 
 function spoilIn(storm: Storm, directory: Directory, pattern: RegExp): string | undefined {
   const [name, file] = anyFile(storm, directory, pattern);
-  return file && spoil(storm, name, file);
+  return name && file && spoil(storm, name, file);
 }
 
 function removeFrom(storm: Storm, directory: Directory, pattern: RegExp): string | undefined {
