@@ -17,7 +17,7 @@ const FLAKY_SHARE = 0.3;
 /** One process's way to the metadata server. */
 export class MetadataClient implements MetadataStore {
   readonly #closing = new AbortController();
-  readonly closed = this.#closing.signal;
+  readonly closed: AbortSignal = this.#closing.signal;
 
   constructor(
     private readonly world: World,
