@@ -1,6 +1,7 @@
+import { status } from '@grpc/grpc-js';
 import type { LedgerRecord } from '../../proto/generated/geminga/LedgerRecord.js';
 import type { ReadReply } from '../../proto/generated/geminga/ReadReply.js';
-import { GRPC_MESSAGE_BYTES_MAX } from '../runtime/grpc.js';
+import { GRPC_MESSAGE_BYTES_MAX, statusOf } from '../runtime/grpc.js';
 import { blockFirstEntry, blockLastEntry, blockLedgerId, blockSize, isIntact } from './block.js';
 import type { BookieLink } from './bookie-link.js';
 import { ticksIn, type Ticking } from './clock.js';
@@ -33,6 +34,7 @@ export function verifiedBlocks(reply: ReadReply, ledgerId: number, firstEntry: n
 
 /** Why a reply held no good block. */
 export function describeMiss(reply: ReadReply | Error): string {
+  if (statusOf(reply) === status.FAILED_PRECONDITION) return 'another bookie has its address';
   if (reply instanceof Error) return reply.message;
   return reply.outcome === 'found' ? 'damaged' : reply.outcome;
 }
@@ -97,7 +99,9 @@ export class BlockRead implements Ticking {
       });
     } else if (this.#awaitedCount === 0) {
       const message = `no bookie has a good copy of entry ${this.#range.firstEntry} of ledger ${this.ledgerId}`;
-      this.#finish(new LedgerError('unreadable', `${message} (${this.#misses.join('; ')})`));
+      this.#finish(
+        new LedgerError('unreadable', `${message} (${this.#misses.join('; ') || 'there is no other copy'})`),
+      );
     }
   }
 

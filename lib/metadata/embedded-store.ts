@@ -1,4 +1,7 @@
 import { setMaxListeners } from 'node:events';
+import { closeSync, constants, openSync, readFileSync, writeSync } from 'node:fs';
+import path from 'node:path';
+import { crc32c } from '@node-rs/crc32';
 import { ClassicLevel } from 'classic-level';
 import { messageOf, SetupError } from '../runtime/errors.js';
 import { readUint53, writeUint53 } from '../runtime/uint53.js';
@@ -17,7 +20,30 @@ import {
 // Every value is prefixed by its revision and by whether it is held, which a restart ends.
 const HELD_AT = 8;
 const VALUE_AT = 9;
+// LevelDB drops damaged records without a word. So this key's value is the u32 sum of the checksums of all that is not
+// held, and the file has the last revision that was synced, then its checksum.
 const REVISION_KEY = '\0revision';
+const MARK_FILE = 'synced';
+
+export class DamagedStoreError extends SetupError {
+  constructor(folder: string, cause: string) {
+    super(
+      `the metadata in ${folder} is damaged (${cause}), and nothing was deleted: ` +
+        'run "geminga metadata restore FILE --dir DIR", or with no backup "geminga metadata rebuild --dir DIR"',
+    );
+  }
+}
+
+function checksumOf(key: string, bytes: Buffer | undefined): number {
+  return !bytes || bytes[HELD_AT] || key === REVISION_KEY ? 0 : crc32c(bytes, crc32c(key));
+}
+
+function markOf(revision: number): Buffer {
+  const mark = Buffer.alloc(12);
+  writeUint53(mark, 0, revision);
+  mark.writeUInt32LE(crc32c(mark.subarray(0, 8)), 8);
+  return mark;
+}
 
 function wrap(value: Buffer, revision: number, held: boolean): Buffer {
   const bytes = Buffer.concat([Buffer.alloc(VALUE_AT), value]);
@@ -34,6 +60,29 @@ function endOf(prefix: string): string {
   return `${prefix}\u{10ffff}\u{10ffff}`;
 }
 
+/** Also lets go of what the last run held. */
+async function verify(
+  database: ClassicLevel<string, Buffer>,
+  mark: Buffer,
+): Promise<{ revision: number; checksum: number }> {
+  let checksum = 0;
+  const held: string[] = [];
+  for await (const [key, bytes] of database.iterator()) {
+    checksum = (checksum + checksumOf(key, bytes)) >>> 0;
+    if (bytes[HELD_AT]) held.push(key);
+  }
+  const counter = (await database.get(REVISION_KEY)) ?? wrap(Buffer.alloc(4), 0, false);
+  const revision = readUint53(counter, 0);
+  // The first stores had no sum.
+  if (counter.length > VALUE_AT && counter.readUInt32LE(VALUE_AT) !== checksum)
+    throw new Error('records fail their checksum');
+  const marked = mark.length === 12 ? readUint53(mark, 0) : 0;
+  if (marked > revision && Number.isSafeInteger(marked) && mark.equals(markOf(marked)))
+    throw new Error('its last writes are gone');
+  for (const key of held) await database.del(key);
+  return { revision, checksum };
+}
+
 /** The metadata store of a standalone process. Operations run one at a time, and writes are fsynced. */
 export class EmbeddedStore implements DumpableStore {
   readonly #closing = new AbortController();
@@ -44,6 +93,8 @@ export class EmbeddedStore implements DumpableStore {
   private constructor(
     private readonly database: ClassicLevel<string, Buffer>,
     private revision: number,
+    private checksum: number,
+    private readonly markFile: number,
   ) {
     setMaxListeners(0, this.closed);
   }
@@ -54,12 +105,19 @@ export class EmbeddedStore implements DumpableStore {
       await database.open();
     } catch (error) {
       const cause = (error as Error).cause as NodeJS.ErrnoException | undefined;
+      if (cause?.code === 'LEVEL_CORRUPTION') throw new DamagedStoreError(folder, cause.message);
       const reason = cause?.code === 'LEVEL_LOCKED' ? 'another process is using it' : messageOf(cause ?? error);
       throw new SetupError(`cannot open ${folder}: ${reason}`);
     }
-    for await (const [key, bytes] of database.iterator()) if (bytes[HELD_AT]) await database.del(key);
-    const counter = await database.get(REVISION_KEY);
-    return new EmbeddedStore(database, counter ? readUint53(counter, 0) : 0);
+    const markFile = openSync(path.join(folder, MARK_FILE), constants.O_RDWR | constants.O_CREAT);
+    try {
+      const { revision, checksum } = await verify(database, readFileSync(markFile));
+      return new EmbeddedStore(database, revision, checksum, markFile);
+    } catch (error) {
+      closeSync(markFile);
+      await database.close();
+      throw new DamagedStoreError(folder, messageOf(error));
+    }
   }
 
   get(key: string): Promise<Stored | undefined> {
@@ -118,8 +176,10 @@ export class EmbeddedStore implements DumpableStore {
   }
 
   async close(): Promise<void> {
+    const wasOpen = !this.closed.aborted;
     this.#closing.abort();
     await this.#queue;
+    if (wasOpen) closeSync(this.markFile);
     await this.database.close();
   }
 
@@ -138,11 +198,23 @@ export class EmbeddedStore implements DumpableStore {
   async #apply({ guards = [], puts = [], deletes = [] }: Transaction, held: boolean): Promise<number | undefined> {
     if (guards.some(({ key, revision }) => (this.#get(key)?.revision ?? 0) !== revision)) return undefined;
     const revision = this.revision + 1;
-    const batch = this.database.batch().put(REVISION_KEY, wrap(Buffer.alloc(0), revision, false));
-    for (const { key, value } of puts) batch.put(key, wrap(value, revision, held));
-    for (const key of deletes) batch.del(key);
-    await batch.write({ sync: true });
+    const changes = new Map<string, Buffer | undefined>(
+      puts.map(({ key, value }) => [key, wrap(value, revision, held)]),
+    );
+    for (const key of deletes) changes.set(key, undefined);
+    const batch = this.database.batch();
+    let { checksum } = this;
+    for (const [key, bytes] of changes) {
+      checksum = (checksum - checksumOf(key, this.database.getSync(key)) + checksumOf(key, bytes)) >>> 0;
+      if (bytes) batch.put(key, bytes);
+      else batch.del(key);
+    }
+    const counter = wrap(Buffer.alloc(4), revision, false);
+    counter.writeUInt32LE(checksum, VALUE_AT);
+    await batch.put(REVISION_KEY, counter).write({ sync: true });
     this.revision = revision;
+    this.checksum = checksum;
+    writeSync(this.markFile, markOf(revision), 0, undefined, 0);
     for (const [follower, prefix] of this.#followers) {
       for (const { key, value } of puts) if (key.startsWith(prefix)) follower.change(key, value, revision);
       for (const key of deletes) if (key.startsWith(prefix)) follower.change(key, undefined, revision);

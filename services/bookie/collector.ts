@@ -8,6 +8,7 @@ import type { Standing } from './standing.js';
 import type { Storage } from './storage.js';
 
 const READS_AT_ONCE = 64;
+const KEPT_LEDGERS_SHOWN_MAX = 100;
 /** A writer's other ledgers wait behind an open check, so it must not outwait an outage of the metadata store. */
 const OPEN_CHECK_PATIENCE_MS = 2000;
 
@@ -26,8 +27,14 @@ export class Collector {
   ) {}
 
   /** Resolves once what was deleted while the bookie was down has been dealt with. Its watch serves `onRecord` too. */
-  async start(onRecord: (record: LedgerRecord) => void): Promise<void> {
+  async start(highestKnownId: number, onRecord: (record: LedgerRecord) => void): Promise<void> {
     const { byId } = this.storage.ledgers;
+    // The listing frees those that have a record.
+    const unvouched = [...byId.values()].filter(({ id, isKept }) => id > highestKnownId && !isKept);
+    for (const ledger of unvouched) {
+      ledger.isKept = true;
+      this.storage.touch(ledger);
+    }
     const listed = (ledgerId: number): void => {
       const ledger = byId.get(ledgerId);
       if (!ledger?.isKept) return;
@@ -54,10 +61,14 @@ export class Collector {
       },
       this.stopping,
     );
+    if (unvouched.some(({ isKept }) => isKept)) await this.storage.checkpoint();
     await this.confirmSuspects();
-    const kept = [...byId.values()].filter(({ isKept }) => isKept).length;
-    if (kept > 0)
-      this.logger.warn(`keeping ${kept} ledgers that the metadata lacks, since it may be older than they are`);
+    const kept = [...byId.values()].filter(({ isKept }) => isKept).map(({ id }) => id);
+    if (kept.length === 0) return;
+    this.logger.warn(
+      { ledgerIds: kept.slice(-KEPT_LEDGERS_SHOWN_MAX) },
+      `keeping ${kept.length} ledgers that the metadata lacks, since it may be older than they are`,
+    );
   }
 
   suspect(ledgerId: number): void {

@@ -43,7 +43,8 @@ async function keepAll(storage: Storage, drive: Drive, cookie: Cookie, restoreId
     storage.touch(ledger);
     keptThrough = Math.max(keptThrough, ledger.id);
   }
-  storage.ledgers.witness = { storeRevision: 0, reportRevision: 0 };
+  storage.ledgers.storeRevision = 0;
+  await storage.ledgers.noteReport(storage.index, 0);
   await storage.checkpoint();
   await writeCookie(drive, { ...cookie, restoreId, keptThrough });
 }
@@ -55,7 +56,8 @@ async function openLife(region: Region, options: FolderOptions, indexDamage: Err
   if (cookie.regionIdentity !== region.identity) {
     throw new Error(
       `it belongs to region ${cookie.region} (${cookie.regionIdentity}), ` +
-        `but this metadata store holds region ${region.name} (${region.identity}); nothing was deleted`,
+        `but this metadata store holds region ${region.name} (${region.identity}); nothing was deleted. ` +
+        'Check --etcd and --region; if the metadata is lost, see "geminga metadata restore" and "geminga metadata rebuild"',
     );
   }
   await writeCookie(drive, cookie);

@@ -9,14 +9,14 @@ import { Ledger } from './ledger.js';
  *
  * "c"                               the checkpoint: u32 format version, u64 first journal generation that it does not
  *                                   cover, u64 highest ledger id ever collected plus 1, u32 sum of the checksums of
- *                                   all ledger records, u64 highest revision seen of the metadata store; from version 2,
- *                                   u64 revision of the bookie's last report there
+ *                                   all ledger records, u64 highest revision seen of the metadata store
+ * "r"                               u64 revision of the bookie's last report in that store; missing before the first
  * "l", u64 ledger                   a ledger: u32 flags (1 fenced, 2 doubted, 4 kept), i32 last add confirmed, u32 run
  *                                   count, the runs (u32 first entry, u32 last entry), then to the end its shares of
  *                                   entry logs (u64 log id, u32 bytes)
  * "x", u64 ledger, u32 last entry   an extent: u32 first entry, u64 log id, u32 offset, u32 size
  */
-const FORMAT_VERSION = 2;
+const FORMAT_VERSION = 1;
 const LEDGER_TAG = 0x6c;
 const EXTENT_TAG = 0x78;
 const FENCED = 1;
@@ -26,21 +26,15 @@ const WORD = 2 ** 32;
 
 export const ENTRY_MAX = WORD - 1;
 export const CHECKPOINT_KEY = Buffer.from('c');
+export const REPORT_KEY = Buffer.from('r');
 export const LEDGER_KEYS: KeyRange = { gte: ledgerKey(0), lte: ledgerKey(Number.MAX_SAFE_INTEGER) };
-
-/** What the bookie has seen of the metadata store. One that shows less has gone back in time, and lacks live ledgers. */
-export interface Witness {
-  readonly storeRevision: number;
-  /** Of the bookie's own record, which no one else writes, so that a store cannot catch up with it. */
-  readonly reportRevision: number;
-}
 
 export interface Checkpoint {
   readonly generation: number;
   readonly collectedBelow: number;
   /** LevelDB can drop damaged records without a word. This sum shows it. */
   readonly ledgersChecksum: number;
-  readonly witness: Witness;
+  readonly storeRevision: number;
 }
 
 /** Consecutive blocks of one ledger, end to end in one entry log. */
@@ -89,30 +83,36 @@ export function extentKeys(ledgerId: number, fromEntry = 0): KeyRange {
 }
 
 export function encodeCheckpoint(checkpoint: Checkpoint): Buffer {
-  const { storeRevision, reportRevision } = checkpoint.witness;
-  const value = Buffer.allocUnsafe(44);
+  const value = Buffer.allocUnsafe(36);
   value.writeUInt32LE(FORMAT_VERSION, 4);
   writeUint53(value, 8, checkpoint.generation);
   writeUint53(value, 16, checkpoint.collectedBelow);
   value.writeUInt32LE(checkpoint.ledgersChecksum, 24);
-  writeUint53(value, 28, storeRevision);
-  writeUint53(value, 36, reportRevision);
+  writeUint53(value, 28, checkpoint.storeRevision);
   return seal(CHECKPOINT_KEY, value);
 }
 
 export function decodeCheckpoint(value: Buffer): Checkpoint {
   verify(CHECKPOINT_KEY, value);
   const version = value.readUInt32LE(4);
-  if (version > FORMAT_VERSION) throw new Error(`the index has format ${version}: upgrade Geminga`);
+  if (version !== FORMAT_VERSION) throw new Error(`the index has format ${version}: upgrade Geminga`);
   return {
     generation: readUint53(value, 8),
     collectedBelow: readUint53(value, 16),
     ledgersChecksum: value.readUInt32LE(24),
-    witness: {
-      storeRevision: readUint53(value, 28),
-      reportRevision: version < 2 ? 0 : readUint53(value, 36),
-    },
+    storeRevision: readUint53(value, 28),
   };
+}
+
+export function encodeReport(revision: number): Buffer {
+  const value = Buffer.allocUnsafe(12);
+  writeUint53(value, 4, revision);
+  return seal(REPORT_KEY, value);
+}
+
+export function decodeReport(value: Buffer): number {
+  verify(REPORT_KEY, value);
+  return readUint53(value, 4);
 }
 
 export function encodeLedger(key: Buffer, ledger: Ledger): Buffer {

@@ -59,7 +59,8 @@ export class JournalFiles {
       throw new DamageError(`journal/${sideOf(mark.generation)} has lost synced batches before byte ${mark.end}`);
     }
     if (!mark) await this.#clearMark();
-    if (isUnprepared) await this.prepare(first + 1, false);
+    // Even if it seems done, since its header may be only in the page cache.
+    await this.prepare(first + 1, false);
     return contents;
   }
 

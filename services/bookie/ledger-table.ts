@@ -3,9 +3,11 @@ import {
   CHECKPOINT_KEY,
   decodeCheckpoint,
   decodeLedger,
+  decodeReport,
+  encodeReport,
   LEDGER_KEYS,
+  REPORT_KEY,
   type Checkpoint,
-  type Witness,
 } from './index-format.js';
 import { Ledger } from './ledger.js';
 
@@ -15,8 +17,12 @@ import { Ledger } from './ledger.js';
  */
 export class LedgerTable {
   readonly byId = new Map<number, Ledger>();
-  witness: Witness = { storeRevision: 0, reportRevision: 0 };
-  #savedWitness = this.witness;
+  /** The highest seen. A store that is behind it has gone back in time, and lacks live ledgers. */
+  storeRevision = 0;
+  /** Of the bookie's own record, which no one else writes, so that such a store cannot catch up with it. */
+  reportRevision = 0;
+  /** Of the ledgers that are new since the start. */
+  highestNewId = 0;
   #collectedBelow = 0;
   #checksum = 0;
 
@@ -27,7 +33,9 @@ export class LedgerTable {
     const checkpoint = decodeCheckpoint(stored);
     const ledgers = new LedgerTable();
     ledgers.#collectedBelow = checkpoint.collectedBelow;
-    ledgers.witness = ledgers.#savedWitness = checkpoint.witness;
+    ledgers.storeRevision = checkpoint.storeRevision;
+    const report = await index.get(REPORT_KEY);
+    ledgers.reportRevision = report ? decodeReport(report) : 0;
     for await (const [key, value] of index.iterator(LEDGER_KEYS)) {
       const ledger = decodeLedger(key, value);
       ledgers.byId.set(ledger.id, ledger);
@@ -38,9 +46,11 @@ export class LedgerTable {
     return { ledgers, generation: checkpoint.generation };
   }
 
-  /** The store's revision alone is not worth a checkpoint. */
-  get isWitnessUnsaved(): boolean {
-    return this.witness.reportRevision !== this.#savedWitness.reportRevision;
+  async noteReport(index: SortedStore, revision: number): Promise<void> {
+    this.reportRevision = revision;
+    const batch = index.batch();
+    batch.put(REPORT_KEY, encodeReport(revision));
+    await batch.write({ sync: true });
   }
 
   /** False once it has been collected, even if a namesake has come since. */
@@ -50,7 +60,9 @@ export class LedgerTable {
 
   ensure(ledgerId: number): Ledger {
     let ledger = this.byId.get(ledgerId);
-    if (!ledger) this.byId.set(ledgerId, (ledger = new Ledger(ledgerId, ledgerId < this.#collectedBelow)));
+    if (ledger) return ledger;
+    this.byId.set(ledgerId, (ledger = new Ledger(ledgerId, ledgerId < this.#collectedBelow)));
+    this.highestNewId = Math.max(this.highestNewId, ledgerId);
     return ledger;
   }
 
@@ -67,7 +79,7 @@ export class LedgerTable {
   }
 
   checkpointAt(generation: number): Checkpoint {
-    const witness = (this.#savedWitness = this.witness);
-    return { generation, collectedBelow: this.#collectedBelow, ledgersChecksum: this.#checksum, witness };
+    const { storeRevision } = this;
+    return { generation, collectedBelow: this.#collectedBelow, ledgersChecksum: this.#checksum, storeRevision };
   }
 }

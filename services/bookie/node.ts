@@ -15,7 +15,7 @@ import { openDataFolder } from './data-folder.js';
 import { isDamage, isIndexDamage, isOutOfSpace, type Drive } from './disk.js';
 import { bookieHandlers } from './handlers.js';
 import { createRepair } from './repair/repair.js';
-import { Standing } from './standing.js';
+import { REPORT_LOOK_MS, Standing } from './standing.js';
 import { TICK_MS } from './storage.js';
 
 const MEGABYTE = 1 << 20;
@@ -140,7 +140,7 @@ async function open(
     undoSteps.push(() => storage.close());
     onOpened();
     const standing = new Standing(region, folder, logger, crash, stopping.signal);
-    await standing.refuseRollback();
+    const highestKnownId = await standing.refuseRollback();
 
     const collector = new Collector(region, storage, standing, logger, stopping.signal);
     // It only reads and recovers, so the quorums are those of each ledger.
@@ -148,21 +148,22 @@ async function open(
     undoSteps.push(ledgers.stop.bind(ledgers));
     const { signal } = stopping;
     const repair = createRepair(config, { bookieId, region, storage, ledgers, collector, standing, logger, signal });
-    await collector.start(repair.noteRecord);
+    await collector.start(highestKnownId, repair.noteRecord);
     const ticker = setInterval(() => {
       void collector.confirmSuspects();
-      standing.tick();
       storage.tick();
     }, TICK_MS);
+    const reporter = setInterval(standing.look.bind(standing), REPORT_LOOK_MS);
     undoSteps.push(() => {
       clearInterval(ticker);
+      clearInterval(reporter);
     });
 
     const listener = await machine.serve(bookieHandlers(bookieId, storage, collector.checkOpen, repair.hurry));
     undoSteps.push(listener.close.bind(listener));
     const { address } = listener;
     const { zone, rack, group } = config;
-    await standing.report({ address, zone, rack, group });
+    await standing.enrol({ address, zone, rack, group });
     undoSteps.push(await region.register('bookie', bookieId, { address, zone }));
     void repair.run();
     logger.info({ bookieId, address, ledgers: storage.ledgers.byId.size }, 'the bookie is ready');

@@ -91,6 +91,7 @@ export class Storage {
         await new Flush(WriteCache.replay(contents, ledgers), ledgers, logs, index).run();
         await files.prepare(contents.generation + 2, false);
       }
+      ledgers.highestNewId = 0;
       const space = await drive.space();
       const device = await drive.startJournal(options.writeCacheBytes / 2);
       const storage = new Storage(options, ledgers, logs, index, files, device, generation + 2);
@@ -187,8 +188,8 @@ export class Storage {
     this.compactor.tick();
     const isIdle = this.#idleTicks >= IDLE_TICKS_TO_FLUSH;
     const isDue = isIdle || this.#cache.deleted.length > 0 || this.#ticksSinceCheckpoint >= TICKS_TO_FLUSH_MAX;
-    const hasNews = !this.#cache.isEmpty || this.ledgers.isWitnessUnsaved;
-    if (this.compactor.hasMoves || (hasNews ? isDue : isIdle && this.files.isLarge)) void this.#beginCheckpoint(isIdle);
+    if (this.compactor.hasMoves || (this.#cache.isEmpty ? isIdle && this.files.isLarge : isDue))
+      void this.#beginCheckpoint(isIdle);
   }
 
   /** Leaves nothing to replay, unless the disk has failed or is full. */

@@ -28,6 +28,11 @@ describe("a bookie's collection", () => {
       assert.equal(await bookie.client.outcome(ledgerId, 0), 'absent');
     });
 
+  const reported = (region: Region, ledgerId: number) =>
+    eventually(async () => {
+      assert.equal((await region.bookies.first(''))?.value.highestLedgerId, ledgerId);
+    });
+
   it('frees the entry logs and the journal of a deleted ledger, and keeps a live one', async () => {
     await bookie.client.add(blocks(1, 3));
     await bookie.restart();
@@ -44,6 +49,7 @@ describe("a bookie's collection", () => {
 
   it('collects at its start what was deleted while it was down', async () => {
     await bookie.client.add([block(1, 0)]);
+    await reported(bookie.region, 1);
     await bookie.stop();
     await deleteLedgers(bookie.region, [1]);
     await bookie.restart();
@@ -87,6 +93,23 @@ describe("a bookie's collection", () => {
       assert.deepEqual(await client.readAll(1), [block(1, 0)]);
     });
     await Promise.all([region.store.close(), restored.store.close()]);
+  });
+
+  it('keeps a ledger that has no record and that no bookie had reported, as the store may be from just before it', async () => {
+    await bookie.client.add([block(1, 0)]);
+    await reported(bookie.region, 1);
+    const { store } = bookie.region;
+    const transact = store.transact.bind(store);
+    store.transact = (write) => (write.puts ? Promise.reject(new Error('no report gets through')) : transact(write));
+    await bookie.client.add([block(2, 0), block(3, 0)]);
+    await bookie.stop();
+    store.transact = transact;
+    await deleteLedgers(bookie.region, [1, 2]);
+    for (let start = 0; start < 2; start++) {
+      await bookie.restart();
+      const outcomes = await Promise.all([1, 2, 3].map((ledgerId) => bookie.client.outcome(ledgerId, 0)));
+      assert.deepEqual(outcomes, ['absent', 'found', 'found']);
+    }
   });
 
   it('keeps what a restored store lacks, until it has had a record there', async () => {

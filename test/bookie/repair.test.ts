@@ -122,13 +122,15 @@ describe('repair', function () {
     assert.equal((await open.record()).fragments.length, 1);
   });
 
-  it('does not wait for a bookie whose address a wiped one has taken', async () => {
+  it('does not wait for a bookie whose address a wiped one has taken, and passes its orders on', async () => {
     const [wiped = ''] = await Promise.all([1, 2, 3].map(() => start({ lostAfterSeconds: 3600 })));
     const ledger = await written(20, true);
     const port = Number(bookies.get(wiped)?.service?.address.split(':')[1]);
     await stop(wiped);
-    await start({ port, lostAfterSeconds: 3600 });
+    await world.store.transact({ puts: [world.region.bookieOrders.put(wiped, { rack: 'r1' })] });
+    const successor = await start({ port, lostAfterSeconds: 3600 });
     await fullStrength(ledger);
+    assert.equal((await world.region.bookieOrders.get(successor))?.value.rack, 'r1');
   });
 
   it('waits for a bookie that is only restarting', async () => {

@@ -28,7 +28,7 @@ function reportOf(bookie: RosterEntry, ledgers: number): BookieReport {
 
 /** For a bookie that was last run before bookies described themselves. */
 function unknownBookie(id: string): RosterEntry {
-  const disk = { freeBytes: 0, capacityBytes: 0, isReadOnly: false, generation: 0 };
+  const disk = { freeBytes: 0, capacityBytes: 0, isReadOnly: false, generation: 0, highestLedgerId: 0 };
   return { id, address: '', zone: '', rack: '', group: '', ...disk, isDraining: false, isListed: false };
 }
 
