@@ -59,7 +59,7 @@ export class Standing {
     const rows = (await bookies.list()).sort((one, other) => other.revision - one.revision);
     const predecessor = rows.find(({ value }) => value.address === description.address);
     const orders = predecessor && !rows.some((row) => row.name === name) && (await bookieOrders.get(predecessor.name));
-    if (orders) {
+    if (orders && (orders.value.rack || orders.value.group)) {
       const put = bookieOrders.put(name, { ...orders.value, isDraining: false });
       await commit(store, { guards: [bookieOrders.guard(name, undefined)], puts: [put] });
     }
