@@ -1,10 +1,10 @@
 import { backUp } from '../../lib/metadata/backup.js';
 import { Region } from '../../lib/metadata/region.js';
 import { AWAITING_OFFLOADER, releaseLedger, Restoration } from '../../lib/metadata/restoration.js';
-import { restore } from '../../lib/metadata/restore.js';
 import { folderOf } from '../../lib/metadata/roster.js';
 import { stampName } from '../../lib/metadata/stamps.js';
 import { commit, type DumpableStore } from '../../lib/metadata/store.js';
+import { explainBlank, isBlank } from '../../lib/metadata/unused.js';
 import { SetupError } from '../../lib/runtime/errors.js';
 
 const BUCKET = 'bucket';
@@ -14,26 +14,21 @@ export async function backUpTo(store: DumpableStore, name: string, file: string)
   console.log(`Wrote ${keyCount} keys of region ${name}, as of revision ${revision}, to ${file}.`);
 }
 
-export async function restoreFrom(store: DumpableStore, name: string, file: string, force: boolean): Promise<void> {
-  const { keyCount, takenAtMs } = await restore(store, name, file, { force });
-  console.log(
-    `Restored ${keyCount} keys of region ${name}, from the backup of ${new Date(takenAtMs).toISOString()}.\n` +
-      'Start every bookie and an offloader, then the brokers: they bring back what was written since the backup.\n' +
-      '"geminga metadata status" says what they wait for, and what could not be brought back.',
-  );
-}
-
-export async function showStatus(store: DumpableStore, name: string): Promise<void> {
+export async function showStatus(store: DumpableStore, name: string, isStandalone: boolean): Promise<void> {
   const region = await Region.openExisting(store, name);
   const restoration = new Restoration(region);
   const row = await restoration.state.get('');
-  if (!row) {
+  if (await isBlank(region)) {
+    console.log(`Region ${explainBlank(region)}.`);
+  } else if (!row) {
     console.log(region.restoreId ? `The restore of ${name} is over.` : `Region ${name} has never been restored.`);
   } else {
-    const pending = row.value;
+    const { awaited, isBucketRead } = row.value;
     const isWorkedOn = await restoration.isTaken(row);
-    const ofBroker = isWorkedOn ? pending.awaited || 'a broker to finish reading the bookies' : 'a broker to start';
-    console.log(`The restore of ${name} is waiting for ${pending.isBucketRead ? ofBroker : AWAITING_OFFLOADER}.`);
+    const ofBroker = isWorkedOn ? awaited || 'a broker to finish reading the bookies' : 'a broker to start';
+    const ofCluster = isBucketRead ? ofBroker : awaited || AWAITING_OFFLOADER;
+    const ofStandalone = row.value.awaitedFolders.length > 0 ? awaited : 'the standalone to start';
+    console.log(`The restore of ${name} is waiting for ${isStandalone ? ofStandalone : ofCluster}.`);
   }
   for await (const { value } of restoration.notes.scan()) console.log(`- ${value.text}`);
 }
@@ -51,6 +46,7 @@ export async function proceedWithout(store: DumpableStore, name: string, parts: 
   if (stranger !== undefined) throw new SetupError(`the restore is not waiting for a bookie named ${stranger}`);
   await restoration.update(row, {
     isBucketRead: row.value.isBucketRead || parts.includes(BUCKET),
+    isBucketGivenUp: row.value.isBucketGivenUp || parts.includes(BUCKET),
     givenUp: [...new Set([...row.value.givenUp, ...folders])],
   });
   console.log(`The restore of ${name} goes on without ${parts.join(', ')}.`);

@@ -8,6 +8,7 @@ const recordFile = (dir: string): string => path.join(dir, 'standalone.json');
 
 export const regionFolder = (dir: string, region: string): string => path.join(dir, 'regions', region);
 export const metadataFolder = (dir: string, region: string): string => path.join(regionFolder(dir, region), 'metadata');
+export const bookieFolder = (dir: string, region: string): string => path.join(regionFolder(dir, region), 'bookie');
 
 /** None, if no standalone has run in the folder. */
 export function readRegions(dir: string): string[] {

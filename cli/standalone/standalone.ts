@@ -14,7 +14,7 @@ import { startOffloader } from '../../services/offloader/offloader.js';
 import { replicatorConfigSchema } from '../../services/replicator/config.js';
 import { startReplicator } from '../../services/replicator/replicator.js';
 import { chooseRegions } from '../regions.js';
-import { metadataFolder, readRegions, regionFolder, writeRegions } from './folder.js';
+import { bookieFolder, metadataFolder, readRegions, regionFolder, writeRegions } from './folder.js';
 
 export interface StandaloneOptions {
   readonly dir: string;
@@ -71,8 +71,7 @@ export async function startStandalone(options: StandaloneOptions): Promise<Stand
   };
 
   const startStorage = async (name: string): Promise<(role: string) => ServiceContext> => {
-    const folder = regionFolder(dir, name);
-    mkdirSync(folder, { recursive: true });
+    mkdirSync(regionFolder(dir, name), { recursive: true });
     const store = await EmbeddedStore.open(metadataFolder(dir, name));
     keep({ stop: () => store.close() });
     const region = await Region.open(store, name);
@@ -81,7 +80,7 @@ export async function startStandalone(options: StandaloneOptions): Promise<Stand
       logger: options.logger.child({ region: name, role }),
       crash: options.crash,
     });
-    const bookie = bookieConfigSchema.parse({ port: 0, dataDir: path.join(folder, 'bookie') });
+    const bookie = bookieConfigSchema.parse({ port: 0, dataDir: bookieFolder(dir, name) });
     keep(await startBookie(bookie, contextOf('bookie')));
     const offloader = offloaderConfigSchema.parse({ port: 0, bucketDir: path.join(dir, 'bucket') });
     keep(await startOffloader(offloader, contextOf('offloader')));

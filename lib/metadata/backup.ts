@@ -4,7 +4,16 @@ import { records } from '../../proto/records.js';
 import { messageOf, SetupError } from '../runtime/errors.js';
 import { BackupFile, writeBackupFile } from './backup-file.js';
 import { Region, regionPrefix } from './region.js';
+import { Restoration } from './restoration.js';
 import type { DumpableStore } from './store.js';
+import { explainBlank, isBlank } from './unused.js';
+
+async function checkWorthKeeping(region: Region): Promise<void> {
+  if (await isBlank(region)) throw new SetupError(`nothing was backed up, as region ${explainBlank(region)}`);
+  if ((await new Restoration(region).state.get(''))?.value.isRebuild) {
+    throw new SetupError(`nothing was backed up, as the rebuild of region ${region.name} is not over`);
+  }
+}
 
 /** After etcd is lost, a scheduled backup of the empty region that took its place must not replace the good one. */
 async function checkReplaceable(file: string, region: Region): Promise<void> {
@@ -23,6 +32,7 @@ export async function backUp(
   file: string,
 ): Promise<{ keyCount: number; revision: number }> {
   const region = await Region.openExisting(store, name);
+  await checkWorthKeeping(region);
   await checkReplaceable(file, region);
   const prefix = regionPrefix(name);
   const summary = { keyCount: 0, revision: 0 };

@@ -105,7 +105,9 @@ export class EmbeddedStore implements DumpableStore {
       await database.open();
     } catch (error) {
       const cause = (error as Error).cause as NodeJS.ErrnoException | undefined;
-      if (cause?.code === 'LEVEL_CORRUPTION') throw new DamagedStoreError(folder, cause.message);
+      // LevelDB has one code for a file that is gone and for one that is out of reach.
+      const lacksFile = cause?.code === 'LEVEL_IO_ERROR' && /No such file|Invalid argument/.test(cause.message);
+      if (cause?.code === 'LEVEL_CORRUPTION' || lacksFile) throw new DamagedStoreError(folder, cause.message);
       const reason = cause?.code === 'LEVEL_LOCKED' ? 'another process is using it' : messageOf(cause ?? error);
       throw new SetupError(`cannot open ${folder}: ${reason}`);
     }

@@ -44,6 +44,10 @@ export function stampReservations(store: MetadataStore, name: string): Table<Sta
   return new Table<StampReservation>(store, `${regionPrefix(name)}stamps`, records.StampReservation);
 }
 
+export function newRegionRecord(identity: string): RegionRecord {
+  return { formatVersion: FORMAT_VERSION, identity, shardCount: SHARD_COUNT, restoreId: '', isHalfRestored: false };
+}
+
 export function checkFormat(name: string, { formatVersion }: RegionRecord): void {
   if (formatVersion === FORMAT_VERSION) return;
   throw new SetupError(`region ${name} has metadata format ${formatVersion}: upgrade Geminga`);
@@ -52,7 +56,7 @@ export function checkFormat(name: string, { formatVersion }: RegionRecord): void
 export function checkWhole(name: string, { isHalfRestored }: RegionRecord): void {
   if (!isHalfRestored) return;
   throw new SetupError(
-    `the metadata of region ${name} is half restored: let "geminga metadata restore" finish, or run it again`,
+    `the metadata of region ${name} is half restored: let "geminga metadata restore" or "rebuild" finish, or run it again`,
   );
 }
 
@@ -131,7 +135,7 @@ export class Region {
         checkWhole(name, record);
         return new Region(store, name, identities, stored);
       }
-      const created = { formatVersion: FORMAT_VERSION, identity: randomUUID(), shardCount: SHARD_COUNT };
+      const created = newRegionRecord(randomUUID());
       await commit(store, { guards: [identities.guard('', undefined)], puts: [identities.put('', created)] });
     }
   }
@@ -163,6 +167,6 @@ export class Region {
       return `the metadata of region ${this.name} has been restored from a backup: start this service again`;
     }
     const change = found ? `now holds another region named ${this.name}` : `no longer holds region ${this.name}`;
-    return `etcd ${change}: it has been emptied or replaced; bring its data back, or run "geminga metadata restore"`;
+    return `etcd ${change}: it has been emptied or replaced; bring its data back, or run "geminga metadata restore", or with no backup "geminga metadata rebuild ${this.identity}"`;
   }
 }

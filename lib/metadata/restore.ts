@@ -1,34 +1,40 @@
 import { randomUUID } from 'node:crypto';
 import type { RegionRecord } from '../../proto/generated/geminga/RegionRecord.js';
+import type { RestoreRecord } from '../../proto/generated/geminga/RestoreRecord.js';
 import type { StampReservation } from '../../proto/generated/geminga/StampReservation.js';
 import { records } from '../../proto/records.js';
 import { pause } from '../runtime/async.js';
 import { SetupError } from '../runtime/errors.js';
-import { BackupFile, type BackupHeader } from './backup-file.js';
+import { BackupFile, type BackupHeader, type BackupPair } from './backup-file.js';
 import { Batch } from './batch.js';
-import { checkFormat, Region, regionPrefix, regionRecords, stampReservations } from './region.js';
+import { checkFormat, newRegionRecord, Region, regionPrefix, regionRecords, stampReservations } from './region.js';
 import { Restoration, RESTORE_POLL_MS } from './restoration.js';
 import { reservedBelow, stampLater, stampName } from './stamps.js';
 import { Table } from './table.js';
 import { commit, scanPages, type Guard, type MetadataStore, type Stored } from './store.js';
+import { isBlank, isUnused } from './unused.js';
 
 /** Longer than a broker that has been killed stays listed. */
 const BROKER_PATIENCE_MS = 6000;
 /** How far behind the last reservation a stamp may be that is minted after it. */
 const STAMP_LAG_MS_MAX = 10 * 60_000;
-/** What any service writes on its first start. */
-const DEFAULT_SETTING = /^(tenants\/public|namespaces\/public\/default|clusters\/.*)$/;
 /** Keys that describe running processes, or that the restore writes itself. */
 const NOT_COPIED = /^(region$|stamps$|shards\/|troubles\/|restore\/(?!resumptions\/))/;
 const LEDGER_KEY = /^(?:restore\/)?ledgers\/(.*)/;
 
-interface Contents {
-  readonly keyCount: number;
-  readonly reservation: StampReservation;
-  readonly knownBeforeStamp: number;
+interface Source {
+  readonly record: RegionRecord;
+  readonly reservation?: StampReservation;
+  readonly state: Partial<RestoreRecord>;
+  pairs(): AsyncIterable<BackupPair> | Iterable<BackupPair>;
 }
 
-async function verify(backup: BackupFile): Promise<Contents> {
+async function verify(
+  backup: BackupFile,
+  name: string,
+  file: string,
+): Promise<Source & BackupHeader & { keyCount: number }> {
+  const header = await backup.header();
   let keyCount = 0;
   let reservation = { endTick: 0, holder: '' };
   let knownBeforeStamp: number | undefined;
@@ -38,8 +44,10 @@ async function verify(backup: BackupFile): Promise<Contents> {
     // A backup of a restore that was not over knows no more than the backup before it.
     if (key === 'restore/state') ({ knownBeforeStamp } = records.RestoreRecord.deserialize(value));
   }
+  if (header.region !== name) throw new SetupError(`${file} is a backup of region ${header.region}, not of ${name}`);
+  checkFormat(name, header.record);
   knownBeforeStamp ??= stampLater(reservedBelow(reservation), -STAMP_LAG_MS_MAX);
-  return { keyCount, reservation, knownBeforeStamp };
+  return { ...header, keyCount, reservation, state: { knownBeforeStamp }, pairs: () => backup.pairs() };
 }
 
 async function checkNoBrokers(region: Region): Promise<void> {
@@ -54,28 +62,27 @@ async function checkNoBrokers(region: Region): Promise<void> {
   }
 }
 
-/** Whether a service made the region on finding the store empty, and no one has used it since. */
-async function isUnused(region: Region): Promise<boolean> {
-  if ((await region.topics.first('')) ?? (await region.ledgers.first(''))) return false;
-  for await (const { name } of region.settings.scan()) if (!DEFAULT_SETTING.test(name)) return false;
-  return true;
-}
-
-async function checkReplaceable(region: Region, { identity }: RegionRecord, force: boolean): Promise<void> {
+async function checkReplaceable(region: Region, { record, state }: Source, force: boolean): Promise<void> {
   await checkNoBrokers(region);
-  const isSame = region.identity === identity;
+  const isSame = region.identity === record.identity;
   if (force || (isSame ? await new Restoration(region).state.get('') : await isUnused(region))) return;
+  // A bookie's refusal has both identities.
+  if (isSame && state.isRebuild && (await isBlank(region))) {
+    throw new SetupError(
+      `${record.identity} is the unused region that this store holds: give the identity that the bookies belong to`,
+    );
+  }
   const held = isSame
     ? `already holds region ${region.name}`
     : `holds another region named ${region.name}, which may have been made when a service found it empty`;
-  throw new SetupError(`the metadata store ${held}: --force replaces that with the backup`);
+  const replacement = state.isRebuild ? 'what the bookies and the bucket tell, and loses its settings' : 'the backup';
+  throw new SetupError(`the metadata store ${held}: --force replaces that with ${replacement}`);
 }
 
 /** Resolves to the guard's new revision. */
 async function replaceKeys(
   { store, name }: Pick<Region, 'store' | 'name'>,
-  backup: BackupFile,
-  { reservation, knownBeforeStamp }: Contents,
+  source: Source,
   guard: Stored,
 ): Promise<number> {
   const prefix = regionPrefix(name);
@@ -93,19 +100,41 @@ async function replaceKeys(
   for await (const { items } of scanPages(store, prefix)) {
     for (const { key } of items) if (!isKept(key)) await batch.delete(key);
   }
-  for await (const { key, value } of backup.pairs()) {
+  for await (const { key, value } of source.pairs()) {
     const ledger = LEDGER_KEY.exec(key)?.[1];
     if (ledger) await batch.put({ key: restoration.oldLedgers.key(ledger), value });
     else if (!NOT_COPIED.test(key)) await batch.put({ key: prefix + key, value });
   }
-  if (reservation.endTick > ((await reservations.get(''))?.value.endTick ?? 0)) {
+  const { reservation, state } = source;
+  if (reservation && reservation.endTick > ((await reservations.get(''))?.value.endTick ?? 0)) {
     await batch.put(reservations.put('', reservation));
   }
-  await batch.put(restoration.state.put('', { knownBeforeStamp }));
+  await batch.put(restoration.state.put('', state));
   return batch.flush();
 }
 
-/** Puts a backup in place of whatever the store holds of the region. If it is cut short, it can be run again. */
+/** Puts the source in place of whatever the store holds of the region. If it is cut short, it can be run again. */
+async function install(store: MetadataStore, name: string, source: Source, force: boolean): Promise<void> {
+  const regions = regionRecords(store, name);
+  const found = await regions.get('');
+  if (found && !found.value.isHalfRestored) await checkReplaceable(await Region.open(store, name), source, force);
+  const record = { ...source.record, restoreId: randomUUID() };
+  const write = async (guard: Guard, isHalfRestored: boolean): Promise<Stored> => {
+    const put = regions.put('', { ...record, isHalfRestored });
+    const revision = await commit(store, { guards: [guard], puts: [put] });
+    if (revision === undefined) throw new SetupError(`another process changed region ${name} during the restore`);
+    return { ...put, revision };
+  };
+  const guard = await write(regions.guard('', found), true);
+  const revision = await replaceKeys({ store, name }, source, guard);
+  await write({ key: guard.key, revision }, false);
+}
+
+/** Throws what `restore` would, for any fault of the file's. */
+export async function checkBackup(name: string, file: string): Promise<void> {
+  await BackupFile.read(file, (backup) => verify(backup, name, file));
+}
+
 export function restore(
   store: MetadataStore,
   name: string,
@@ -113,25 +142,19 @@ export function restore(
   { force }: { readonly force: boolean },
 ): Promise<BackupHeader & { keyCount: number }> {
   return BackupFile.read(file, async (backup) => {
-    const header = await backup.header();
-    const contents = await verify(backup);
-    if (header.region !== name) throw new SetupError(`${file} is a backup of region ${header.region}, not of ${name}`);
-    checkFormat(name, header.record);
-
-    const regions = regionRecords(store, name);
-    const found = await regions.get('');
-    if (found && !found.value.isHalfRestored)
-      await checkReplaceable(await Region.open(store, name), header.record, force);
-    const record = { ...header.record, restoreId: randomUUID() };
-    const write = async (guard: Guard, isHalfRestored: boolean): Promise<Stored> => {
-      const put = regions.put('', { ...record, isHalfRestored });
-      const revision = await commit(store, { guards: [guard], puts: [put] });
-      if (revision === undefined) throw new SetupError(`another process changed region ${name} during the restore`);
-      return { ...put, revision };
-    };
-    const guard = await write(regions.guard('', found), true);
-    const revision = await replaceKeys({ store, name }, backup, contents, guard);
-    await write({ key: guard.key, revision }, false);
-    return { ...header, keyCount: contents.keyCount };
+    const source = await verify(backup, name, file);
+    await install(store, name, source, force);
+    return source;
   });
+}
+
+/** Restores a backup that holds only the region's record. All else comes from the bookies and the bucket. */
+export function rebuild(
+  store: MetadataStore,
+  name: string,
+  identity: string,
+  { force, isStandalone }: { readonly force: boolean; readonly isStandalone: boolean },
+): Promise<void> {
+  const state = { isRebuild: true, isStandalone };
+  return install(store, name, { record: newRegionRecord(identity), pairs: () => [], state }, force);
 }

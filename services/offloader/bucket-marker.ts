@@ -1,9 +1,12 @@
 import { randomUUID } from 'node:crypto';
-import { markerKey } from '../../lib/archive/keys.js';
+import { markerKey, regionFolder } from '../../lib/archive/keys.js';
 import { ObjectError, type ObjectStore } from '../../lib/archive/store.js';
 import type { Region } from '../../lib/metadata/region.js';
 import { commit } from '../../lib/metadata/store.js';
 import { SetupError } from '../../lib/runtime/errors.js';
+
+/** As `markerKey` names it, in the region's folder. */
+const MARKER = /^-([^/]+)\.marker$/;
 
 /**
  * Ties a region to the bucket and prefix that got its first object. Otherwise a mistyped setting, or a volume that is
@@ -33,11 +36,24 @@ export class BucketMarker {
     }
   }
 
+  /** After a restore that knows no marker. Takes up one that this region left here, but never a namesake's. */
+  async recover(): Promise<void> {
+    const { bucket, identity, name, store: metadata } = this.region;
+    if (await bucket.get('')) return;
+    const folder = regionFolder(this.prefix, name);
+    for await (const { key } of this.store.list(folder)) {
+      const id = MARKER.exec(key.slice(folder.length))?.[1];
+      if (!id?.startsWith(`${identity}.`)) continue;
+      await commit(metadata, { guards: [bucket.guard('', undefined)], puts: [bucket.put('', { id })] });
+      return;
+    }
+  }
+
   /** Before every upload. */
   async claim(): Promise<void> {
-    const { bucket, name, store: metadata } = this.region;
+    const { bucket, identity, name, store: metadata } = this.region;
     while (!(await this.check())) {
-      const id = randomUUID();
+      const id = `${identity}.${randomUUID()}`;
       const key = markerKey(this.prefix, name, id);
       await this.store.put(key, [Buffer.from(`Geminga keeps the history of region ${name} here.\n`)]);
       const transaction = { guards: [bucket.guard('', undefined)], puts: [bucket.put('', { id })] };

@@ -130,7 +130,11 @@ describe('a backup of the metadata', () => {
     await assert.rejects(backUp(altered(store, { dump }), 'east', file), /went away/);
     const namesake = await openEmbedded();
     await assert.rejects(backUp(namesake, 'east', file), /holds no region named east/);
-    await Region.open(namesake, 'east');
+    const blank = await Region.open(namesake, 'east');
+    await createDefaultSettings(blank);
+    for (const target of [file, `${file}.new`])
+      await assert.rejects(backUp(namesake, 'east', target), /new and unused/);
+    await fill(blank, ['new']);
     await assert.rejects(backUp(namesake, 'east', file), /backup of another region/);
     assert.deepEqual([readFileSync(file), readdirSync(path.dirname(file))], [first, ['east.backup']]);
     await fill(region, ['more']);

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { cpSync, readFileSync, rmSync } from 'node:fs';
 import path from 'node:path';
 import { findPids } from '../../cli/local/processes.js';
-import { Client } from '../../client/index.js';
+import type { Client } from '../../client/index.js';
 import { Admin } from '../support/admin.js';
 import { EtcdCluster } from '../support/etcd-cluster.js';
 import { eventually } from '../support/eventually.js';
@@ -11,17 +11,7 @@ import { runGeminga, startGeminga } from '../support/geminga.js';
 import { LocalCluster } from '../support/local-cluster.js';
 import { numbered, owed, readAll, receiveMany, sendAll } from '../support/messages.js';
 import { startStandalone } from '../support/standalone.js';
-
-async function metadata(args: string[], env?: NodeJS.ProcessEnv): Promise<string> {
-  const { status, stdout, stderr } = await runGeminga(['metadata', ...args], { env: env ?? {} });
-  assert.equal(status, 0, stderr);
-  return stdout;
-}
-
-async function withClient<Result>(serviceUrl: string | undefined, work: (client: Client) => Promise<Result>) {
-  const client = new Client({ serviceUrl: serviceUrl ?? '' });
-  return work(client).finally(() => client.close());
-}
+import { metadata, withClient } from './command-line.js';
 
 describe('geminga metadata', function () {
   this.timeout(240_000);
@@ -43,7 +33,7 @@ describe('geminga metadata', function () {
     await run((client) => sendAll(client, 't', ['after']));
     rmSync(path.join(dir, 'regions/standalone/metadata'), { recursive: true });
     await metadata(['restore', file, '--dir', dir]);
-    assert.match(await metadata(['status', '--dir', dir]), /waiting for an offloader/);
+    assert.match(await metadata(['status', '--dir', dir]), /waiting for the standalone to start/);
     await run(async (client) => {
       assert.deepEqual(await readAll(client, 't'), ['before', 'after']);
     });

@@ -8,7 +8,7 @@ import { backUp } from '../../lib/metadata/backup.js';
 import { EmbeddedStore } from '../../lib/metadata/embedded-store.js';
 import { Region } from '../../lib/metadata/region.js';
 import { Restoration } from '../../lib/metadata/restoration.js';
-import { restore } from '../../lib/metadata/restore.js';
+import { rebuild, restore } from '../../lib/metadata/restore.js';
 import type { ServiceContext } from '../../lib/runtime/service.js';
 import type { ListReply } from '../../proto/generated/geminga/ListReply.js';
 import { startBookie, type RunningBookie } from '../../services/bookie/bookie.js';
@@ -102,6 +102,15 @@ export class RestorableRegion {
     rmSync(path.join(this.folder, 'metadata'), { recursive: true });
     this.store = await EmbeddedStore.open(path.join(this.folder, 'metadata'));
     await restore(this.store, this.name, this.#file, { force: false });
+    this.region = await Region.open(this.store, this.name);
+  }
+
+  /** Stops every service, and starts from an empty store and no backup. */
+  async loseAndRebuild({ isStandalone = false } = {}): Promise<void> {
+    await this.stop();
+    rmSync(path.join(this.folder, 'metadata'), { recursive: true });
+    this.store = await EmbeddedStore.open(path.join(this.folder, 'metadata'));
+    await rebuild(this.store, this.name, this.region.identity, { force: false, isStandalone });
     this.region = await Region.open(this.store, this.name);
   }
 

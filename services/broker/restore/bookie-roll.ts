@@ -3,6 +3,8 @@ import { folderOf, type Roster } from '../../../lib/metadata/roster.js';
 
 /** For bookies that are starting, and that the backup does not know. */
 const QUIET_MS = 2000;
+/** The same, where there is no backup to know any. */
+const BLIND_QUIET_MS = 10_000;
 /** For a bookie without which every confirmed entry still has a copy. */
 const GRACE_MS = 30_000;
 
@@ -26,6 +28,8 @@ export class BookieRoll {
     private readonly roster: Roster,
     oldRecords: Iterable<LedgerRecord>,
     ackQuorum: number,
+    /** Where nothing tells which bookies the region had: how many it probably had, at the least. */
+    private readonly likelyCount?: number,
   ) {
     let lowest = ackQuorum;
     for (const record of oldRecords) {
@@ -59,7 +63,10 @@ export class BookieRoll {
   #awaited(presentCount: number, absent: string[], canDoWithout: boolean, quietMs: number): string | undefined {
     if (absent.length === 0) {
       if (presentCount === 0) return 'a bookie to start';
-      return quietMs < QUIET_MS ? 'any more bookies that are starting' : undefined;
+      if (this.likelyCount === undefined) return quietMs < QUIET_MS ? 'any more bookies that are starting' : undefined;
+      const spellMs = presentCount < this.likelyCount ? GRACE_MS : BLIND_QUIET_MS;
+      if (quietMs >= spellMs) return undefined;
+      return `any bookies beyond the ${presentCount} now running, until none has started for ${spellMs / 1000} s`;
     }
     if (canDoWithout && quietMs >= GRACE_MS) return undefined;
     const names = absent.map((folder) => `${folder} (${this.roster.get(folder)?.address ?? 'address unknown'})`);

@@ -15,6 +15,8 @@ const SHARDS_AT_ONCE = 8;
 export interface Mentions {
   readonly names: Map<number, string>;
   readonly deleted: Set<number>;
+  /** Those that have had a message. */
+  readonly written: Set<number>;
 }
 
 type Log = Pick<CursorLogRecord, 'snapshotLedgerId' | 'deltaLedgerIds'>;
@@ -109,6 +111,7 @@ async function gatherMentions(attempt: Attempt, ledgerId: number, lastEntry: num
     for await (const { changes } of readEntries(attempt.ledgers, ledgerId, 0, lastEntry)) {
       for (const { origin, deleted, checkpoint } of changes) {
         if (deleted) into.deleted.add(origin);
+        if (checkpoint?.offset) into.written.add(origin);
         if (checkpoint?.topic) into.names.set(origin, checkpoint.topic);
       }
     }
@@ -129,7 +132,7 @@ export async function reconcileCursorLogs(
   for (const [id, header] of [...headers].sort(([one], [other]) => other - one)) {
     byShard.set(header.shard, [...(byShard.get(header.shard) ?? []), [id, header]]);
   }
-  const mentions: Mentions = { names: new Map(), deleted: new Set() };
+  const mentions: Mentions = { names: new Map(), deleted: new Set(), written: new Set() };
   await mapConcurrently([...byShard], SHARDS_AT_ONCE, async ([shard, newestFirst]) => {
     for (const [id, { lastEntry }] of await reconcileShard(attempt, shard, old.get(shard), newestFirst)) {
       await gatherMentions(attempt, id, lastEntry, mentions);

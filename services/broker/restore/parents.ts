@@ -52,16 +52,17 @@ export async function reconcileParents(attempt: Attempt, topics: readonly TopicN
   };
   const find = <Kind extends SettingKind>(kind: Kind, name: string): SettingKinds[Kind] | undefined =>
     settingValue(kind, settings.get(settingName(kind, name)));
+  const isUnknown = attempt.state.isRebuild ? 'is known only from its topics' : 'is newer than the backup';
   const unlessShared = 'unless another region has them';
 
   for (const tenant of new Set(topics.map((topic) => topic.tenant))) {
     if (find('tenants', tenant)) continue;
-    const text = `tenant ${tenant} is newer than the backup: its settings are the defaults, ${unlessShared}`;
+    const text = `tenant ${tenant} ${isUnknown}: its settings are the defaults, ${unlessShared}`;
     await ensure('tenants', tenant, { adminRoles: [], allowedClusters: [region.name] }, text);
   }
   for (const namespace of new Set(topics.map((topic) => topic.namespace))) {
     if (find('namespaces', namespace)) continue;
-    const text = `namespace ${namespace} is newer than the backup: its policies are the defaults, ${unlessShared}`;
+    const text = `namespace ${namespace} ${isUnknown}: its policies are the defaults, ${unlessShared}`;
     await ensure('namespaces', namespace, { replicationClusters: [region.name], offloadDeletionLagMs: null }, text);
   }
   for (const { path, full, namespace } of topics) {

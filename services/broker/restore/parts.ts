@@ -4,6 +4,7 @@ import type { Placement } from '../../../lib/ledger/placement.js';
 import type { Batch } from '../../../lib/metadata/batch.js';
 import type { Region } from '../../../lib/metadata/region.js';
 import type { Restoration } from '../../../lib/metadata/restoration.js';
+import type { RestoreRecord } from '../../../proto/generated/geminga/RestoreRecord.js';
 import type { Inventory } from './inventory.js';
 
 export interface ReconcileParts {
@@ -17,6 +18,7 @@ export interface ReconcileParts {
 /** One attempt at reconciling. Every step can be repeated by the next. */
 export interface Attempt extends ReconcileParts {
   readonly restoration: Restoration;
+  readonly state: RestoreRecord;
   readonly inventory: Inventory;
   /** Takes writes for as long as this broker has the job. */
   readonly batch: Batch;

@@ -16,6 +16,7 @@ import { Inventory } from './inventory.js';
 import { gatherLives, type Life } from './lives.js';
 import { reconcileParents } from './parents.js';
 import { report, type Attempt, type ReconcileParts } from './parts.js';
+import { awaitedBucket, isBlind, reportRebuild } from './rebuild.js';
 import { reconcileLife } from './topic-logs.js';
 
 const LIVES_AT_ONCE = 32;
@@ -47,11 +48,14 @@ async function settleLeftovers(attempt: Attempt, { ofTopics, ofCursors }: Header
   }
 }
 
-async function reconcile(attempt: Attempt, knownBeforeStamp: number): Promise<void> {
+/** Resolves to what it lacks, if it stops for want of the bucket. */
+async function reconcile(attempt: Attempt): Promise<string | undefined> {
   await attempt.inventory.take();
   const headers = await readHeaders(attempt.inventory);
   const mentions = await reconcileCursorLogs(attempt, headers.ofCursors);
-  const lives = await gatherLives(attempt, headers.ofTopics, mentions, knownBeforeStamp);
+  const lives = await gatherLives(attempt, headers.ofTopics, mentions, attempt.state.knownBeforeStamp);
+  const awaited = await awaitedBucket(attempt, lives, mentions);
+  if (awaited) return awaited;
   await skipUsedStamps(attempt, lives);
   const [live, dead] = [lives.filter(({ fate }) => fate === 'live'), lives.filter(({ fate }) => fate !== 'live')];
   await reconcileParents(
@@ -62,6 +66,7 @@ async function reconcile(attempt: Attempt, knownBeforeStamp: number): Promise<vo
   await attempt.batch.flush();
   await settleLeftovers(attempt, headers);
   attempt.logger.info({ topics: live.length, ledgers: attempt.attached.size }, 'the restored metadata is up to date');
+  return undefined;
 }
 
 /** Of the ledgers that may have been made since the backup. */
@@ -85,7 +90,7 @@ class Reconciler {
   async advance(state: State): Promise<string | undefined> {
     const { restoration } = this;
     const { isBucketRead, isReconciled, worker } = state.value;
-    if (!isBucketRead) return AWAITING_OFFLOADER;
+    if (!isBucketRead) return state.value.awaited || AWAITING_OFFLOADER;
     if (worker === this.id) return isReconciled ? this.#cleanUp(state) : this.#reconcileOnceReady(state);
     if (await restoration.isTaken(state)) return 'another broker, which is reading the bookies';
     await restoration.update(state, { worker: this.id });
@@ -97,7 +102,8 @@ class Reconciler {
     const oldRecords = (this.#oldRecords ??= new Map(
       (await restoration.oldLedgers.list()).map(({ name, value }) => [Number(name), value]),
     ));
-    this.#roll ??= new BookieRoll(parts.ledgers.roster, oldRecords.values(), await lowestAckQuorum(parts));
+    const likelyCount = isBlind(state.value) ? parts.placementOf().writeQuorum : undefined;
+    this.#roll ??= new BookieRoll(parts.ledgers.roster, oldRecords.values(), await lowestAckQuorum(parts), likelyCount);
     const { present, absent, awaited } = this.#roll.call(state.value.givenUp, performance.now());
     if (awaited === state.value.awaited) return awaited;
     // The new revision also shuts out whatever a failed attempt still has under way.
@@ -106,10 +112,12 @@ class Reconciler {
 
     const batch = restoration.batch(started);
     const inventory = new Inventory(present, oldRecords);
+    let lacking: string | undefined;
     try {
       const attempt = {
         ...parts,
         restoration,
+        state: started.value,
         inventory,
         batch,
         attached: new Set<number>(),
@@ -118,11 +126,13 @@ class Reconciler {
       for (const folder of [...absent, ...state.value.givenUp]) {
         await report(attempt, `bookie/${folder}`, `bookie ${folder} was not read: whatever it alone holds is left out`);
       }
-      await reconcile(attempt, state.value.knownBeforeStamp);
+      lacking = await reconcile(attempt);
+      if (!lacking && state.value.isRebuild) await reportRebuild(attempt, [...present.keys()].sort());
     } finally {
       inventory.close();
     }
-    await restoration.update({ ...started, revision: await batch.flush() }, { isReconciled: true });
+    const outcome = lacking ? { isBucketRead: false, worker: '', awaited: lacking } : { isReconciled: true };
+    await restoration.update({ ...started, revision: await batch.flush() }, outcome);
     return undefined;
   }
 

@@ -114,7 +114,7 @@ function describeLoss(
   );
   if (!wasLonger && !hadLater) return undefined;
   return offset === 0 && candidates.length === 0
-    ? `${life.name.full} is empty: it was deleted after the backup, or neither the bookies nor the bucket have its messages`
+    ? `${life.name.full} is empty: it has been deleted, or neither the bookies nor the bucket have its messages`
     : `${life.name.full} goes on from offset ${offset}: what followed is on no bookie and not in the bucket`;
 }
 
