@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import path from 'node:path';
+import { eventually } from '../support/eventually.js';
 import { readAll, sendAll } from '../support/messages.js';
 import { damage, headerOf } from '../operator/storage.js';
 import { RestorableRegion, TOPIC } from './restorable-region.js';
@@ -15,10 +16,12 @@ describe('a restore that meets a damaged block', () => {
   afterEach(() => east.stop());
 
   const spoil = (text: string | Buffer) => damage({ dataDir: path.join(east.folder, 'bookie-a') }, text);
-  const accept = async (ledgerId: number) => {
-    const { status, body } = await east.admin.request('POST', `storage/ledgers/${ledgerId}/loss`);
-    assert.equal(status, 200, JSON.stringify(body));
-  };
+  /** A block that has just reached the entry log is still served whole from memory. */
+  const accept = (ledgerId: number) =>
+    eventually(async () => {
+      const { status, body } = await east.admin.request('POST', `storage/ledgers/${ledgerId}/loss`);
+      assert.equal(status, 200, JSON.stringify(body));
+    });
   /** A block for each value. Resolves to their ledger, which is left open. */
   const sendBlocks = async (...values: string[]) => {
     for (const value of values) await sendAll(east.client, TOPIC, [value]);
