@@ -1,14 +1,9 @@
-import { pause } from '../../lib/runtime/async.js';
 import { SetupError } from '../../lib/runtime/errors.js';
 import type { DrainReport } from '../../services/broker/admin/storage-reports.js';
 import type { AdminFlags } from './flags.js';
-import { AdminError, callStorage } from './storage-api.js';
-import { commandLine, counted, nameOfBookie, nameOfLedger, print } from './wording.js';
-
-const POLL_MS = 500;
-/** A large region's scan takes longer, and is given as long a rest. */
-const POLL_MS_MAX = 5000;
-const OUTAGE_PATIENCE_MS = 5 * 60_000;
+import { poller } from './polling.js';
+import { callStorage } from './storage-api.js';
+import { commandLine, counted, nameOfBookie, nameOfLedger, print, weaknessOf } from './wording.js';
 
 const drainPath = (bookie: string): string => `/bookies/${encodeURIComponent(bookie)}/drain`;
 
@@ -23,34 +18,26 @@ function checkCanEnd(flags: AdminFlags, { bookie, isDraining, troubled, troubled
   );
 }
 
-/** Outwaits the restart of a broker, or of etcd. The bookies do the moving, and need no broker for it. */
-async function poll(flags: AdminFlags, bookieId: string): Promise<DrainReport> {
-  const deadlineMs = performance.now() + OUTAGE_PATIENCE_MS;
-  for (let failures = 0; ; failures++) {
-    try {
-      return await callStorage<DrainReport>(flags.adminUrl, 'GET', drainPath(bookieId));
-    } catch (error) {
-      if (!(error instanceof AdminError && error.isPassing) || performance.now() > deadlineMs) throw error;
-      if (failures === 0) console.error(`Waiting for the broker: ${error.message}`);
-      await pause(POLL_MS);
-    }
-  }
+/** Empty if the bookie is not needed any more. */
+function workLeft({ bookie, obstacle, belowFullStrength, weak: [example] }: DrainReport): string {
+  if (bookie.ledgers > 0)
+    return `${counted(bookie.ledgers, 'ledger')} left${obstacle ? `; waiting, since ${obstacle}` : ''}`;
+  if (belowFullStrength === 0) return '';
+  const such = example ? `, such as ${weaknessOf(example)}` : '';
+  return `waiting, since it may hold a copy of ${counted(belowFullStrength, 'ledger')} below full strength${such}`;
 }
 
 /** Progress goes to standard error, so that standard output is the outcome alone. */
 async function awaitDrained(flags: AdminFlags, first: DrainReport): Promise<DrainReport> {
+  const poll = poller<DrainReport>(flags.adminUrl, drainPath(first.bookie.id));
   let shown = '';
-  for (let report = first, scanMs = 0; ;) {
+  for (let report = first; ;) {
     checkCanEnd(flags, report);
-    const { bookie, obstacle } = report;
-    const progress = `${counted(bookie.ledgers, 'ledger')} left${obstacle ? `; waiting, since ${obstacle}` : ''}`;
-    if (bookie.ledgers > 0 && progress !== shown) console.error(`Bookie ${bookie.id}: ${(shown = progress)}`);
-    await pause(Math.min(Math.max(POLL_MS, scanMs), POLL_MS_MAX));
-    const askedAtMs = performance.now();
-    report = await poll(flags, bookie.id);
-    scanMs = performance.now() - askedAtMs;
+    const progress = workLeft(report);
+    if (progress && progress !== shown) console.error(`Bookie ${report.bookie.id}: ${(shown = progress)}`);
+    report = await poll();
     // Twice in a row: a scan is no snapshot, and a broker may have chosen the bookie just before it heard the order.
-    if (report.isDraining && report.bookie.ledgers === 0 && bookie.ledgers === 0) return report;
+    if (report.isDraining && !workLeft(report) && !progress) return report;
   }
 }
 

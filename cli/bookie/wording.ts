@@ -1,4 +1,4 @@
-import type { LedgerReport } from '../../services/broker/admin/storage-reports.js';
+import type { LedgerReport, WeakReport } from '../../services/broker/admin/storage-reports.js';
 import { ADMIN_URL_DEFAULT, type AdminFlags } from './flags.js';
 
 export function counted(count: number, one: string, many = `${one}s`): string {
@@ -7,6 +7,11 @@ export function counted(count: number, one: string, many = `${one}s`): string {
 
 export function nameOfLedger({ ledgerId, topic, shard }: LedgerReport): string {
   return `${ledgerId} (${topic ?? `cursors of shard ${String(shard)}`})`;
+}
+
+export function weaknessOf(ledger: WeakReport): string {
+  const remedy = ledger.remedy ? `. No running bookie can take the missing copy: ${ledger.remedy}` : '';
+  return `${nameOfLedger(ledger)}: ${ledger.cause}${remedy}`;
 }
 
 export function nameOfBookie({ id, address }: { readonly id: string; readonly address: string }): string {

@@ -15,6 +15,26 @@ function addLedgerId(text: string, earlier: number[] = []): number[] {
   return [...new Set([...earlier, Number(text)])];
 }
 
+function parseSeconds(text: string): number {
+  if (!/^\d+$/.test(text)) throw new InvalidArgumentError('It must be a whole number of seconds.');
+  return Number(text);
+}
+
+/**
+ * Commander takes a stray word for an argument of a command that has an action of its own, and complains of the flags
+ * after it. Subcommands that are added later would inherit the leniency.
+ */
+function refuseUnknownCommands(parent: Command): void {
+  parent
+    .passThroughOptions()
+    .allowExcessArguments()
+    .hook('preAction', (_, acting) => {
+      // Commander's own message, with its suggestion, is left out of its types.
+      if (acting === parent && parent.args.length > 0)
+        (parent as Command & { unknownCommand(): never }).unknownCommand();
+    });
+}
+
 function addAdminCommand(parent: Command, name: string, description: string): Command {
   const url = new Option('--admin-url <url>', "any of the region's brokers");
   return parent
@@ -25,9 +45,13 @@ function addAdminCommand(parent: Command, name: string, description: string): Co
 }
 
 export function addBookieCommands(bookie: Command): void {
-  addAdminCommand(bookie, 'list', 'show the bookies, and the ledgers that need attention').action(
-    async (flags: AdminFlags) => (await import('../bookie/list.js')).list(flags),
-  );
+  addAdminCommand(bookie, 'list', 'show the bookies, and the ledgers that need attention')
+    .option(
+      '--wait [seconds]',
+      'first wait until every ledger is at full strength, and fail if one is not',
+      parseSeconds,
+    )
+    .action(async (flags: AdminFlags & { wait?: number | true }) => (await import('../bookie/list.js')).list(flags));
 
   addAdminCommand(bookie, 'decommission', "move a bookie's ledgers to the others, so that it can be removed")
     .argument('<bookie>', 'its id, the start of its id, or its host:port')
@@ -43,4 +67,6 @@ export function addBookieCommands(bookie: Command): void {
     .action(async (ledgerIds: number[], flags: AdminFlags & { yes?: boolean }) =>
       (await import('../bookie/accept-loss.js')).acceptLoss(ledgerIds, flags),
     );
+
+  refuseUnknownCommands(bookie);
 }

@@ -7,7 +7,7 @@ import type { Region } from '../metadata/region.js';
 import { Roster } from '../metadata/roster.js';
 import { stampName } from '../metadata/stamps.js';
 import { commit, MetadataUnavailableError } from '../metadata/store.js';
-import { backoffMs, deferred, pause } from '../runtime/async.js';
+import { backoffMs, pause } from '../runtime/async.js';
 import { messageOf, SetupError } from '../runtime/errors.js';
 import { BlockRead } from './block-read.js';
 import { BookiePool } from './bookie-pool.js';
@@ -26,6 +26,7 @@ import type { Network } from './network.js';
 import { ANYWHERE, inGroups, type Placement } from './placement.js';
 import { lostLedgerError } from './quorum-writer.js';
 import { Recovery } from './recovery.js';
+import { RecoveryWait } from './recovery-wait.js';
 import { RegionMetadata } from './region-metadata.js';
 import { standInAt, untilStandIn } from './stand-ins.js';
 import { Writer } from './writer.js';
@@ -58,9 +59,9 @@ export class LedgerClient implements Ledgers, Ticking {
   readonly #metadata: RegionMetadata;
   readonly #writers = new Map<number, Writer>();
   readonly #creations = new Set<AbortController>();
-  readonly #recoveries = new Map<number, Promise<StoredLedger>>();
+  readonly #recoveries = new Map<number, RecoveryWait>();
   readonly #runningRecoveries = new Set<Recovery>();
-  readonly #waitingRecoveries = new Set<Recovery>();
+  readonly #waitingRecoveries = new Map<Recovery, RecoveryWait>();
   readonly #closedRecords = new LRUCache<number, StoredLedger>({
     maxSize: CACHED_FRAGMENTS_MAX,
     sizeCalculation: ({ value }) => value.fragments.length,
@@ -137,7 +138,7 @@ export class LedgerClient implements Ledgers, Ticking {
 
   async recover(ledgerId: number): Promise<ClosedLedger> {
     this.#refuseIfStopped();
-    const { lastEntry, sizeBytes } = (await (this.#recoveries.get(ledgerId) ?? this.#recover(ledgerId))).value;
+    const { lastEntry, sizeBytes } = (await (this.#recoveries.get(ledgerId)?.join() ?? this.#recover(ledgerId))).value;
     return { lastEntry, sizeBytes };
   }
 
@@ -168,7 +169,8 @@ export class LedgerClient implements Ledgers, Ticking {
     this.stopping.abort();
     for (const creation of this.#creations) creation.abort();
     for (const writer of this.#writers.values()) writer.abandon();
-    for (const recovery of [...this.#waitingRecoveries, ...this.#runningRecoveries]) recovery.abort(stoppedError());
+    for (const recovery of [...this.#waitingRecoveries.keys(), ...this.#runningRecoveries])
+      recovery.abort(stoppedError());
     this.environment.bookies.close();
     this.environment.clock.unwatch(this);
   }
@@ -247,30 +249,28 @@ export class LedgerClient implements Ledgers, Ticking {
   }
 
   #recover(ledgerId: number): Promise<StoredLedger> {
-    const { promise, resolve, reject } = deferred<StoredLedger>();
+    const wait = new RecoveryWait(this.options.region, ledgerId);
     const recovery = new Recovery(this.environment, ledgerId, (outcome) => {
       this.#recoveries.delete(ledgerId);
       this.#waitingRecoveries.delete(recovery);
       this.#runningRecoveries.delete(recovery);
       this.#startRecoveries();
-      if (outcome instanceof LedgerError) {
-        reject(outcome);
-      } else {
-        this.#closedRecords.set(ledgerId, outcome);
-        resolve(outcome);
-      }
+      this.environment.clock.unwatch(wait);
+      if (!(outcome instanceof LedgerError)) this.#closedRecords.set(ledgerId, outcome);
+      wait.settle(outcome);
     });
-    this.#recoveries.set(ledgerId, promise);
-    this.#waitingRecoveries.add(recovery);
+    this.#recoveries.set(ledgerId, wait);
+    this.#waitingRecoveries.set(recovery, wait);
     this.#startRecoveries();
-    return promise;
+    return wait.join();
   }
 
   #startRecoveries(): void {
-    for (const recovery of this.#waitingRecoveries) {
+    for (const [recovery, wait] of this.#waitingRecoveries) {
       if (this.#runningRecoveries.size >= RECOVERIES_AT_ONCE_MAX) return;
       this.#waitingRecoveries.delete(recovery);
       this.#runningRecoveries.add(recovery);
+      this.environment.clock.watch(wait);
       recovery.start();
     }
   }

@@ -5,7 +5,7 @@ import { folderOf } from '../../../lib/metadata/roster.js';
 import type { Row } from '../../../lib/metadata/table.js';
 import type { LedgerRecord } from '../../../proto/generated/geminga/LedgerRecord.js';
 import { Admission } from '../admission.js';
-import type { EntryRun } from '../runs.js';
+import type { EntryRun } from '../../../lib/ledger/runs.js';
 import type { RepairParts } from './parts.js';
 
 const FETCH_BYTES = 1 << 20;

@@ -4,9 +4,9 @@ import { chooseSites } from '../../../lib/ledger/placement.js';
 import { folderOf } from '../../../lib/metadata/roster.js';
 import type { Row } from '../../../lib/metadata/table.js';
 import type { LedgerRecord } from '../../../proto/generated/geminga/LedgerRecord.js';
-import type { EntryRun } from '../runs.js';
+import type { EntryRun } from '../../../lib/ledger/runs.js';
 import type { RepairParts } from './parts.js';
-import { holesIn, spansOf, type Span } from './spans.js';
+import { holesIn, spansOf, type Span } from '../../../lib/ledger/spans.js';
 import type { Survey } from './survey.js';
 
 /** The lots are drawn anew this often, so that a bookie which is listed but gets nothing done holds no ledger up. */

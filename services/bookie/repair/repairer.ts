@@ -9,7 +9,7 @@ import { Closer } from './closer.js';
 import { copyRun } from './copies.js';
 import type { RepairParts } from './parts.js';
 import { planRepair, type Join, type Plan } from './plan.js';
-import { holesIn } from './spans.js';
+import { holesIn } from '../../../lib/ledger/spans.js';
 import { Survey } from './survey.js';
 
 const LEDGERS_AT_ONCE = 8;

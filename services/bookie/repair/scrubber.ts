@@ -17,10 +17,10 @@ import type { Piece } from '../compactor.js';
 import { IndexDamageError, isDamage, isIndexDamage } from '../disk.js';
 import { decodeExtent, extentKey, extentKeys, type Extent } from '../index-format.js';
 import type { Ledger } from '../ledger.js';
-import type { EntryRun } from '../runs.js';
+import type { EntryRun } from '../../../lib/ledger/runs.js';
 import { fetchBlocks } from './copies.js';
 import type { RepairParts } from './parts.js';
-import { spansOf } from './spans.js';
+import { spansOf } from '../../../lib/ledger/spans.js';
 import type { Throttle } from './throttle.js';
 
 const ROUND_PAUSE_MS = 30_000;

@@ -1,15 +1,13 @@
 import type { BookiePool } from '../../../lib/ledger/bookie-pool.js';
+import { askHoldings, type Holdings } from '../../../lib/ledger/holdings.js';
+import type { EntryRun } from '../../../lib/ledger/runs.js';
 import type { Row } from '../../../lib/metadata/table.js';
 import { pause } from '../../../lib/runtime/async.js';
 import type { LedgerRecord } from '../../../proto/generated/geminga/LedgerRecord.js';
-import type { ListReply } from '../../../proto/generated/geminga/ListReply.js';
-import type { EntryRun } from '../runs.js';
 
 const FRESH_MS = 5000;
 /** Long enough for a block that was on its way here to arrive. */
 const SETTLING_MS = 500;
-
-type Holdings = Map<number, EntryRun[]>;
 
 /** What other bookies hold of one page of ledgers. Each is asked about all of them at once, and only if need be. */
 export class Survey {
@@ -29,7 +27,7 @@ export class Survey {
       this.#asked.set(bookie, (asked = { atMs: performance.now(), holdings: this.#ask(bookie) }));
     }
     const holdings = await asked.holdings;
-    return holdings && (holdings.get(ledgerId) ?? []);
+    return holdings && (holdings.get(ledgerId)?.runs ?? []);
   }
 
   /** One short wait for the whole page. */
@@ -43,15 +41,6 @@ export class Survey {
       .filter(({ value }) => value.fragments.some(({ ensemble }) => ensemble.includes(bookie)))
       .map(({ name }) => Number(name));
     if (!link?.isWorking || ledgerIds.length === 0) return undefined;
-    const reply = await new Promise<ListReply | Error>((resolve) => {
-      link.connection.list({ ledgerIds, after: 0 }, resolve);
-    });
-    if (reply instanceof Error) return undefined;
-    return new Map(
-      reply.holdings.map(({ ledgerId, runs }) => [
-        ledgerId,
-        runs.flatMap((first, at) => (at % 2 === 0 ? { first, last: runs[at + 1] ?? first } : [])),
-      ]),
-    );
+    return askHoldings(link.connection, ledgerIds);
   }
 }

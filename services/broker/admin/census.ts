@@ -1,19 +1,28 @@
 import type { LedgerRecord } from '../../../proto/generated/geminga/LedgerRecord.js';
-import { inGroups, tierOf } from '../../../lib/ledger/placement.js';
+import { inGroups } from '../../../lib/ledger/placement.js';
 import type { Region } from '../../../lib/metadata/region.js';
 import { folderOf, type RosterEntry } from '../../../lib/metadata/roster.js';
+import { scanPages } from '../../../lib/metadata/store.js';
+import type { Row } from '../../../lib/metadata/table.js';
 import type { BrokerParts } from '../parts.js';
 import { describeLedger, useOf } from '../salvage/ledger-use.js';
+import { RollCall } from './roll-call.js';
 import type {
   BookieReport,
   BookieState,
   DrainReport,
   StorageReport,
+  Strength,
   TroubleReport,
   Troubles,
+  WeakReport,
 } from './storage-reports.js';
+import { countHomes, findWeak } from './strength.js';
 
 const TROUBLES_SHOWN_MAX = 1000;
+const WEAK_SHOWN_MAX = 20;
+
+type Page = Row<LedgerRecord>[];
 
 function stateOf({ isListed, isDraining, isReadOnly }: RosterEntry, ledgers: number): BookieState {
   if (!isListed) return 'down';
@@ -36,51 +45,70 @@ function foldersOf({ fragments }: LedgerRecord): Set<string> {
   return new Set(fragments.flatMap(({ ensemble }) => ensemble.map(folderOf)));
 }
 
-async function listTroubles(region: Region, matters: (record: LedgerRecord) => boolean): Promise<Troubles> {
+async function listTroubles(
+  region: Region,
+  matters: (name: string, record: LedgerRecord) => boolean,
+): Promise<Troubles> {
   const troubled: TroubleReport[] = [];
   let troubledCount = 0;
   for await (const { name, value } of region.troubles.scan()) {
     const record = (await region.ledgers.get(name))?.value;
-    if (!record || !matters(record) || ++troubledCount > TROUBLES_SHOWN_MAX) continue;
+    if (!record || !matters(name, record) || ++troubledCount > TROUBLES_SHOWN_MAX) continue;
     const use = await useOf(region, record);
     if (use) troubled.push({ ...describeLedger(Number(name), use), cause: value.cause });
   }
   return { troubledCount, troubled };
 }
 
-/** Passes over every ledger's record, a page at a time. */
-export async function takeCensus({ region, ledgers: { roster } }: BrokerParts): Promise<StorageReport> {
-  const counts = new Map<string, number>();
-  const isRunning = (id: string): boolean => roster.nodes.get(id) !== undefined && (roster.get(id)?.id ?? id) === id;
-  let ledgers = 0;
-  let belowFullStrength = 0;
+/** Passes over every ledger's record, a page at a time, and judges those that `select` picks from each. */
+async function measureStrength(
+  region: Region,
+  call: RollCall,
+  select: (page: Page) => Page | Promise<Page>,
+): Promise<Strength & Troubles> {
   const troubledNames = new Set<string>();
   for await (const { name } of region.troubles.scan()) troubledNames.add(name);
-  for await (const { name, value } of region.ledgers.scan()) {
-    ledgers++;
-    for (const folder of foldersOf(value)) counts.set(folder, (counts.get(folder) ?? 0) + 1);
-    const isShort = value.fragments.some(({ ensemble }) => ensemble.filter(isRunning).length < value.writeQuorum);
-    if (isShort || troubledNames.has(name)) belowFullStrength++;
+  const selectedTroubles = new Set<string>();
+  const weak: WeakReport[] = [];
+  let weakCount = 0;
+  for await (const { items } of scanPages(region.store, region.ledgers.prefix)) {
+    if (items.length === 0) continue;
+    const rows = await select(items.map((stored) => region.ledgers.decode(stored)));
+    for (const { name } of rows) if (troubledNames.has(name)) selectedTroubles.add(name);
+    const untroubled = rows.filter(({ name }) => !troubledNames.has(name));
+    for (const [{ name, value }, weakness] of await findWeak(call, untroubled)) {
+      weakCount++;
+      const use = weak.length < WEAK_SHOWN_MAX && (await useOf(region, value));
+      if (use) weak.push({ ...describeLedger(Number(name), use), ...weakness });
+    }
   }
-  const bookies = [...roster.entries(), ...[...counts.keys()].filter((id) => !roster.get(id)).map(unknownBookie)]
+  const troubles = await listTroubles(region, (name) => selectedTroubles.has(name));
+  return { belowFullStrength: weakCount + selectedTroubles.size, weak, ...troubles };
+}
+
+export async function takeCensus({ region, ledgers: client }: BrokerParts): Promise<StorageReport> {
+  const call = await RollCall.take(client);
+  const counts = new Map<string, number>();
+  let ledgers = 0;
+  const strength = await measureStrength(region, call, (page) => {
+    ledgers += page.length;
+    for (const { value } of page)
+      for (const folder of foldersOf(value)) counts.set(folder, (counts.get(folder) ?? 0) + 1);
+    return page;
+  });
+  const bookies = [...call.bookies(), ...[...counts.keys()].filter((id) => !client.roster.get(id)).map(unknownBookie)]
     .map((bookie) => reportOf(bookie, counts.get(folderOf(bookie.id)) ?? 0))
     .filter((bookie) => bookie.state !== 'down' || bookie.ledgers > 0)
     .sort((one, other) => one.address.localeCompare(other.address) || one.id.localeCompare(other.id));
-  return { bookies, ledgers, belowFullStrength, ...(await listTroubles(region, () => true)) };
+  return { bookies, ledgers, ...strength };
 }
 
 /** Undefined if the other bookies could keep as many copies of the ledger as it has now. */
 function whyStuck(record: LedgerRecord, folder: string, all: readonly RosterEntry[]): string | undefined {
-  const tier = tierOf(record, all);
   for (const { ensemble } of record.fragments) {
     const members = ensemble.map(folderOf);
     if (!members.includes(folder)) continue;
-    const others = all.filter(({ isListed, isDraining }) => isListed && !isDraining);
-    const homes = others.filter(
-      (bookie) =>
-        members.includes(folderOf(bookie.id)) ||
-        (tier(bookie) !== undefined && (record.mayUseReserve || !bookie.isReadOnly)),
-    ).length;
+    const homes = countHomes(record, members, all);
     const copies = Math.min(record.writeQuorum, ensemble.length);
     if (homes < copies) {
       const kept = `${copies} ${copies === 1 ? 'copy' : 'copies'}${inGroups(record)}`;
@@ -90,12 +118,20 @@ function whyStuck(record: LedgerRecord, folder: string, all: readonly RosterEntr
   return undefined;
 }
 
+/** A copy that no record names may yet be the best one left. A bookie that does not answer may have any. */
+async function heldBy(call: RollCall, bookie: string, page: Page): Promise<Page> {
+  const holdings = await call.ask(
+    bookie,
+    page.map(({ name }) => Number(name)),
+  );
+  return page.filter(({ name }) => holdings?.has(Number(name)) ?? true);
+}
+
 /** What is left on a bookie, and whether it could go elsewhere. */
 export async function surveyDrain({ region, ledgers }: BrokerParts, bookie: RosterEntry): Promise<DrainReport> {
   const folder = folderOf(bookie.id);
-  const all = ledgers.roster
-    .entries()
-    .map((other) => (folderOf(other.id) === folder ? { ...other, isDraining: true } : other));
+  const call = await RollCall.take(ledgers);
+  const all = call.bookies().map((other) => (folderOf(other.id) === folder ? { ...other, isDraining: true } : other));
   let count = 0;
   let stuckCount = 0;
   let example = '';
@@ -105,10 +141,19 @@ export async function surveyDrain({ region, ledgers }: BrokerParts, bookie: Rost
     const cause = whyStuck(value, folder, all);
     if (cause && stuckCount++ === 0) example = `ledger ${Number(name)} ${cause}`;
   }
+  const strength =
+    count === 0
+      ? await measureStrength(region, call, (page) => heldBy(call, bookie.id, page))
+      : {
+          belowFullStrength: 0,
+          weak: [],
+          ...(await listTroubles(region, (_, record) => foldersOf(record).has(folder))),
+        };
+  const isListed = all.some((other) => other.id === bookie.id && other.isListed);
   return {
-    bookie: reportOf(bookie, count),
+    bookie: reportOf({ ...bookie, isListed }, count),
     isDraining: bookie.isDraining,
     ...(stuckCount > 0 && { obstacle: `${stuckCount} of its ${count} ledgers have nowhere to go: ${example}` }),
-    ...(await listTroubles(region, (record) => foldersOf(record).has(folder))),
+    ...strength,
   };
 }

@@ -32,14 +32,31 @@ export interface Troubles {
   readonly troubled: TroubleReport[];
 }
 
-export interface StorageReport extends Troubles {
-  readonly bookies: BookieReport[];
-  readonly ledgers: number;
-  readonly belowFullStrength: number;
+export interface Weakness {
+  readonly cause: string;
+  /** What the operator must do, if no bookie can take the missing copy. */
+  readonly remedy?: string;
 }
 
-/** Its troubles are those of the ledgers that still name the bookie. */
-export interface DrainReport extends Troubles {
+export type WeakReport = LedgerReport & Weakness;
+
+export interface Strength {
+  /** Ledgers that are troubled, or have fewer whole copies on bookies that answer than their write quorum. */
+  readonly belowFullStrength: number;
+  /** The oldest of those that are not troubled. */
+  readonly weak: WeakReport[];
+}
+
+export interface StorageReport extends Troubles, Strength {
+  readonly bookies: BookieReport[];
+  readonly ledgers: number;
+}
+
+/**
+ * Its troubles are those of the ledgers that still name the bookie. Once none does, its troubles and its strength are
+ * those of the ledgers of which the bookie may still have a copy.
+ */
+export interface DrainReport extends Troubles, Strength {
   readonly bookie: BookieReport;
   readonly isDraining: boolean;
   /** Why some ledger has nowhere to go, if one has not. */

@@ -1,7 +1,7 @@
-import { ENTRY_ID_MAX } from '../../../lib/ledger/fragments.js';
-import type { Fragment } from '../../../proto/generated/geminga/Fragment.js';
-import type { LedgerRecord } from '../../../proto/generated/geminga/LedgerRecord.js';
-import { without, type EntryRun } from '../runs.js';
+import { ENTRY_ID_MAX } from './fragments.js';
+import type { Fragment } from '../../proto/generated/geminga/Fragment.js';
+import type { LedgerRecord } from '../../proto/generated/geminga/LedgerRecord.js';
+import { without, type EntryRun } from './runs.js';
 
 /** A fragment, and what a whole copy of it holds. */
 export interface Span extends Fragment {
