@@ -28,7 +28,7 @@ const MARK_FILE = 'synced';
 export class DamagedStoreError extends SetupError {
   constructor(folder: string, cause: string) {
     super(
-      `the metadata in ${folder} is damaged (${cause}), and nothing was deleted: ` +
+      `the metadata in ${folder} is damaged (${cause}), though the messages are untouched: ` +
         'run "geminga metadata restore FILE --dir DIR", or with no backup "geminga metadata rebuild --dir DIR"',
     );
   }

@@ -28,7 +28,7 @@ describe("a standalone's metadata", () => {
         cpSync(folder, copy, { recursive: true });
         flipBit(path.join(copy, name), Math.floor((statSync(path.join(copy, name)).size * (step + 0.9)) / 20));
         const opened = await EmbeddedStore.open(copy).catch((error: unknown) => {
-          assert.match(String(error), /the metadata in .* is damaged .* nothing was deleted/);
+          assert.match(String(error), /the metadata in .* is damaged .* messages are untouched/);
           refusals += 1;
         });
         if (!opened) continue;
