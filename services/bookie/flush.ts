@@ -13,7 +13,7 @@ import {
   ledgerKey,
 } from './index-format.js';
 import type { LedgerTable } from './ledger-table.js';
-import { without } from './runs.js';
+import { without } from '../../lib/ledger/runs.js';
 import type { WriteCache } from './write-cache.js';
 
 /** What a read of one entry may have to fetch, unless its block is larger. */

@@ -1,5 +1,5 @@
 import { blockFirstEntry, blockLastAddConfirmed, blockLastEntry } from '../../lib/ledger/block.js';
-import { without, type EntryRun } from './runs.js';
+import { without, type EntryRun } from '../../lib/ledger/runs.js';
 
 export interface LogShare {
   readonly logId: number;

@@ -5,7 +5,7 @@ import fc from 'fast-check';
 import { blockAround } from '../../lib/ledger/block.js';
 import { folderOf } from '../../lib/metadata/roster.js';
 import { stampName } from '../../lib/metadata/stamps.js';
-import { without } from '../../services/bookie/runs.js';
+import { without } from '../../lib/ledger/runs.js';
 import { useRealBookies } from '../ledger/real-bookies.js';
 import { eventually } from '../support/eventually.js';
 import { Connection, flipBit, folderBytes } from './harness.js';

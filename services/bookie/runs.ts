@@ -1,1 +1,0 @@
-export { without, type EntryRun } from '../../lib/ledger/runs.js';
