@@ -199,7 +199,8 @@ export class Storage {
       await this.compactor.stop();
       await this.#ballast.stop();
       await this.#checkpointing?.catch(() => undefined);
-      if (!this.journal.failure && this.space.freeBytes > 0) await this.checkpoint();
+      // A failure goes to `onFailure`, and the next start deals with what is left.
+      if (!this.journal.failure && this.space.freeBytes > 0) await this.checkpoint().catch(() => undefined);
     } finally {
       await this.device.stop();
       await this.index.close();

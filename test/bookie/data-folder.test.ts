@@ -116,6 +116,12 @@ describe("a bookie's data folder", () => {
     assert.deepEqual(await bookie.client.readAll(3), [block(3, 0)]);
   });
 
+  it('stops cleanly when its last checkpoint meets damage, and mends that at its next start', async () => {
+    await bookie.restart();
+    for (const name of ['journal/0', 'journal/1']) remove(name);
+    await assertIntact(1);
+  });
+
   for (const [part, name] of [
     ['index', 'its index'],
     ['journal', 'its journal'],

@@ -85,6 +85,9 @@ describe('the ledger client, with real bookies', () => {
     await eventually(() => {
       assert.match(world.warnings.join(), new RegExp(`"predecessor".*status 9: this is bookie ${id}`));
       assert.match(world.warnings.join(), /"misspelt".*Invalid URL/);
+      // The bookie has a client too, which may be the one that has warned.
+      for (const name of ['predecessor', 'misspelt'])
+        assert.equal(client.environment.bookies.link(name)?.isWorking, false);
     });
     await assert.rejects(create(client), { code: 'tooFewBookies', message: /1 working \(3 listed/ });
   });
