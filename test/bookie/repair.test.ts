@@ -245,6 +245,22 @@ describe('repair', function () {
       assert.ok(folderBytes(inFolder(id, 'entry-logs')) < 3_100_000);
     });
 
+    it('takes its report back when its damaged copy has been replaced elsewhere', async () => {
+      const [damaged = '', ...others] = await startMany(3);
+      const ledger = await written(5, true);
+      await fullStrength(ledger);
+      await Promise.all([damage(damaged, rmSync), ...others.map(stop)]);
+      await restart(damaged);
+      await eventually(async () => {
+        assert.deepEqual(await troubles(), [ledger.ledgerId]);
+      });
+      await world.store.transact({ puts: [world.region.bookieOrders.put(damaged, { isDraining: true })] });
+      await Promise.all([start(quick), ...others.map(restart)]);
+      await eventually(async () => {
+        assert.deepEqual([await troubles(), await held(damaged, ledger)], [[], []]);
+      }, 50_000);
+    });
+
     it('says so when no copy is good, keeps what it has, and takes it back when one is', async () => {
       const ids = await startMany(3);
       const ledger = await written(5, true);

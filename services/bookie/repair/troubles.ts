@@ -46,7 +46,10 @@ export class Troubles {
 
   /** Takes away the records that no longer hold, and those of lost bookies. Whoever still agrees writes them anew. */
   async tidy(): Promise<void> {
-    const { region, bookieId } = this.parts;
+    const { region, storage, bookieId } = this.parts;
+    // The damaged copy has been replaced on another bookie, and dropped here.
+    for (const ledgerId of this.#found.scrubber)
+      if (!storage.ledgers.byId.has(ledgerId)) this.clear('scrubber', ledgerId);
     for (const found of Object.values(this.#found)) {
       for (const ledgerId of found) if (!(await region.ledgers.get(stampName(ledgerId)))) found.delete(ledgerId);
     }
