@@ -15,6 +15,9 @@ import { Survey } from './survey.js';
 const LEDGERS_AT_ONCE = 8;
 const LOOK_MS = 250;
 const QUIET_PAUSE_MS = 30_000;
+/** A change has a pass come at once, so in a large region the routine ones can be rare. */
+const QUIET_PAUSE_PER_LEDGER_MS = 100;
+const QUIET_PAUSE_MS_MAX = 10 * 60_000;
 const BUSY_PAUSE_MS = 2000;
 /** Until a bookie comes or goes, it spends no more than about this share of its time on listing ledgers. */
 const LISTING_SHARE_MAX = 0.1;
@@ -39,7 +42,7 @@ export class Repairer {
   }
 
   async run(): Promise<void> {
-    const { presence, logger, signal } = this.parts;
+    const { presence, storage, logger, signal } = this.parts;
     const isStopped = (): boolean => signal.aborted;
     for (let busyPasses = 0; !isStopped();) {
       const { summary } = presence;
@@ -54,7 +57,10 @@ export class Repairer {
       if (tally.lastError) logger.warn(`repair will try again: ${messageOf(tally.lastError)}`);
 
       busyPasses = tally.isUnfinished && tally.mended === 0 ? busyPasses + 1 : 0;
-      const pauseMs = tally.isUnfinished ? Math.min(QUIET_PAUSE_MS, BUSY_PAUSE_MS + 200 * busyPasses) : QUIET_PAUSE_MS;
+      const scaledMs = Math.min(QUIET_PAUSE_MS_MAX, QUIET_PAUSE_PER_LEDGER_MS * storage.ledgers.byId.size);
+      const pauseMs = tally.isUnfinished
+        ? Math.min(QUIET_PAUSE_MS, BUSY_PAUSE_MS + 200 * busyPasses)
+        : Math.max(QUIET_PAUSE_MS, scaledMs);
       const isDue = (waitedMs: number): boolean =>
         waitedMs >= Math.max(listingMs / LISTING_SHARE_MAX, this.#isWanted ? BUSY_PAUSE_MS : pauseMs);
       for (let waitedMs = 0; !isDue(waitedMs) && presence.summary === summary && !isStopped(); waitedMs += LOOK_MS) {
