@@ -1,11 +1,11 @@
 import type { TopicName } from '../lib/log/names.js';
 import { messageOf } from '../lib/runtime/errors.js';
 import { ackSetToBits, countBits } from '../lib/wire/commands.js';
+import { decompress, UnpackRefusal } from '../lib/wire/compression.js';
 import { decodePayload } from '../lib/wire/payload.js';
 import type { BatchMemberMetadata } from '../proto/generated/pulsar/BatchMemberMetadata.js';
 import type { MessageMetadata } from '../proto/generated/pulsar/MessageMetadata.js';
 import { pulsar } from '../proto/pulsar.js';
-import { decompress } from './compression.js';
 import { ClientError } from './errors.js';
 import { memberId, type MessageId } from './message-id.js';
 import type { Message } from './message.js';
@@ -38,7 +38,7 @@ export function readEntry(entry: DeliveredEntry): Arrival[] {
       .map((message) => ({ id: message.id, outcome: message, permits: 1 }));
   } catch (cause) {
     const { id, topic } = entry;
-    const code = cause instanceof ClientError ? cause.code : 'corruptMessage';
+    const code = cause instanceof ClientError || cause instanceof UnpackRefusal ? cause.code : 'corruptMessage';
     const text = `cannot read message ${id.toString()} of ${topic.full}: ${messageOf(cause)}`;
     return [{ id, outcome: new ClientError(code, text, { cause, messageId: id }), permits }];
   }

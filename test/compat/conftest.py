@@ -8,15 +8,26 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import S3_ENVIRONMENT, LocalCluster, S3Server, connect
+from harness import S3_ENVIRONMENT, LocalCluster, PulsarCluster, S3Server, connect
 
 os.environ.update(S3_ENVIRONMENT)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--pulsar", action="store_true", help="run against real Pulsar, without the tests marked as ours")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--pulsar"):
+        for item in items:
+            if item.get_closest_marker("ours") or {"two_regions", "lone_region"} & set(item.fixturenames):
+                item.add_marker(pytest.mark.skip(reason="ours alone"))
+
+
 @contextmanager
-def local_cluster(*flags):
+def local_cluster(*flags, kind=LocalCluster):
     with tempfile.TemporaryDirectory(prefix="geminga-test-") as folder:
-        cluster = LocalCluster(Path(folder))
+        cluster = kind(Path(folder))
         cluster.up(*flags)
         try:
             yield cluster
@@ -54,9 +65,10 @@ def two_regions(s3):
 
 
 @pytest.fixture(scope="session")
-def one_region():
-    """With two brokers, so that lookups and admin calls often reach one that does not own the topic."""
-    with local_cluster("--regions", "east", "--brokers", "2") as cluster:
+def one_region(request):
+    """Ours has two brokers, so that lookups and admin calls often reach one that does not own the topic."""
+    kind, size = (PulsarCluster, "--bookies=1") if request.config.getoption("--pulsar") else (LocalCluster, "--brokers=2")
+    with local_cluster("--regions", "east", size, kind=kind) as cluster:
         yield cluster
 
 
@@ -82,3 +94,11 @@ def admin(one_region):
 @pytest.fixture
 def topic():
     return f"persistent://public/default/{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def namespace(admin):
+    """For a test that sets policies."""
+    name = f"public/{uuid.uuid4().hex}"
+    admin.put(f"namespaces/{name}")
+    return name

@@ -15,6 +15,7 @@ import pulsar
 import requests
 
 MAIN = Path(__file__).resolve().parents[2] / "dist/cli/main.js"
+PULSAR = Path(__file__).resolve().parents[2] / "bench/pulsar"
 RECEIVE_TIMEOUT_MS = 60_000
 S3_ENVIRONMENT = {
     "AWS_ACCESS_KEY_ID": "test",
@@ -95,6 +96,9 @@ class Admin:
     def put(self, path, body=None):
         return self.call("PUT", path, body)
 
+    def post(self, path, body=None):
+        return self.call("POST", path, body)
+
     def stats(self, topic):
         return self.get(f"{path_of(topic)}/stats")
 
@@ -161,6 +165,26 @@ class LocalCluster:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
         command = ["node", MAIN, "local", verb, "--dir", self.folder, *flags]
         done = subprocess.run(command, env=environment | S3_ENVIRONMENT, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+
+
+class PulsarCluster(LocalCluster):
+    """Real Pulsar, with our defaults where a test relies on them, and with its periodic checks made frequent."""
+
+    SETTINGS = {
+        "defaultRetentionTimeInMinutes": -1,
+        "defaultRetentionSizeInMB": -1,
+        "brokerDeleteInactiveTopicsEnabled": "false",
+        "backlogQuotaCheckIntervalInSeconds": 1,
+        "preciseTimeBasedBacklogQuotaCheck": "true",
+        "brokerServiceCompactionMonitorIntervalInSeconds": 1,
+        "messageExpiryCheckIntervalInMinutes": 1,
+    }
+
+    def _run(self, verb, *flags):
+        settings = [f"--set={name}={value}" for name, value in self.SETTINGS.items()]
+        command = [sys.executable, PULSAR, verb, "--dir", self.folder, *flags, *settings]
+        done = subprocess.run(command, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
 
 

@@ -2,16 +2,26 @@ import { constants, inflateSync } from 'node:zlib';
 import { decompress as decompressZstd } from 'fzstd';
 import { decompressBlock as decompressLz4 } from 'lz4js';
 import { uncompress as decompressSnappy } from 'snappyjs';
-import type { MessageMetadata } from '../proto/generated/pulsar/MessageMetadata.js';
-import { ClientError } from './errors.js';
+import type { MessageMetadata } from '../../proto/generated/pulsar/MessageMetadata.js';
 
 const UNCOMPRESSED_BYTES_MAX = 128 << 20;
+
+/** The message may be sound, but is not one that can be unpacked here. */
+export class UnpackRefusal extends Error {
+  override readonly name = 'UnpackRefusal';
+  constructor(
+    readonly code: 'tooLarge' | 'notSupported',
+    message: string,
+  ) {
+    super(message);
+  }
+}
 
 export function decompress({ compression, uncompressedSize }: MessageMetadata, body: Buffer): Buffer {
   if (compression === 'none') return body;
   if (uncompressedSize > UNCOMPRESSED_BYTES_MAX) {
     const sizes = `${uncompressedSize} bytes, over the limit of ${UNCOMPRESSED_BYTES_MAX}`;
-    throw new ClientError('tooLarge', `it would unpack to ${sizes}`);
+    throw new UnpackRefusal('tooLarge', `it would unpack to ${sizes}`);
   }
   const bytes = unpack(compression, body, uncompressedSize);
   if (bytes.length !== uncompressedSize) throw new Error(`it does not unpack to the stated ${uncompressedSize} bytes`);
@@ -34,6 +44,6 @@ function unpack(compression: MessageMetadata['compression'], body: Buffer, sizeB
     case 'snappy':
       return decompressSnappy(body, sizeBytes);
     default:
-      throw new ClientError('notSupported', `compression type ${compression} is not supported`);
+      throw new UnpackRefusal('notSupported', `compression type ${compression} is not supported`);
   }
 }
