@@ -19,3 +19,10 @@ export function vectorToRecord(vector: Vector): OriginSequence[] {
 export function vectorFromRecord(record: readonly OriginSequence[]): Map<number, number> {
   return new Map(record.map(({ origin, sequence }) => [origin, sequence]));
 }
+
+/** The least vector that covers both. */
+export function joinVectors(one: Vector, other: Vector): Vector {
+  const joined = new Map(one);
+  for (const [origin, sequence] of other) if (sequence > sequenceIn(one, origin)) joined.set(origin, sequence);
+  return joined;
+}

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import type { AnnexRecord } from '../../proto/generated/geminga/AnnexRecord.js';
 import type { ArchiveRoot } from '../../proto/generated/geminga/ArchiveRoot.js';
 import type { BookieOrders } from '../../proto/generated/geminga/BookieOrders.js';
 import type { BookieRecord } from '../../proto/generated/geminga/BookieRecord.js';
@@ -84,6 +85,8 @@ export class Region {
   readonly topics: Table<TopicRecord>;
   /** By `segmentName`. */
   readonly segments: Table<SegmentRecord>;
+  /** By `segmentName`. */
+  readonly annexes: Table<AnnexRecord>;
   /** By `stampName(origin)`. */
   readonly archives: Table<ArchiveRoot>;
   /** By `stampName(origin)`. */
@@ -118,6 +121,7 @@ export class Region {
     this.bookieOrders = new Table(store, `${prefix}bookie-orders/`, records.BookieOrders);
     this.topics = new Table(store, `${prefix}topics/`, records.TopicRecord);
     this.segments = new Table(store, `${prefix}segments/`, records.SegmentRecord);
+    this.annexes = new Table(store, `${prefix}annexes/`, records.AnnexRecord);
     this.archives = new Table(store, `${prefix}archives/`, records.ArchiveRoot);
     this.trash = new Table(store, `${prefix}trash/`, records.TrashRecord);
     this.bucket = new Table(store, `${prefix}bucket`, records.BucketRecord);

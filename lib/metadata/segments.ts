@@ -9,8 +9,8 @@ export function listSegments(region: Region, origin: number): Promise<Row<Segmen
   return region.segments.list(`${stampName(origin)}/`);
 }
 
-/** Deletes a segment and its ledger, whose data the bookies then collect. False if the segment has changed. */
-export async function dropSegment(region: Region, segment: Row<SegmentRecord>): Promise<boolean> {
+/** Deletes a segment or an annex, and its ledger, whose data the bookies then collect. False if it has changed. */
+export async function dropSegment(region: Region, segment: Row<{ ledgerId: number }>): Promise<boolean> {
   const deletes = [segment.key, region.ledgers.key(stampName(segment.value.ledgerId))];
   return (await commit(region.store, { guards: [segment], deletes })) !== undefined;
 }
@@ -18,7 +18,8 @@ export async function dropSegment(region: Region, segment: Row<SegmentRecord>): 
 /** For a deleted topic. It can be repeated, and several may do it at once. */
 export async function dropAllSegments(region: Region, origin: number): Promise<void> {
   for (;;) {
-    const segments = await listSegments(region, origin);
+    const lists = await Promise.all([listSegments(region, origin), region.annexes.list(`${stampName(origin)}/`)]);
+    const segments = lists.flat();
     if (segments.length === 0) return;
     for (const segment of segments) await dropSegment(region, segment);
   }

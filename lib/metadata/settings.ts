@@ -1,5 +1,6 @@
 import type { SettingField } from '../../proto/generated/geminga/SettingField.js';
 import type { SettingRecord } from '../../proto/generated/geminga/SettingRecord.js';
+import type { PolicyOverrides } from './policies.js';
 import type { Region } from './region.js';
 import { commit, type Guard } from './store.js';
 
@@ -19,7 +20,7 @@ export interface Affinity {
   fallbackGroups: string[];
 }
 
-export interface NamespaceSettings {
+export interface NamespaceSettings extends PolicyOverrides {
   replicationClusters: string[];
   /** Null leaves the default. */
   offloadDeletionLagMs: number | null;
@@ -38,6 +39,8 @@ export interface SettingKinds {
   namespaces: NamespaceSettings;
   /** By `TopicName.path`. */
   partitioned: { partitions: number };
+  /** By `TopicName.path`, and never of a partition: those follow their topic. Each region keeps its own. */
+  topics: PolicyOverrides;
 }
 
 export type SettingKind = keyof SettingKinds;

@@ -2,6 +2,7 @@ import type { SettingRecord } from '../../proto/generated/geminga/SettingRecord.
 import type { Placement } from '../../lib/ledger/placement.js';
 import { checkPlainName, TopicName } from '../../lib/log/names.js';
 import type { Mirror } from '../../lib/metadata/mirror.js';
+import { resolvePolicies, type Policies } from '../../lib/metadata/policies.js';
 import type { Region } from '../../lib/metadata/region.js';
 import {
   listSettings,
@@ -29,8 +30,13 @@ export class Catalog {
 
   /** Where the namespace's policies put its ledgers in this region. */
   placementOf(namespace: string): Partial<Placement> {
-    const settings = settingValue('namespaces', this.settings.get(settingName('namespaces', namespace))?.value);
+    const settings = this.#mirrored('namespaces', namespace);
     return { ...settings?.persistence, ...settings?.[`affinity ${this.region.name}`] };
+  }
+
+  /** The topic's own policies, over those of its namespace, over the defaults. */
+  policiesOf(topic: TopicName): Policies {
+    return resolvePolicies(this.#mirrored('namespaces', topic.namespace), this.#mirrored('topics', topic.base.path));
   }
 
   async namespace(name: string): Promise<NamespaceSettings> {
@@ -60,7 +66,7 @@ export class Catalog {
   }
 
   isWritable(namespace: string): boolean {
-    const settings = settingValue('namespaces', this.settings.get(settingName('namespaces', namespace))?.value);
+    const settings = this.#mirrored('namespaces', namespace);
     return settings?.replicationClusters.includes(this.region.name) ?? false;
   }
 
@@ -91,11 +97,14 @@ export class Catalog {
     await this.namespace(namespace);
   }
 
+  #mirrored<Kind extends SettingKind>(kind: Kind, name: string): SettingKinds[Kind] | undefined {
+    return settingValue(kind, this.settings.get(settingName(kind, name))?.value);
+  }
+
   /** A miss is checked against the store, since another broker may have created the setting just now. */
   async #find<Kind extends SettingKind>(kind: Kind, name: string): Promise<SettingKinds[Kind] | undefined> {
-    const key = settingName(kind, name);
     return (
-      settingValue(kind, this.settings.get(key)?.value) ?? settingValue(kind, (await this.settings.refresh(key))?.value)
+      this.#mirrored(kind, name) ?? settingValue(kind, (await this.settings.refresh(settingName(kind, name)))?.value)
     );
   }
 }

@@ -15,11 +15,14 @@ const REFUSALS = {
   noConsumer: ['ConsumerNotFound', 404],
   wrongKind: ['NotAllowedError', 405],
   conflict: ['NotAllowedError', 409],
+  incompatibleSchema: ['IncompatibleSchema', 409],
   // Not InvalidTopicName, which the C++ client retries until it times out.
   badName: ['NotAllowedError', 412],
   notAllowed: ['NotAllowedError', 412],
   producerBusy: ['ProducerBusy', 412],
   consumerBusy: ['ConsumerBusy', 412],
+  unassignable: ['ConsumerAssignError', 412],
+  terminated: ['TopicTerminatedError', 412],
   refusedForGood: ['ProducerFenced', 412],
   badChecksum: ['ChecksumError', 412],
   outOfRange: ['NotAllowedError', 422],
@@ -28,6 +31,8 @@ const REFUSALS = {
   tryAgain: ['ServiceNotReady', 503],
   // Clients fail their pending sends with this, and go on trying to reconnect.
   full: ['ProducerBlockedQuotaExceededException', 507],
+  // Clients keep their pending sends with this, and go on trying to reconnect.
+  held: ['ProducerBlockedQuotaExceededError', 507],
 } as const satisfies Record<string, readonly [ServerError, number]>;
 
 export type RefusalKind = keyof typeof REFUSALS;

@@ -57,7 +57,7 @@ export async function storageOf({ region }: BrokerParts, topic: Topic): Promise<
 async function cursorStats(topic: Topic, subscription: Subscription): Promise<object> {
   const firstUnacked = await subscription.firstUnackedOffset();
   const markDelete = await topic.ids.at(firstUnacked - 1);
-  const read = await topic.ids.at((subscription.dispatcher.readOffset ?? firstUnacked) - 1);
+  const read = await topic.ids.at((subscription.group?.dispatcher.readOffset ?? firstUnacked) - 1);
   const { cursor } = subscription;
   const ranges: string[] = [];
   let rangeCount = 0;

@@ -43,6 +43,7 @@ function consumerStats(consumer: Consumer): Stats {
     consumerName: consumer.identity.name,
     availablePermits: consumer.permits,
     unackedMessages: consumer.unackedMessages,
+    blockedConsumerOnUnackedMsgs: consumer.isBlockedOnUnacked,
     address: consumer.identity.link.address,
     connectedSince: new Date(consumer.attachedAtMs).toISOString(),
     ...outflow([consumer.meter]),
@@ -50,13 +51,15 @@ function consumerStats(consumer: Consumer): Stats {
 }
 
 function subscriptionStats(subscription: Subscription, isReplicated: boolean): Stats {
-  const { consumers, isDurable } = subscription;
-  const first = consumers[0]?.identity;
+  const { consumers, group, isDurable } = subscription;
   return {
-    type: first?.type ?? 'None',
+    type: group?.type ?? 'None',
     msgBacklog: subscription.backlog,
-    unackedMessages: sum(consumers, (consumer) => consumer.unackedMessages),
-    ...(first?.type === 'Exclusive' && { activeConsumerName: first.name }),
+    unackedMessages: group?.unackedMessages ?? 0,
+    blockedSubscriptionOnUnackedMsgs: group?.isBlockedOnUnacked ?? false,
+    totalMsgExpired: subscription.expiredEntries,
+    totalMsgRedelivered: subscription.redeliveredEntries,
+    ...(group?.active && { activeConsumerName: group.active.identity.name }),
     isDurable,
     isReplicated: isDurable && isReplicated,
     // Pulsar's Java admin client reads the same two under these names.

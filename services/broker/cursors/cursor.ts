@@ -1,6 +1,15 @@
 import type { CursorRecord } from '../../../proto/generated/geminga/CursorRecord.js';
-import { sequenceIn, vectorFromRecord, vectorToRecord, type Vector } from '../../../lib/log/vector.js';
+import { LOG_START } from '../../../lib/log/position.js';
+import {
+  covers,
+  joinVectors,
+  sequenceIn,
+  vectorFromRecord,
+  vectorToRecord,
+  type Vector,
+} from '../../../lib/log/vector.js';
 import { RangeSet } from './range-set.js';
+import { SequenceMap } from './sequence-map.js';
 
 /** A seek or an unsubscribe starts an epoch. The highest one wins everywhere. */
 export interface Epoch {
@@ -13,6 +22,8 @@ export const FIRST_EPOCH: Epoch = { counter: 0, region: '' };
 /** A record is cut at about this size, so that any cursor fits in blocks and frames. */
 const RECORD_BYTES_MAX = 256 << 10;
 const RANGE_BYTES = 8;
+/** Further messages are not counted until some of these are acknowledged. */
+const REDELIVERY_COUNTS_MAX = 200_000;
 
 export function epochOf(record: CursorRecord): Epoch {
   return { counter: record.epochCounter, region: record.epochRegion };
@@ -23,9 +34,10 @@ export function compareEpochs(one: Epoch, other: Epoch): number {
 }
 
 export function estimateRecordBytes(record: CursorRecord): number {
-  let bytes = 64 + record.name.length + 16 * record.start.length;
+  let bytes = 64 + record.name.length + 16 * (record.start.length + record.expired.length);
   for (const { ranges } of record.acks) bytes += (ranges.length / 2) * RANGE_BYTES;
   for (const { pending } of record.batches) bytes += 24 + pending.length;
+  for (const { counts } of record.redeliveries) bytes += counts.length * RANGE_BYTES;
   return bytes;
 }
 
@@ -40,9 +52,11 @@ function bitsToBytes(bits: bigint): Buffer {
  */
 export class Cursor {
   #start: Vector;
+  #expired = LOG_START.vector;
   readonly #acks = new Map<number, RangeSet>();
-  /** For batches that are partly acknowledged: by origin and sequence, the bits of the messages that are not. */
-  #batches: Map<number, Map<number, bigint>> | undefined;
+  /** For batches that are partly acknowledged: the bits of the messages that are not. */
+  #batches: SequenceMap<bigint> | undefined;
+  #redeliveries: SequenceMap<number> | undefined;
 
   constructor(
     readonly name: string,
@@ -79,12 +93,34 @@ export class Cursor {
   }
 
   firstUnacked(origin: number, fromSequence: number): number {
-    const sequence = Math.max(fromSequence, sequenceIn(this.#start, origin) + 1);
+    const sequence = Math.max(fromSequence, this.#firstOwed(origin));
     return this.#acks.get(origin)?.firstMissing(sequence) ?? sequence;
   }
 
   pendingInBatch(origin: number, sequence: number): bigint | undefined {
-    return this.#batches?.get(origin)?.get(sequence);
+    return this.#batches?.get(origin, sequence);
+  }
+
+  redeliveryCount(origin: number, sequence: number): number {
+    return this.#redeliveries?.get(origin, sequence) ?? 0;
+  }
+
+  /** Counts merge by maximum. Says whether this one was new. */
+  noteRedeliveries(origin: number, sequence: number, count: number): boolean {
+    const before = this.redeliveryCount(origin, sequence);
+    if (count <= before || this.isAcked(origin, sequence)) return false;
+    this.#redeliveries ??= new SequenceMap();
+    if (before === 0 && this.#redeliveries.size >= REDELIVERY_COUNTS_MAX) return false;
+    this.#redeliveries.set(origin, sequence, count);
+    return true;
+  }
+
+  /** Gives up the entries that the vector covers, without acknowledging them. Says whether any of it was new. */
+  expire(through: Vector): boolean {
+    if (covers(this.#expired, through)) return false;
+    this.#expired = joinVectors(this.#expired, through);
+    for (const [origin, sequence] of through) this.#redeliveries?.delete(origin, 1, sequence + 1);
+    return true;
   }
 
   /** Acknowledges a half-open range, and says whether any of it was new. */
@@ -92,12 +128,8 @@ export class Cursor {
     let acks = this.#acks.get(origin);
     if (!acks) this.#acks.set(origin, (acks = new RangeSet()));
     if (acks.add(firstSequence, endSequence) === 0) return false;
-    const batches = this.#batches?.get(origin);
-    if (batches && batches.size < endSequence - firstSequence) {
-      for (const sequence of batches.keys()) if (acks.has(sequence)) batches.delete(sequence);
-    } else if (batches) {
-      for (let sequence = firstSequence; sequence < endSequence; sequence++) batches.delete(sequence);
-    }
+    this.#batches?.delete(origin, firstSequence, endSequence);
+    this.#redeliveries?.delete(origin, firstSequence, endSequence);
     return true;
   }
 
@@ -107,8 +139,7 @@ export class Cursor {
     const before = this.pendingInBatch(origin, sequence);
     const after = pending & (before ?? pending);
     if (after === 0n) return this.ack(origin, sequence, sequence + 1);
-    this.#batches ??= new Map();
-    this.#batches.set(origin, (this.#batches.get(origin) ?? new Map<number, bigint>()).set(sequence, after));
+    (this.#batches ??= new SequenceMap()).set(origin, sequence, after);
     return after !== before;
   }
 
@@ -119,11 +150,11 @@ export class Cursor {
     );
   }
 
-  /** How many of the entries in `held` are not fully acknowledged. */
-  backlog(held: Vector): number {
+  /** How many of the entries in `held`, and not in `after`, are not fully acknowledged. */
+  backlog(held: Vector, after = LOG_START.vector): number {
     let count = 0;
     for (const [origin, last] of held) {
-      const first = sequenceIn(this.#start, origin) + 1;
+      const first = Math.max(this.#firstOwed(origin), sequenceIn(after, origin) + 1);
       if (last >= first) count += last + 1 - first - (this.#acks.get(origin)?.countIn(first, last + 1) ?? 0);
     }
     return count;
@@ -149,6 +180,10 @@ export class Cursor {
     for (const { origin, sequence, pending } of record.batches) {
       this.ackInBatch(origin, sequence, BigInt(`0x0${pending.toString('hex')}`));
     }
+    if (record.expired.length > 0) this.expire(vectorFromRecord(record.expired));
+    for (const { origin, sequences, counts } of record.redeliveries) {
+      sequences.forEach((sequence, at) => this.noteRedeliveries(origin, sequence, counts[at] ?? 0));
+    }
   }
 
   /** At least one. */
@@ -170,14 +205,24 @@ export class Cursor {
       else record.acks.push({ origin, ranges: [start, end - start] });
       previousEnd = end;
     }
-    for (const [origin, batches] of this.#batches ?? []) {
-      for (const [sequence, bits] of batches) {
-        const pending = bitsToBytes(bits);
-        makeRoom(24 + pending.length);
-        record.batches.push({ origin, sequence, pending });
-      }
+    for (const [origin, sequence, bits] of this.#batches?.entries() ?? []) {
+      const pending = bitsToBytes(bits);
+      makeRoom(24 + pending.length);
+      record.batches.push({ origin, sequence, pending });
+    }
+    for (const [origin, sequence, count] of this.#redeliveries?.entries() ?? []) {
+      makeRoom(RANGE_BYTES);
+      let current = record.redeliveries.at(-1);
+      if (current?.origin !== origin) record.redeliveries.push((current = { origin, sequences: [], counts: [] }));
+      current.sequences.push(sequence);
+      current.counts.push(count);
     }
     return records;
+  }
+
+  #firstOwed(origin: number): number {
+    const passed = sequenceIn(this.#start, origin);
+    return 1 + (this.#expired.size === 0 ? passed : Math.max(passed, sequenceIn(this.#expired, origin)));
   }
 
   #blankRecord(): CursorRecord {
@@ -189,6 +234,8 @@ export class Cursor {
       start: vectorToRecord(this.#start),
       acks: [],
       batches: [],
+      expired: vectorToRecord(this.#expired),
+      redeliveries: [],
     };
   }
 }

@@ -84,6 +84,10 @@ export class RangeSet {
     this.#size = 0;
   }
 
+  *values(): Generator<number> {
+    for (const [start, end] of this.ranges()) for (let value = start; value < end; value++) yield value;
+  }
+
   *ranges(): Generator<[start: number, end: number]> {
     for (const page of this.#pages) {
       for (let at = 0; at < page.length; at += 2) yield [page[at] ?? 0, page[at + 1] ?? 0];

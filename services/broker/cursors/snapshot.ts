@@ -1,6 +1,6 @@
 import type { TopicChange } from '../../../proto/generated/geminga/TopicChange.js';
-import type { Ledgers, LedgerWriter } from '../../../lib/ledger/ledgers.js';
-import { deferred, type Deferred } from '../../../lib/runtime/async.js';
+import type { Ledgers } from '../../../lib/ledger/ledgers.js';
+import { BulkWriter } from '../log/bulk-writer.js';
 import type { NewCursorLedger } from './cursor-ledgers.js';
 import { encodeChanges, encodeEntry, estimateChangeBytes, readEntries } from './cursor-log-format.js';
 
@@ -8,7 +8,6 @@ type Index = Map<number, { readonly firstEntry: number; readonly lastEntry: numb
 
 /** Small topics share an entry up to about this size, which is then what loading one of them reads. */
 const GROUP_BYTES = 16 << 10;
-const UNCONFIRMED_BYTES_MAX = 4 << 20;
 
 /** A sealed ledger with the whole state of a shard's topics, read topic by topic. */
 export class Snapshot {
@@ -57,31 +56,18 @@ export class Snapshot {
 
 export class SnapshotWriter {
   readonly #index: Index = new Map();
-  #writer!: LedgerWriter;
   #group: TopicChange[] = [];
   #groupBytes = 0;
-  #confirmedBytes = 0;
-  #progress: Deferred<void> = deferred();
 
-  private constructor(private readonly ledgers: Ledgers) {}
+  private constructor(
+    private readonly ledgers: Ledgers,
+    private readonly writer: BulkWriter,
+  ) {}
 
   static async create(ledgers: Ledgers, { header, ...ledger }: NewCursorLedger): Promise<SnapshotWriter> {
-    const snapshot = new SnapshotWriter(ledgers);
-    snapshot.#writer = await ledgers.create({
-      ...ledger,
-      listener: {
-        confirmed(block) {
-          snapshot.#confirmedBytes += block.length;
-          snapshot.#progress.resolve();
-          snapshot.#progress = deferred();
-        },
-        failed(error) {
-          snapshot.#progress.reject(error);
-        },
-      },
-    });
-    snapshot.#writer.append(encodeEntry({ header }), 1);
-    return snapshot;
+    const writer = await BulkWriter.create(ledgers, ledger);
+    writer.append(encodeEntry({ header }));
+    return new SnapshotWriter(ledgers, writer);
   }
 
   /** Takes all the changes of one topic. */
@@ -91,7 +77,7 @@ export class SnapshotWriter {
       this.#groupBytes += estimateChangeBytes(change);
     }
     if (this.#groupBytes >= GROUP_BYTES) this.#writeGroup();
-    while (this.#writer.sizeBytes - this.#confirmedBytes > UNCONFIRMED_BYTES_MAX) await this.#progress.promise;
+    await this.writer.awaitRoom();
   }
 
   async finish(): Promise<Snapshot> {
@@ -103,19 +89,19 @@ export class SnapshotWriter {
       indexFirstEntries: places.map((place) => place.firstEntry),
       indexLastEntries: places.map((place) => place.lastEntry),
     });
-    this.#writer.append(index, 1);
-    const { sizeBytes } = await this.#writer.close();
-    return new Snapshot(this.ledgers, this.#writer.ledgerId, sizeBytes, this.#index);
+    this.writer.append(index);
+    const { sizeBytes } = await this.writer.close();
+    return new Snapshot(this.ledgers, this.writer.ledgerId, sizeBytes, this.#index);
   }
 
   abandon(): void {
-    this.#writer.abandon();
+    this.writer.abandon();
   }
 
   #writeGroup(): void {
-    const firstEntry = this.#writer.nextEntry;
-    for (const block of encodeChanges(this.#group)) this.#writer.append(block, 1);
-    const place = { firstEntry, lastEntry: this.#writer.nextEntry - 1 };
+    const firstEntry = this.writer.nextEntry;
+    for (const block of encodeChanges(this.#group)) this.writer.append(block);
+    const place = { firstEntry, lastEntry: this.writer.nextEntry - 1 };
     for (const { origin } of this.#group) this.#index.set(origin, place);
     this.#group = [];
     this.#groupBytes = 0;

@@ -71,8 +71,9 @@ export class TopicCursors implements ChangeSource {
     return delta;
   }
 
+  /** Each region expires by its own policies. */
   mergeFromPeer(record: CursorRecord): void {
-    this.#applyAndQueue({ cursors: [record] });
+    this.#applyAndQueue({ cursors: [{ ...record, expired: [] }] });
   }
 
   checkpoint(checkpoint: TopicCheckpoint): void {

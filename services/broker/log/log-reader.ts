@@ -1,5 +1,5 @@
 import assert from 'node:assert';
-import { isPast, LOG_START, type Target } from '../../../lib/log/position.js';
+import { isPast, LOG_START, type Position, type Target } from '../../../lib/log/position.js';
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
 import { sequenceIn, type Vector } from '../../../lib/log/vector.js';
 import type { TopicCache } from './block-cache.js';
@@ -9,8 +9,16 @@ import type { TopicLog } from './topic-log.js';
 
 const FETCH_BYTES = 1 << 20;
 
+/** Entries that retention has removed. */
+export interface Gap {
+  readonly start: Position;
+  readonly end: Position;
+}
+
 /** The reading end of a topic: cached blocks, searches, and the translation of offsets into origins and sequences. */
 export class LogReader {
+  /** In order, and never touching. */
+  gaps: readonly Gap[] = [];
   readonly #runs = new RunIndex();
   readonly #fetches = new Map<number, Promise<TopicBlock>>();
   /** Covers the whole log for as long as that has one origin, which spares most topics every look-up. */
@@ -31,6 +39,17 @@ export class LogReader {
   /** Every entry that can be read. It moves in place. */
   get vector(): Vector {
     return this.log.end.vector;
+  }
+
+  /** The first offset from this one on that is in no gap. */
+  heldFrom(offset: number): number {
+    for (const { start, end } of this.gaps) if (offset < end.offset) return offset < start.offset ? offset : end.offset;
+    return offset;
+  }
+
+  /** For a block that was read from elsewhere, so that acks of its entries need no read. */
+  learn(block: TopicBlock): void {
+    if (this.vector.size > 1) this.#runs.learn(block);
   }
 
   /** Makes a newly confirmed block readable, until `keepFrom` decides whether anyone still needs it. */
@@ -129,7 +148,7 @@ export class LogReader {
   async #read(offset: number, reader: string): Promise<TopicBlock> {
     const blocks = await this.stored.read({ kind: 'offset', value: offset }, FETCH_BYTES, reader);
     if (!this.#isClosed) this.cache.addHistory(blocks);
-    if (this.vector.size > 1) for (const block of blocks) this.#runs.learn(block);
+    for (const block of blocks) this.learn(block);
     return blocks[0];
   }
 }

@@ -39,14 +39,10 @@ export class TopicRegistry {
     private readonly services: TopicServices,
   ) {
     catalog.settings.onChange((name) => {
-      if (!name.startsWith('namespaces/')) return;
-      const namespace = name.slice('namespaces/'.length);
-      const peers = catalog.peersOf(namespace);
+      const [, kind, path] = /^(namespaces|topics)\/(.*)$/s.exec(name) ?? [];
+      if (!kind) return;
       for (const { topic } of this.#loaded.values()) {
-        if (topic.name.namespace !== namespace) continue;
-        topic.feeds.setPeers(peers);
-        topic.log.place(catalog.placementOf(namespace));
-        if (!catalog.isWritable(namespace)) for (const producer of topic.producers.all) producer.evict();
+        if (path === (kind === 'topics' ? topic.name.base.path : topic.name.namespace)) this.#applySettings(topic);
       }
     });
   }
@@ -124,7 +120,7 @@ export class TopicRegistry {
   }
 
   #isIdle({ topic, usedAtMs }: Loaded): boolean {
-    return Date.now() - usedAtMs > IDLE_MS && !topic.hasClients && !topic.feeds.isBusy;
+    return Date.now() - usedAtMs > IDLE_MS && !topic.hasClients && !topic.isBusy;
   }
 
   async #unloadEach(candidates: Loaded[], isDue: (loaded: Loaded) => boolean): Promise<void> {
@@ -168,6 +164,7 @@ export class TopicRegistry {
     const topic = await Topic.load(name, record, this.services, {
       tenure,
       cursorLog: await shard.cursorLog,
+      policies: this.catalog.policiesOf(name),
       onFailure: discard,
     });
     const loaded = { topic, tenure, usedAtMs: 0, discard };
@@ -175,9 +172,17 @@ export class TopicRegistry {
     tenure.signal.addEventListener('abort', discard);
     if (tenure.signal.aborted) discard();
     topic.checkOpen();
-    topic.feeds.setPeers(this.catalog.peersOf(name.namespace));
-    topic.log.place(this.catalog.placementOf(name.namespace));
+    this.#applySettings(topic);
     return loaded;
+  }
+
+  #applySettings(topic: Topic): void {
+    const { catalog } = this;
+    const { namespace } = topic.name;
+    topic.feeds.setPeers(catalog.peersOf(namespace));
+    topic.log.place(catalog.placementOf(namespace));
+    topic.setPolicies(catalog.policiesOf(topic.name));
+    if (!catalog.isWritable(namespace)) for (const producer of topic.producers.all) producer.evict();
   }
 
   async #createRecord(name: TopicName, tenure: Tenure, creation: Creation): Promise<TopicRecord> {

@@ -27,6 +27,7 @@ export class Connection implements ClientLink, Throttled, Outlet {
   /** The clock at the last read, which stands for that of every frame in it. */
   readAtMs = 0;
   takesSendRefusals = true;
+  takesEndOfTopic = true;
   readonly #handler: ConnectionHandler;
   readonly #waitingForRoom = new Set<{ onRoom(): void }>();
   #heldBytes = 0;

@@ -11,7 +11,7 @@ import { ackSetToBits } from '../../../lib/wire/commands.js';
 import { toInt64, type Int64 } from '../../../lib/wire/int64.js';
 import { BrokerError, notSupported } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
-import type { Consumer } from '../topic/consumer.js';
+import { isShared, type Consumer, type KeySharing } from '../topic/consumer.js';
 import type { EntryId } from '../topic/message-ids.js';
 import type { Topic } from '../topic/topic.js';
 import { Attachments } from './attachments.js';
@@ -41,6 +41,13 @@ async function startOffsetOf(command: Subscribe, { ids, reader }: Topic): Promis
   return command.initialPosition === 'earliest' ? 0 : reader.endOffset;
 }
 
+function keySharingOf({ type, keySharing }: Subscribe): KeySharing | undefined {
+  if (!keySharing || type === 'Shared') return undefined;
+  const { mode, hashRanges, allowsDisorder } = keySharing;
+  const isByRange = type === 'Key_Shared' ? mode === 'sticky' : hashRanges.length > 0;
+  return { ranges: isByRange ? hashRanges : undefined, allowsDisorder };
+}
+
 /** The consumers of one connection, and their commands. */
 export class Consuming {
   readonly #consumers = new Attachments<Attached>();
@@ -56,8 +63,9 @@ export class Consuming {
       await this.#consumers.attach(
         toInt64(command.consumerId),
         () => this.#open(command),
-        () => {
+        ({ consumer }) => {
           this.connection.outbox.send({ success: { requestId } });
+          consumer.subscription.resume();
         },
       );
       return undefined;
@@ -128,6 +136,7 @@ export class Consuming {
       consumerName: consumer.identity.name,
       availablePermits: Math.max(0, consumer.permits),
       unackedMessages: consumer.unackedMessages,
+      isBlockedOnUnacked: consumer.isBlockedOnUnacked,
       address: this.connection.address,
       connectedSince: new Date(consumer.attachedAtMs).toISOString(),
       type: consumer.identity.type,
@@ -184,12 +193,10 @@ export class Consuming {
   async #open(command: Subscribe): Promise<Attached> {
     const { type, schema, durable } = command;
     const topicName = TopicName.parse(command.topic);
-    if (type !== 'Exclusive' && type !== 'Shared') throw notSupported(`${type} subscriptions`);
-    if (command.keySharing?.hashRanges.length) throw notSupported('reading by key range');
     if (schema && schema.type > 0 && schema.type !== AUTO_CONSUME_SCHEMA)
       throw notSupported('schemas (receive bytes instead)');
-    if (command.readCompacted && type === 'Shared') {
-      throw new BrokerError('notAllowed', 'a Shared subscription cannot read a compacted topic');
+    if (command.readCompacted && isShared(type)) {
+      throw new BrokerError('notAllowed', `a ${type} subscription cannot read a compacted topic`);
     }
     const topic = await this.parts.topics.open(topicName, command.forceTopicCreation ? 'ifAllowed' : 'never');
     const id = toInt64(command.consumerId);
@@ -202,6 +209,8 @@ export class Consuming {
         type,
         priority: command.priorityLevel,
         epoch: toInt64(command.consumerEpoch),
+        keySharing: keySharingOf(command),
+        readsCompacted: command.readCompacted,
         onEvicted: () => this.#consumers.take(id),
       },
     );

@@ -121,6 +121,7 @@ export class Session implements ConnectionHandler {
 
   #onConnect({ clientVersion, protocolVersion }: Connect): void {
     this.connection.takesSendRefusals = !/^Pulsar[- ]Go/.test(clientVersion);
+    this.connection.takesEndOfTopic = !/^Pulsar[- ](Go|CPP)/.test(clientVersion);
     this.isGreeted = true;
     this.connection.outbox.send({
       connected: {

@@ -8,6 +8,8 @@ export interface ClientLink {
   readonly logger: Logger;
   /** The Go client does not: it forgets the producer, and tells neither the application nor the broker. */
   readonly takesSendRefusals: boolean;
+  /** The Go and C++ clients do not: they close the connection. */
+  readonly takesEndOfTopic: boolean;
   /** Whether a delivery may be added. If not, the waiter is called once it may. */
   hasRoom(waiter: { onRoom(): void }): boolean;
   /** Counts bytes that wait for the disk. Past a bound, the socket is not read. */

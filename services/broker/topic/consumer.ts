@@ -1,14 +1,28 @@
+import type { HashRange } from '../../../proto/generated/pulsar/HashRange.js';
 import { ENTRY_HEADER_BYTES, entryMessageCount, entrySize } from '../../../lib/log/entry.js';
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
+import type { Vector } from '../../../lib/log/vector.js';
 import { countBits } from '../../../lib/wire/commands.js';
 import type { Int64 } from '../../../lib/wire/int64.js';
 import { RangeSet } from '../cursors/range-set.js';
 import type { Addressee } from '../protocol/outbox.js';
 import type { ClientLink } from './client-link.js';
+import type { ConsumerGroup } from './consumer-group.js';
 import { Meter } from './meter.js';
 import type { Subscription } from './subscription.js';
 
-export type SubscriptionType = 'Exclusive' | 'Shared';
+export type SubscriptionType = 'Exclusive' | 'Failover' | 'Shared' | 'Key_Shared';
+
+/** Whether several consumers are served at once. */
+export function isShared(type: SubscriptionType): boolean {
+  return type === 'Shared' || type === 'Key_Shared';
+}
+
+export interface KeySharing {
+  /** With none, the broker splits the keys. An Exclusive consumer is shown only these. */
+  readonly ranges: readonly HashRange[] | undefined;
+  readonly allowsDisorder: boolean;
+}
 
 export interface ConsumerIdentity {
   readonly link: ClientLink;
@@ -18,12 +32,14 @@ export interface ConsumerIdentity {
   /** Lower is served first. */
   readonly priority: number;
   readonly epoch: Int64;
+  readonly keySharing?: KeySharing;
+  readonly readsCompacted?: boolean;
   /** Called when the broker, not the client, has closed the consumer. */
   readonly onEvicted: () => void;
 }
 
-/** Past this many unacknowledged batches, the stats count a batch as one message. */
-const BATCH_SIZES_MAX = 50_000;
+/** Past this many unacknowledged batches, a batch counts as one message. */
+const WEIGHTS_MAX = 50_000;
 
 export class Consumer implements Addressee {
   readonly id: Int64;
@@ -32,39 +48,58 @@ export class Consumer implements Addressee {
   epoch: Int64;
   /** Counts messages, while delivery is by entry, so it can be negative. */
   permits = 0;
-  /** On a Shared subscription: the offsets that go to another consumer if this one leaves. */
+  /** The offsets that have been delivered, and neither acknowledged nor given back. */
   readonly unacked = new RangeSet();
-  readonly #batchSizes = new Map<number, number>();
+  /** On a shared subscription alone. */
+  unackedMessages = 0;
+  /** How many messages an unacknowledged entry counts for, unless that is one. */
+  readonly #weights = new Map<number, number>();
+  readonly #isShared: boolean;
+  #knowsEnd = false;
 
   constructor(
     readonly subscription: Subscription,
+    private readonly group: ConsumerGroup,
     readonly identity: ConsumerIdentity,
     readonly partition: number,
   ) {
     this.id = identity.id;
     this.epoch = identity.epoch;
+    this.#isShared = isShared(identity.type);
   }
 
   get isReady(): boolean {
-    return this.permits > 0 && this.identity.link.hasRoom(this);
+    return (
+      this.permits > 0 && !this.isBlockedOnUnacked && !this.group.isBlockedOnUnacked && this.identity.link.hasRoom(this)
+    );
   }
 
-  get unackedMessages(): number {
-    let messages = this.unacked.size;
-    for (const size of this.#batchSizes.values()) messages += size - 1;
-    return messages;
+  get isBlockedOnUnacked(): boolean {
+    return this.unackedMessages >= this.group.unackedPerConsumerMax;
+  }
+
+  /** What its cumulative acks reach back to. */
+  get servedFrom(): Vector {
+    return this.group.dispatcher.servedFrom;
   }
 
   onRoom(): void {
-    this.subscription.dispatcher.dispatch();
+    this.group.dispatcher.dispatch();
   }
 
   grant(permits: number): void {
     this.permits += permits;
-    this.subscription.dispatcher.dispatch();
+    this.group.dispatcher.dispatch();
   }
 
-  deliver(block: TopicBlock, offset: number, redeliveryCount: number, pendingInBatch: bigint | undefined): void {
+  /** A chunk that is not its message's last counts for nothing, since it cannot be acknowledged without the rest. */
+  deliver(
+    block: TopicBlock,
+    offset: number,
+    redeliveryCount: number,
+    pendingInBatch: bigint | undefined,
+    isUnfinished: boolean,
+  ): void {
     const { bytes, stamp } = block;
     const at = block.entryAt(offset);
     const [payloadAt, payloadEnd] = [at + ENTRY_HEADER_BYTES, at + entrySize(bytes, at)];
@@ -83,20 +118,45 @@ export class Consumer implements Addressee {
     this.permits -= messages;
     this.meter.add(messages, payloadEnd - payloadAt);
     this.subscription.meter.add(messages, payloadEnd - payloadAt);
-    if (this.identity.type !== 'Shared') return;
-    this.unacked.add(offset);
-    if (messages > 1 && this.#batchSizes.size < BATCH_SIZES_MAX) this.#batchSizes.set(offset, messages);
+    if (this.unacked.add(offset) === 0 || !this.#isShared) return;
+    this.#count(1);
+    if (messages !== 1 || isUnfinished) this.reweigh(offset, isUnfinished ? 0 : messages);
+  }
+
+  /** For an entry that it holds. */
+  reweigh(offset: number, messages: number): void {
+    const before = this.#weights.get(offset);
+    if (!this.#isShared || (before === undefined && this.#weights.size >= WEIGHTS_MAX)) return;
+    this.#weights.set(offset, messages);
+    this.#count(messages - (before ?? 1));
   }
 
   /** Says whether the entry was this consumer's. */
   forget(offset: number): boolean {
-    if (this.#batchSizes.size > 0) this.#batchSizes.delete(offset);
-    return this.unacked.remove(offset) > 0;
+    if (this.unacked.remove(offset) === 0) return false;
+    if (!this.#isShared) return true;
+    const weight = this.#weights.size > 0 ? this.#weights.get(offset) : undefined;
+    if (weight !== undefined) this.#weights.delete(offset);
+    this.#count(-(weight ?? 1));
+    this.group.dispatcher.router.release?.(offset);
+    return true;
   }
 
-  forgetAll(): void {
-    this.unacked.clear();
-    this.#batchSizes.clear();
+  forgetBefore(endOffset: number): void {
+    if (!this.#isShared) this.unacked.remove(0, endOffset);
+    while ((this.unacked.first ?? Infinity) < endOffset) this.forget(this.unacked.first ?? 0);
+  }
+
+  tellActive(isActive: boolean): void {
+    this.identity.link.outbox.send({ activeConsumerChange: { consumerId: String(this.id), isActive } });
+  }
+
+  /** That the topic is terminated, and the subscription has acknowledged all of it. */
+  tellEnd(): void {
+    const { link } = this.identity;
+    if (link.takesEndOfTopic && !this.#knowsEnd)
+      link.outbox.send({ reachedEndOfTopic: { consumerId: String(this.id) } });
+    this.#knowsEnd = true;
   }
 
   /** Tells the client to subscribe again. */
@@ -108,5 +168,10 @@ export class Consumer implements Addressee {
 
   close(): void {
     this.subscription.detach(this);
+  }
+
+  #count(messages: number): void {
+    this.unackedMessages += messages;
+    this.group.unackedMessages += messages;
   }
 }

@@ -1,47 +1,58 @@
 import type { Logger } from 'pino';
-import { LOG_START } from '../../../lib/log/position.js';
-import { sequenceIn, type Vector } from '../../../lib/log/vector.js';
+import type { TopicName } from '../../../lib/log/names.js';
+import { LOG_START, type Position } from '../../../lib/log/position.js';
+import { covers, joinVectors, sequenceIn, type Vector } from '../../../lib/log/vector.js';
+import type { Policies } from '../../../lib/metadata/policies.js';
 import { backoffMs, pause } from '../../../lib/runtime/async.js';
 import { messageOf } from '../../../lib/runtime/errors.js';
+import { countBits } from '../../../lib/wire/commands.js';
 import { Cursor } from '../cursors/cursor.js';
 import type { TopicCursors } from '../cursors/topic-cursors.js';
+import type { DispatchHost } from '../dispatch/dispatcher.js';
+import type { CompactedView, Delays } from '../dispatch/sources.js';
 import { BrokerError } from '../errors.js';
 import { sequenceInRun, vectorThrough, type LogReader } from '../log/log-reader.js';
 import type { Run } from '../log/run-index.js';
-import { Consumer, type ConsumerIdentity } from './consumer.js';
-import { Dispatcher, type DispatchHost } from './dispatcher.js';
+import { ConsumerGroup } from './consumer-group.js';
+import { isShared, type Consumer, type ConsumerIdentity } from './consumer.js';
 import type { AckedId, EntryId, MessageIds } from './message-ids.js';
 import { Meter } from './meter.js';
 
-export interface SubscriptionHost {
+/** What subscriptions need of their topic. */
+export interface SubscribedTopic {
+  readonly name: TopicName;
   readonly reader: LogReader;
   readonly ids: MessageIds;
   readonly cursors: TopicCursors;
-  readonly partition: number;
+  readonly policies: Policies;
   readonly logger: Logger;
+  readonly delays?: Delays;
+  readonly compacted?: CompactedView;
+  /** Nothing more will ever be appended. */
+  readonly isTerminated?: boolean;
   checkOpen(): void;
-  onDeserted(subscription: Subscription): void;
 }
-
-const CONSUMERS_PER_SUBSCRIPTION_MAX = 10_000;
 
 /** A cursor and its consumers. A reader's cursor is not durable: it lives here alone. */
 export class Subscription implements DispatchHost {
-  readonly consumers: Consumer[] = [];
-  readonly dispatcher: Dispatcher;
+  /** Undefined while there are no consumers. */
+  group: ConsumerGroup | undefined;
   readonly meter = new Meter();
   readonly readerName: string;
+  /** Entries given back or timed out, and entries expired, since the topic was loaded. */
+  redeliveredEntries = 0;
+  expiredEntries = 0;
   /** When a seek last closed the consumers, who are then expected back. */
   soughtAtMs = 0;
   /** Acks that wait for a read to tell their entries' origins. */
   #lateAcks: Promise<void> | undefined;
 
   constructor(
-    private readonly host: SubscriptionHost,
+    private readonly host: SubscribedTopic,
     public cursor: Cursor,
     readonly isDurable: boolean,
+    private readonly onDeserted: (subscription: Subscription) => void,
   ) {
-    this.dispatcher = new Dispatcher(this, host.reader);
     this.readerName = `subscription ${cursor.name}`;
   }
 
@@ -49,57 +60,61 @@ export class Subscription implements DispatchHost {
     return this.cursor.name;
   }
 
+  get consumers(): readonly Consumer[] {
+    return this.group?.consumers ?? [];
+  }
+
+  get policies(): Policies {
+    return this.host.policies;
+  }
+
+  get delays(): Delays | undefined {
+    return this.host.delays;
+  }
+
+  get compacted(): CompactedView | undefined {
+    const { compacted } = this.host;
+    return compacted && this.group?.active?.identity.readsCompacted ? compacted : undefined;
+  }
+
   get hasLateAcks(): boolean {
     return this.#lateAcks !== undefined;
   }
 
+  /** In entries. */
   get backlog(): number {
-    return this.cursor.backlog(this.host.reader.vector);
+    const { vector, gaps } = this.host.reader;
+    return gaps.reduce(
+      (count, { start, end }) => count - this.cursor.backlog(end.vector, start.vector),
+      this.cursor.backlog(vector),
+    );
   }
 
   attach(identity: ConsumerIdentity): Consumer {
-    const type = this.consumers[0]?.identity.type;
-    if (type === 'Exclusive' || (type && type !== identity.type)) {
-      const holder = type === 'Exclusive' ? 'an Exclusive consumer' : `${type} consumers`;
-      throw new BrokerError('consumerBusy', `subscription ${this.name} already has ${holder}`);
-    }
-    if (this.consumers.length >= CONSUMERS_PER_SUBSCRIPTION_MAX) {
-      const limit = `its limit of ${CONSUMERS_PER_SUBSCRIPTION_MAX} consumers`;
-      throw new BrokerError('consumerBusy', `subscription ${this.name} has reached ${limit}`);
-    }
-    const consumer = new Consumer(this, identity, this.host.partition);
-    this.consumers.splice(
-      this.consumers.findLastIndex((other) => other.identity.priority <= identity.priority) + 1,
-      0,
-      consumer,
-    );
+    const group = (this.group ??= new ConsumerGroup(this, this.host.reader, this.host.name.partition, identity));
+    const consumer = group.add(identity);
     this.soughtAtMs = 0;
     return consumer;
   }
 
   detach(consumer: Consumer): void {
-    const index = this.consumers.indexOf(consumer);
-    if (index < 0) return;
-    this.consumers.splice(index, 1);
-    if (this.consumers.length > 0) {
-      this.dispatcher.reclaim(consumer, false);
-    } else {
-      this.dispatcher.rewind();
-      this.host.onDeserted(this);
-    }
+    const { group } = this;
+    if (!group?.consumers.includes(consumer)) return;
+    if (group.consumers.length > 1) group.remove(consumer);
+    else this.#disband();
   }
 
   evictConsumers(): void {
-    // So that what one gives back is not sent to the next, who is about to go too.
-    for (const consumer of this.consumers) consumer.permits = 0;
-    for (const consumer of [...this.consumers]) consumer.evict();
+    const consumers = [...this.consumers];
+    if (this.group) this.#disband();
+    for (const consumer of consumers) consumer.evict();
   }
 
   /** Returns a promise only if some of the acks have to wait for a read. Ids that name no entry here are ignored. */
   acknowledge(consumer: Consumer, ids: readonly AckedId[], isCumulative: boolean): Promise<void> | undefined {
-    if (isCumulative && consumer.identity.type === 'Shared') {
-      throw new BrokerError('notAllowed', 'a Shared subscription takes no cumulative acks');
-    }
+    const { type } = consumer.identity;
+    if (isCumulative && isShared(type))
+      throw new BrokerError('notAllowed', `a ${type} subscription takes no cumulative acks`);
     const { reader } = this.host;
     let late: AckedId[] | undefined;
     for (const id of ids) {
@@ -108,7 +123,15 @@ export class Subscription implements DispatchHost {
       if (run) this.#ack(consumer, run, id, isCumulative);
       else (late ??= []).push(id);
     }
+    this.resume();
     return late && this.#ackLater(consumer, late, isCumulative);
+  }
+
+  /** For after anything that may have let dispatch go on, or brought it to the end of a terminated topic. */
+  resume(): void {
+    this.group?.dispatcher.dispatch();
+    if (!this.host.isTerminated || !covers(this.#passedThrough(), this.host.reader.vector)) return;
+    for (const consumer of this.consumers) consumer.tellEnd();
   }
 
   /** Resolves when every ack so far is in the cursor. */
@@ -124,16 +147,46 @@ export class Subscription implements DispatchHost {
 
   /** No ids means everything that the consumer holds. */
   redeliver(consumer: Consumer, ids: readonly EntryId[]): void {
-    if (consumer.identity.type !== 'Shared') {
-      this.dispatcher.rewind();
+    const { group } = this;
+    if (!group) return;
+    if (!isShared(group.type)) {
+      if (consumer === group.active) group.rewind();
     } else if (ids.length === 0) {
-      this.dispatcher.reclaim(consumer, true);
+      group.redeliver(consumer, [...consumer.unacked.values()]);
     } else {
-      const offsets = ids
-        .filter(({ stamp, offset }) => this.host.ids.isOurs(stamp, offset))
-        .map(({ offset }) => offset);
-      this.dispatcher.redeliver(consumer, offsets);
+      const ours = ids.filter(({ stamp, offset }) => this.host.ids.isOurs(stamp, offset));
+      group.redeliver(
+        consumer,
+        ours.map(({ offset }) => offset),
+      );
     }
+  }
+
+  /** Resolves once the raised counts would outlive the broker. */
+  async countRedeliveries(offsets: readonly number[]): Promise<void> {
+    const { reader, cursors } = this.host;
+    const { cursor } = this;
+    this.redeliveredEntries += offsets.length;
+    for (const offset of offsets) {
+      const run = reader.runAt(offset) ?? (await reader.learnRunAt(offset));
+      if (!this.#isCurrent(cursor)) return;
+      const sequence = sequenceInRun(run, offset);
+      const count = cursor.redeliveryCount(run.origin, sequence) + 1;
+      if (cursor.noteRedeliveries(run.origin, sequence, count) && this.isDurable) {
+        cursors.changesTo(cursor).noteRedeliveries(run.origin, sequence, count);
+      }
+    }
+    if (this.isDurable) await cursors.save();
+  }
+
+  /** Gives up, in this region alone, whatever is unacknowledged before the position. */
+  expire({ offset, vector }: Pick<Position, 'offset' | 'vector'>): void {
+    const backlogBefore = this.backlog;
+    if (!this.cursor.expire(vector)) return;
+    if (this.isDurable) this.host.cursors.changesTo(this.cursor).expire(vector);
+    this.expiredEntries += backlogBefore - this.backlog;
+    this.group?.skipTo(offset);
+    this.resume();
   }
 
   /** Makes the entry at the offset the first unacknowledged one, or just the `pending` messages of its batch. */
@@ -157,20 +210,19 @@ export class Subscription implements DispatchHost {
   replaceCursor(cursor: Cursor): void {
     this.evictConsumers();
     this.cursor = cursor;
-    this.dispatcher.forgetRedeliveries();
   }
 
   async clearBacklog(): Promise<void> {
     this.#ackBetween(this.cursor.start, this.host.reader.vector);
-    this.dispatcher.forgetRedeliveries();
-    this.dispatcher.rewind();
+    this.group?.skipTo(this.host.reader.endOffset);
+    this.resume();
     await this.saveAcks();
   }
 
-  /** The offset of the first entry that is not fully acknowledged. */
-  firstUnackedOffset(): Promise<number> {
+  /** The offset of the first entry that is held, and is not fully acknowledged. */
+  async firstUnackedOffset(): Promise<number> {
     const { reader } = this.host;
-    return reader.find({ kind: 'vector', covered: this.cursor.ackedRuns(reader.vector, LOG_START.vector) });
+    return reader.heldFrom(await reader.find({ kind: 'vector', covered: this.#passedThrough() }));
   }
 
   passOver(origin: number, sequence: number): void {
@@ -182,23 +234,52 @@ export class Subscription implements DispatchHost {
     await pause(backoffMs(failures));
   }
 
+  #disband(): void {
+    this.group?.close();
+    this.group = undefined;
+    this.onDeserted(this);
+  }
+
+  /** Covers the unbroken run, from the log's start, of entries that are acknowledged or removed. */
+  #passedThrough(): Vector {
+    const { vector, gaps } = this.host.reader;
+    let passed = this.cursor.ackedRuns(vector, LOG_START.vector);
+    for (const { start, end } of gaps) {
+      if (!covers(passed, start.vector)) break;
+      passed = this.cursor.ackedRuns(vector, joinVectors(passed, end.vector));
+    }
+    return passed;
+  }
+
+  /** False once a seek or an unsubscribe has come between. */
+  #isCurrent(cursor: Cursor): boolean {
+    this.host.checkOpen();
+    return this.isDurable ? this.host.cursors.get(this.name) === cursor : this.cursor === cursor;
+  }
+
   #ack(consumer: Consumer, run: Run, { offset, pending }: AckedId, isCumulative: boolean): void {
     const sequence = sequenceInRun(run, offset);
-    if (isCumulative) this.#ackBetween(this.dispatcher.servedFrom, vectorThrough(run, offset - 1));
+    const { group, cursor } = this;
+    if (isCumulative) {
+      this.#ackBetween(consumer.servedFrom, vectorThrough(run, offset - 1));
+      consumer.forgetBefore(offset);
+    }
     if (pending === undefined) this.#ackRange(run.origin, sequence, sequence + 1);
     else this.#ackInBatch(run.origin, sequence, pending);
-    if (pending === undefined || this.cursor.isAcked(run.origin, sequence)) this.dispatcher.onAcked(consumer, offset);
+    const left = pending === undefined ? undefined : cursor.pendingInBatch(run.origin, sequence);
+    if (left === undefined) group?.onAcked(consumer, offset);
+    else if (consumer.unacked.has(offset)) consumer.reweigh(offset, countBits(left));
   }
 
   #ackLater(consumer: Consumer, ids: readonly AckedId[], isCumulative: boolean): Promise<void> {
     const { cursor } = this;
     const applying = this.settleAcks().then(async () => {
       for (const id of ids) {
+        if (this.host.reader.heldFrom(id.offset) > id.offset) continue;
         const run = await this.host.reader.learnRunAt(id.offset);
-        this.host.checkOpen();
-        const isCurrent = this.isDurable ? this.host.cursors.get(this.name) === cursor : this.cursor === cursor;
-        if (isCurrent) this.#ack(consumer, run, id, isCumulative);
+        if (this.#isCurrent(cursor)) this.#ack(consumer, run, id, isCumulative);
       }
+      this.resume();
     });
     const settled = applying
       .catch(() => undefined)

@@ -1,13 +1,10 @@
-import type { Logger } from 'pino';
 import type { CursorRecord } from '../../../proto/generated/geminga/CursorRecord.js';
 import { checkName } from '../../../lib/log/names.js';
+import type { Policies } from '../../../lib/metadata/policies.js';
 import { Cursor, FIRST_EPOCH } from '../cursors/cursor.js';
-import type { TopicCursors } from '../cursors/topic-cursors.js';
 import { BrokerError } from '../errors.js';
-import type { LogReader } from '../log/log-reader.js';
-import type { Consumer, ConsumerIdentity } from './consumer.js';
-import type { MessageIds } from './message-ids.js';
-import { Subscription, type SubscriptionHost } from './subscription.js';
+import { isShared, type Consumer, type ConsumerIdentity } from './consumer.js';
+import { Subscription, type SubscribedTopic } from './subscription.js';
 
 const SUBSCRIPTIONS_PER_TOPIC_MAX = 10_000;
 /** How long a reader's position is kept for it after a seek has closed it. */
@@ -21,18 +18,17 @@ export interface SubscribeRequest {
 }
 
 /** The subscriptions of one topic, readers included. */
-export class Subscriptions implements SubscriptionHost {
+export class Subscriptions {
   readonly #byName = new Map<string, Subscription>();
+  readonly #onDeserted = (subscription: Subscription): void => {
+    const isExpectedBack = Date.now() - subscription.soughtAtMs < SEEK_GRACE_MS;
+    if (!subscription.isDurable && !isExpectedBack && this.#byName.get(subscription.name) === subscription) {
+      this.#byName.delete(subscription.name);
+    }
+  };
 
-  constructor(
-    readonly reader: LogReader,
-    readonly ids: MessageIds,
-    readonly cursors: TopicCursors,
-    readonly partition: number,
-    readonly logger: Logger,
-    readonly checkOpen: () => void,
-  ) {
-    for (const cursor of cursors.all()) this.#add(cursor, true);
+  constructor(private readonly topic: SubscribedTopic) {
+    for (const cursor of topic.cursors.all()) this.#add(cursor, true);
   }
 
   get all(): Subscription[] {
@@ -57,13 +53,13 @@ export class Subscriptions implements SubscriptionHost {
   async open({ name, isDurable, startOffset }: SubscribeRequest): Promise<Subscription> {
     checkName('subscription', name);
     if (!this.#byName.has(name)) {
-      const start = await this.reader.vectorAt(await startOffset());
-      this.checkOpen();
+      const start = await this.topic.reader.vectorAt(await startOffset());
+      this.topic.checkOpen();
       if (this.#byName.size >= SUBSCRIPTIONS_PER_TOPIC_MAX) {
         throw new BrokerError('notAllowed', `a topic has at most ${SUBSCRIPTIONS_PER_TOPIC_MAX} subscriptions`);
       }
       if (!this.#byName.has(name)) {
-        this.#add(isDurable ? this.cursors.create(name, start) : new Cursor(name, FIRST_EPOCH, start), isDurable);
+        this.#add(isDurable ? this.topic.cursors.create(name, start) : new Cursor(name, FIRST_EPOCH, start), isDurable);
       }
     }
     const subscription = this.get(name);
@@ -73,9 +69,9 @@ export class Subscriptions implements SubscriptionHost {
         `${name} is already the name of a ${isDurable ? 'reader' : 'durable subscription'}`,
       );
     }
-    this.checkOpen();
+    this.topic.checkOpen();
     // A broker that has lost the topic unawares would resend what the new owner has taken acks for.
-    if (isDurable) await this.cursors.confirmOwnership();
+    if (isDurable) await this.topic.cursors.confirmOwnership();
     await subscription.saveAcks();
     return subscription;
   }
@@ -86,7 +82,7 @@ export class Subscriptions implements SubscriptionHost {
     if (holder?.type === 'Exclusive') await holder.link.probe();
     for (;;) {
       const subscription = await this.open(request);
-      this.checkOpen();
+      this.topic.checkOpen();
       if (this.#byName.get(request.name) === subscription) return subscription.attach(identity);
     }
   }
@@ -99,43 +95,54 @@ export class Subscriptions implements SubscriptionHost {
     }
     options.by?.close();
     this.#remove(subscription);
-    if (subscription.isDurable) this.cursors.unsubscribe(name, options.isReplicated);
+    if (subscription.isDurable) this.topic.cursors.unsubscribe(name, options.isReplicated);
     return subscription.saveAcks();
   }
 
   mergeFromPeer(record: CursorRecord): void {
     const subscription = this.#byName.get(record.name);
     const startBefore = subscription?.cursor.start;
-    this.cursors.mergeFromPeer(record);
-    const cursor = this.cursors.get(record.name);
+    this.topic.cursors.mergeFromPeer(record);
+    const cursor = this.topic.cursors.get(record.name);
     if (!subscription?.isDurable) {
       if (cursor && subscription) this.#remove(subscription);
       if (cursor) this.#add(cursor, true);
     } else if (!cursor) {
-      if (subscription.consumers.length > 0) subscription.cursor = this.cursors.revive(subscription.cursor);
+      if (subscription.consumers.length > 0) subscription.cursor = this.topic.cursors.revive(subscription.cursor);
       else this.#remove(subscription);
     } else if (cursor !== subscription.cursor) {
       subscription.replaceCursor(cursor);
-    } else if (cursor.start !== startBefore && subscription.consumers[0]?.identity.type !== 'Exclusive') {
-      // An Exclusive consumer would drop ids below its last cumulative ack, so those entries wait for the next one.
-      subscription.dispatcher.rewind();
+    } else if (cursor.start !== startBefore && subscription.group && isShared(subscription.group.type)) {
+      // Any other consumer would drop ids below its last cumulative ack, so those entries wait for the next one.
+      subscription.group.rewind();
     }
   }
 
   /** Returns the first offset that any consumer still needs. */
   dispatch(): number {
     let neededFrom = Infinity;
-    for (const { dispatcher } of this.#byName.values()) {
-      dispatcher.dispatch();
-      neededFrom = Math.min(neededFrom, dispatcher.neededFrom);
+    for (const { group } of this.#byName.values()) {
+      if (!group) continue;
+      group.dispatcher.dispatch();
+      neededFrom = Math.min(neededFrom, group.dispatcher.neededFrom);
     }
     return neededFrom;
   }
 
-  onDeserted(subscription: Subscription): void {
-    const isExpectedBack = Date.now() - subscription.soughtAtMs < SEEK_GRACE_MS;
-    if (!subscription.isDurable && !isExpectedBack && this.#byName.get(subscription.name) === subscription) {
-      this.#byName.delete(subscription.name);
+  /** For when the topic has been terminated. */
+  resume(): void {
+    for (const subscription of this.#byName.values()) subscription.resume();
+  }
+
+  onPolicies(previous: Policies): void {
+    const { policies } = this.topic;
+    const isDelaySwitched = policies.delayedDelivery.isActive !== previous.delayedDelivery.isActive;
+    for (const subscription of this.all) {
+      const { group } = subscription;
+      group?.setPolicies(policies);
+      // Dispatch has to start afresh, and the consumers to drop what they have queued.
+      if (isDelaySwitched && group && isShared(group.type)) subscription.evictConsumers();
+      else subscription.resume();
     }
   }
 
@@ -143,12 +150,12 @@ export class Subscriptions implements SubscriptionHost {
     for (const subscription of this.#byName.values()) {
       subscription.meter.endInterval(nowMs);
       for (const consumer of subscription.consumers) consumer.meter.endInterval(nowMs);
-      if (subscription.consumers.length === 0) this.onDeserted(subscription);
+      if (subscription.consumers.length === 0) this.#onDeserted(subscription);
     }
   }
 
   #add(cursor: Cursor, isDurable: boolean): void {
-    this.#byName.set(cursor.name, new Subscription(this, cursor, isDurable));
+    this.#byName.set(cursor.name, new Subscription(this.topic, cursor, isDurable, this.#onDeserted));
   }
 
   #remove(subscription: Subscription): void {

@@ -1,15 +1,18 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import type { Resumption } from '../../../proto/generated/geminga/Resumption.js';
 import type { TopicRecord } from '../../../proto/generated/geminga/TopicRecord.js';
 import type { TopicName } from '../../../lib/log/names.js';
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
 import type { Position } from '../../../lib/log/position.js';
+import type { Policies } from '../../../lib/metadata/policies.js';
 import { tagOf } from '../../../lib/metadata/stamps.js';
 import { messageOf } from '../../../lib/runtime/errors.js';
 import type { CursorLog } from '../cursors/cursor-log.js';
 import { TopicCursors } from '../cursors/topic-cursors.js';
 import type { TopicState } from '../cursors/topic-state.js';
 import { BrokerError } from '../errors.js';
+import { Annexes } from '../log/annexes.js';
 import { TopicCache, type BlockCache } from '../log/block-cache.js';
 import { LogReader } from '../log/log-reader.js';
 import type { TopicLife } from '../log/offloaders.js';
@@ -23,7 +26,9 @@ import type { Consumer } from './consumer.js';
 import { MessageIds } from './message-ids.js';
 import { ProducerMarks } from './producer-marks.js';
 import { Producers } from './producers.js';
+import type { SubscribedTopic } from './subscription.js';
 import { Subscriptions } from './subscriptions.js';
+import type { TopicPart } from './topic-part.js';
 
 /** What all the topics of a broker share. */
 export interface TopicServices {
@@ -37,6 +42,7 @@ export interface TopicServices {
 export interface TopicHome {
   readonly tenure: Tenure;
   readonly cursorLog: CursorLog;
+  readonly policies: Policies;
   /** The topic's log has failed, and the topic has been abandoned. */
   readonly onFailure: (error: Error) => void;
 }
@@ -45,7 +51,11 @@ export interface TopicHome {
 const CHECKPOINT_AFTER_BYTES = 16 << 20;
 
 /** A topic that is loaded on its owner. */
-export class Topic {
+export class Topic implements SubscribedTopic {
+  policies: Policies;
+  readonly tenure: Tenure;
+  readonly logger: Logger;
+  readonly annexes: Annexes;
   readonly life: TopicLife;
   readonly log: TopicLog;
   readonly reader: LogReader;
@@ -54,6 +64,7 @@ export class Topic {
   readonly producers: Producers;
   readonly subscriptions: Subscriptions;
   readonly feeds: Feeds;
+  readonly #parts: TopicPart[];
   #bytesSinceCheckpoint = 0;
   #isClosed = false;
 
@@ -62,11 +73,14 @@ export class Topic {
     private readonly services: TopicServices,
     home: TopicHome,
     state: TopicState,
-    recovered: { segments: SegmentList; end: Position },
+    recovered: { segments: SegmentList; end: Position; annexes: Annexes },
     resumptions: readonly Resumption[],
   ) {
     const { origin, checkpoint } = state;
-    const logger = services.logger.child({ topic: name.full });
+    const logger = (this.logger = services.logger.child({ topic: name.full }));
+    this.policies = home.policies;
+    this.tenure = home.tenure;
+    this.annexes = recovered.annexes;
     const checkOpen = this.checkOpen.bind(this);
     this.life = { topic: name.full, origin };
     this.log = new TopicLog(recovered.segments, recovered.end, services.ledgerBytesMax, {
@@ -93,20 +107,25 @@ export class Topic {
       new ProducerMarks(checkpoint),
       checkOpen,
     );
-    this.subscriptions = new Subscriptions(this.reader, this.ids, this.cursors, name.partition, logger, checkOpen);
+    this.subscriptions = new Subscriptions(this);
     const countLateAcks = (): number => this.subscriptions.all.filter(({ hasLateAcks }) => hasLateAcks).length;
     this.feeds = new Feeds(
       { path: name.path, reader: this.reader, cursors: this.cursors, logger, countLateAcks },
       services.feedLinks,
     );
+    this.#parts = [this.annexes];
   }
 
   /** Fences the previous owner, and rebuilds the topic from what that one stored. */
   static async load(name: TopicName, record: TopicRecord, services: TopicServices, home: TopicHome): Promise<Topic> {
     const { origin, resumptions } = record;
-    const recovered = await SegmentList.recover(home.tenure, { topic: name.full, origin });
+    const life = { topic: name.full, origin };
+    const [recovered, annexes] = await Promise.all([
+      SegmentList.recover(home.tenure, life),
+      Annexes.load(home.tenure, life),
+    ]);
     const state = await home.cursorLog.load(origin);
-    const topic = new Topic(name, services, home, state, recovered, resumptions);
+    const topic = new Topic(name, services, home, state, { ...recovered, annexes }, resumptions);
     try {
       for await (const block of topic.reader.scan(state.checkpoint?.offset ?? 0, recovered.end.offset)) {
         if (tagOf(block.origin) === tagOf(origin)) topic.producers.marks.noteBlock(block);
@@ -116,6 +135,7 @@ export class Topic {
         topic.#checkpoint();
         await topic.cursors.save();
       }
+      for (const part of topic.#parts) await part.load?.();
       return topic;
     } catch (error) {
       topic.abandon();
@@ -125,6 +145,19 @@ export class Topic {
 
   get hasClients(): boolean {
     return this.producers.all.length > 0 || this.subscriptions.consumerCount > 0;
+  }
+
+  /** Whether it has work of its own to finish. */
+  get isBusy(): boolean {
+    return this.feeds.isBusy || this.#parts.some((part) => part.isBusy);
+  }
+
+  setPolicies(policies: Policies): void {
+    const previous = this.policies;
+    if (isDeepStrictEqual(policies, previous)) return;
+    this.policies = policies;
+    for (const part of this.#parts) part.onPolicies?.(previous);
+    this.subscriptions.onPolicies(previous);
   }
 
   checkOpen(): void {
@@ -147,6 +180,7 @@ export class Topic {
     this.producers.meter.endInterval(nowMs);
     for (const producer of this.producers.all) producer.meter.endInterval(nowMs);
     this.subscriptions.sweep(nowMs);
+    for (const part of this.#parts) part.sweep?.(nowMs);
     this.#checkpoint();
   }
 
@@ -162,6 +196,7 @@ export class Topic {
   /** Stops, then saves everything and seals the open ledger. */
   async close(): Promise<void> {
     await this.stop();
+    for (const part of this.#parts) await part.close?.();
     this.#checkpoint();
     await this.cursors.save();
     await this.log.sealLast();
@@ -171,6 +206,7 @@ export class Topic {
   abandon(): void {
     this.#evictClients();
     this.log.abandon(new BrokerError('tryAgain', `${this.name.full} has been unloaded`));
+    for (const part of this.#parts) part.abandon?.();
     this.feeds.close();
     this.reader.close();
     this.cursors.release();
@@ -184,6 +220,7 @@ export class Topic {
 
   #onConfirmed(block: TopicBlock): void {
     this.reader.offer(block);
+    for (const part of this.#parts) part.onConfirmed?.(block);
     this.reader.keepFrom(Math.min(this.subscriptions.dispatch(), this.feeds.onConfirmed(block)));
     this.#bytesSinceCheckpoint += block.bytes.length;
     if (this.#bytesSinceCheckpoint >= CHECKPOINT_AFTER_BYTES) this.#checkpoint();

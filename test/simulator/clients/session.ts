@@ -18,6 +18,7 @@ export class Session implements ClientLink {
   readonly address: string;
   readonly logger: Logger;
   readonly takesSendRefusals = true;
+  readonly takesEndOfTopic = true;
   readonly outbox: Outbox;
   #attachment: { close(): void } | undefined;
 

@@ -1,0 +1,79 @@
+export type QuotaAction = 'producer_request_hold' | 'producer_exception' | 'consumer_backlog_eviction';
+
+export interface Quota {
+  /** In bytes or in seconds. Negative for none. */
+  readonly limit: number;
+  readonly action: QuotaAction;
+}
+
+/** What every subscription has acknowledged is kept until it is past either limit. Negative for no limit. */
+export interface Retention {
+  readonly minutes: number;
+  readonly megabytes: number;
+}
+
+export interface DelayedDelivery {
+  /** Without it, the time that a message names is not looked at. */
+  readonly isActive: boolean;
+  /** How late a message may be, so that those which are due together are read together. */
+  readonly tickMs: number;
+  /** 0 for no limit. */
+  readonly delayMsMax: number;
+  /** Holds back every message for this long after it was stored. */
+  readonly fixedDelayMs: number;
+}
+
+export type SchemaCompatibility =
+  'ALWAYS_COMPATIBLE' | 'ALWAYS_INCOMPATIBLE' | `${'BACKWARD' | 'FORWARD' | 'FULL'}${'' | '_TRANSITIVE'}`;
+
+/** What governs one topic. The names are stored, as fields of a namespace's or a topic's setting. 0 means off. */
+export interface Policies {
+  readonly deduplication: boolean;
+  readonly isEncryptionRequired: boolean;
+  readonly retention: Retention;
+  readonly messageTtlSeconds: number;
+  readonly sizeQuota: Quota;
+  readonly ageQuota: Quota;
+  readonly compactionThresholdBytes: number;
+  /** How many of a key's latest values compaction keeps. */
+  readonly compactionVersions: number;
+  readonly delayedDelivery: DelayedDelivery;
+  readonly unackedPerConsumerMax: number;
+  readonly unackedPerSubscriptionMax: number;
+  /** After this long without an ack, the broker delivers a message again. */
+  readonly ackTimeoutMs: number;
+  readonly schemaCompatibility: SchemaCompatibility;
+  readonly isSchemaEnforced: boolean;
+  readonly maySchemaAutoUpdate: boolean;
+}
+
+/** Null, or a missing field, inherits. */
+export type PolicyOverrides = { -readonly [Name in keyof Policies]?: Policies[Name] | null };
+
+const NO_QUOTA: Quota = { limit: -1, action: 'producer_request_hold' };
+
+export const DEFAULT_POLICIES: Policies = {
+  deduplication: false,
+  isEncryptionRequired: false,
+  retention: { minutes: -1, megabytes: -1 },
+  messageTtlSeconds: 0,
+  sizeQuota: NO_QUOTA,
+  ageQuota: NO_QUOTA,
+  compactionThresholdBytes: 0,
+  compactionVersions: 1,
+  delayedDelivery: { isActive: true, tickMs: 1000, delayMsMax: 0, fixedDelayMs: 0 },
+  unackedPerConsumerMax: 50_000,
+  unackedPerSubscriptionMax: 200_000,
+  ackTimeoutMs: 0,
+  schemaCompatibility: 'FULL',
+  isSchemaEnforced: false,
+  maySchemaAutoUpdate: true,
+};
+
+/** A later level wins. With nothing set, the result is the one shared object. */
+export function resolvePolicies(...levels: readonly (PolicyOverrides | undefined)[]): Policies {
+  const set = levels
+    .flatMap((level) => Object.entries(level ?? {}))
+    .filter(([name, value]) => Object.hasOwn(DEFAULT_POLICIES, name) && value !== null);
+  return set.length === 0 ? DEFAULT_POLICIES : { ...DEFAULT_POLICIES, ...Object.fromEntries(set) };
+}

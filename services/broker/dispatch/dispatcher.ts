@@ -1,0 +1,254 @@
+import { entryOriginTime } from '../../../lib/log/entry.js';
+import { EntryRouting } from '../../../lib/log/entry-routing.js';
+import { LOG_START } from '../../../lib/log/position.js';
+import type { TopicBlock } from '../../../lib/log/topic-block.js';
+import type { Vector } from '../../../lib/log/vector.js';
+import type { Policies } from '../../../lib/metadata/policies.js';
+import type { Cursor } from '../cursors/cursor.js';
+import type { LogReader } from '../log/log-reader.js';
+import { LogWalk, type WalkHost } from './log-walk.js';
+import { Lane, type Router } from './router.js';
+import type { CompactedView, Delays, DueStream } from './sources.js';
+
+export interface DispatchHost extends Omit<WalkHost, 'onRead'> {
+  readonly cursor: Cursor;
+  readonly policies: Policies;
+  /** Only while the consumer that is served has asked for it. */
+  readonly compacted: CompactedView | undefined;
+  readonly delays: Delays | undefined;
+  /** Names this subscription to the offloader, which prefetches for it. */
+  readonly readerName: string;
+  /** Counts an entry that is never delivered as acknowledged. */
+  passOver(origin: number, sequence: number): void;
+}
+
+/** How an entry has come up: in the order of the log, from a lane, or because its time has come. */
+type Occasion = 'next' | 'again' | 'due';
+
+/** A longer run of acknowledged entries is searched past rather than read through. */
+const SKIP_ENTRIES_MIN = 5000;
+/** Due entries take turns with the log, so that a flood of either holds up neither. */
+const DUE_ENTRIES_A_TURN = 64;
+const TIMER_MS_MAX = 60_000;
+
+const routing = new EntryRouting();
+
+/**
+ * One pass over a subscription's unacknowledged entries, for as long as it has consumers of one type. It offers them to
+ * a router: first those that came back, then those in lanes, then the rest in order.
+ */
+export class Dispatcher implements WalkHost {
+  readonly returned = new Lane(() => true);
+  /** The cursor's start when dispatch began. A peer may have lowered it since, to entries that were passed over here. */
+  servedFrom: Vector;
+  readonly #walk: LogWalk;
+  #readOffset = 0;
+  /** If set, the read offset is still to be moved past these entries, and past the acknowledged ones after them. */
+  #passed: Vector | undefined = LOG_START.vector;
+  #due: DueStream | undefined;
+  #isDueTurn = false;
+  /** The latest time seen, so that a clock which steps back takes back nothing that was due. */
+  #clockMs = 0;
+  #fixedDelay: { timer: NodeJS.Timeout; untilMs: number } | undefined;
+  #pauses = 0;
+
+  constructor(
+    private readonly host: DispatchHost,
+    private readonly reader: LogReader,
+    readonly router: Router,
+    /** As in Pulsar, only the subscriptions that need not keep the log's order do. */
+    private readonly heedsDelays: boolean,
+  ) {
+    this.#walk = new LogWalk(this, reader);
+    this.servedFrom = host.cursor.start;
+    this.#due = this.#followDelays();
+  }
+
+  /** Undefined until it has been derived from the cursor. */
+  get readOffset(): number | undefined {
+    return this.#passed ? undefined : this.#readOffset;
+  }
+
+  /** The first offset that the consumers still need. */
+  get neededFrom(): number {
+    let offset = Math.min(this.returned.offsets.first ?? Infinity, this.#readOffset);
+    for (const lane of this.router.lanes?.() ?? []) offset = Math.min(offset, lane.offsets.first ?? Infinity);
+    return offset;
+  }
+
+  onRead(): void {
+    this.dispatch();
+  }
+
+  onReadFailure(error: unknown, failures: number): Promise<void> {
+    return this.host.onReadFailure(error, failures);
+  }
+
+  /** Starts again from the first unacknowledged entry. The consumers must hold nothing. */
+  rewind(): void {
+    this.#walk.reset();
+    this.#readOffset = 0;
+    this.#passed = LOG_START.vector;
+    this.servedFrom = this.host.cursor.start;
+    this.returned.offsets.clear();
+    this.#due?.close();
+    this.#due = this.#followDelays();
+  }
+
+  /** Offers nothing before the offset from here on. */
+  skipTo(offset: number): void {
+    this.#readOffset = Math.max(this.#readOffset, offset);
+    for (const lane of [this.returned, ...(this.router.lanes?.() ?? [])]) lane.offsets.remove(0, offset);
+  }
+
+  /** Delivers nothing until the work has ended, well or badly. */
+  pauseFor(work: Promise<unknown>): void {
+    this.#pauses++;
+    void Promise.allSettled([work]).then(() => {
+      this.#pauses--;
+      this.dispatch();
+    });
+  }
+
+  dispatch(): void {
+    while (this.#pauses === 0 && this.router.hasReady) {
+      if (this.#isDueTurn ? !this.#serveDue() && !this.#serveLog() : !this.#serveLog() && !this.#serveDue()) return;
+    }
+  }
+
+  close(): void {
+    this.#pauses = Infinity;
+    this.#walk.reset();
+    this.#due?.close();
+    clearTimeout(this.#fixedDelay?.timer);
+    this.router.close?.();
+  }
+
+  #followDelays(): DueStream | undefined {
+    const { delays, policies } = this.host;
+    return this.heedsDelays && policies.delayedDelivery.isActive
+      ? delays?.follow(this.host, this.onRead.bind(this))
+      : undefined;
+  }
+
+  // Each of these says whether it got any further.
+
+  #serveDue(): boolean {
+    // What came back may be of the same key.
+    if (!this.#due || this.returned.offsets.size > 0) return false;
+    let served = 0;
+    for (let entry; served < DUE_ENTRIES_A_TURN && (entry = this.#due.peek()); served++) {
+      this.reader.learn(entry.block);
+      if (!this.#offer(entry.block, entry.offset, 'due')) break;
+      this.#due.advance();
+    }
+    if (served > 0) this.#now();
+    this.#isDueTurn = false;
+    return served > 0;
+  }
+
+  #serveLog(): boolean {
+    if (this.#walk.isBusy) return false;
+    this.#isDueTurn = this.#due !== undefined;
+    if (this.#passed) {
+      this.#walk.search(this.host.cursor.ackedRuns(this.reader.vector, this.#passed), (offset) => {
+        this.#passed = undefined;
+        this.#readOffset = Math.max(this.#readOffset, offset);
+      });
+      return false;
+    }
+    if (this.returned.offsets.size > 0) return this.#serveLane(this.returned);
+    for (const lane of this.router.lanes?.() ?? [])
+      if (lane.offsets.size > 0 && lane.isReady()) return this.#serveLane(lane);
+    return this.#readOffset < this.reader.endOffset && this.#serveNext();
+  }
+
+  #serveLane(lane: Lane): boolean {
+    const { offsets } = lane;
+    const firstOffset = offsets.first ?? 0;
+    const block = this.#walk.locate(firstOffset, this.host.compacted);
+    if (block === undefined) return false;
+    if (typeof block === 'number') return offsets.remove(firstOffset, block) > 0;
+    for (let offset = firstOffset; offset < block.endOffset && lane.isReady(); offset = offsets.first ?? Infinity) {
+      offsets.remove(offset);
+      if (this.#offer(block, offset, 'again')) continue;
+      offsets.add(offset);
+      return offset > firstOffset;
+    }
+    return true;
+  }
+
+  #serveNext(): boolean {
+    const { host, reader } = this;
+    const firstOffset = this.#readOffset;
+    const block = this.#walk.locate(firstOffset, host.compacted, host.readerName, this.#due);
+    if (block === undefined) return false;
+    if (typeof block === 'number') {
+      this.#readOffset = block;
+      return true;
+    }
+    const isCompacted = firstOffset < (host.compacted?.endOffset ?? 0);
+    if (isCompacted) reader.learn(block);
+    let offset = firstOffset;
+    while (offset < block.endOffset && this.#offer(block, offset, 'next')) offset++;
+    this.#readOffset = offset;
+    if (offset < block.endOffset || offset >= reader.endOffset || isCompacted) return offset > firstOffset;
+    const nextSequence = block.sequenceAt(offset);
+    const ackedAhead = host.cursor.firstUnacked(block.origin, nextSequence) - nextSequence;
+    if (ackedAhead >= SKIP_ENTRIES_MIN && !reader.cached(offset)) this.#passed = block.end.vector;
+    else reader.readAhead(block.firstOffset, host.readerName);
+    return true;
+  }
+
+  /** False if the entry has to wait. */
+  #offer(block: TopicBlock, offset: number, occasion: Occasion): boolean {
+    const { cursor, policies } = this.host;
+    const { origin, bytes } = block;
+    const sequence = block.sequenceAt(offset);
+    if (cursor.isAcked(origin, sequence)) return true;
+    if (block.isVoidAt(offset)) {
+      this.host.passOver(origin, sequence);
+      return true;
+    }
+    const at = block.entryAt(offset);
+    const { readsMetadata } = this.router;
+    if (readsMetadata && routing.read(bytes, at).deliverAtMs > 0 && this.#isDeferred(offset, occasion)) return true;
+    const { fixedDelayMs } = policies.delayedDelivery;
+    if (fixedDelayMs > 0 && !this.#hasCome(entryOriginTime(bytes, at) + fixedDelayMs)) return false;
+    const route = this.router.route(routing, offset);
+    if (typeof route === 'string') return route === 'passed';
+    const pending = cursor.pendingInBatch(origin, sequence);
+    route.deliver(
+      block,
+      offset,
+      cursor.redeliveryCount(origin, sequence),
+      pending,
+      readsMetadata && routing.isUnfinished,
+    );
+    return true;
+  }
+
+  /** A lane may hold offsets that it only has to search through, and so entries that are not due. */
+  #isDeferred(offset: number, occasion: Occasion): boolean {
+    const { deliverAtMs } = routing;
+    if (occasion === 'due' || (occasion === 'again' && deliverAtMs <= this.#now())) return false;
+    return this.#due?.defers(offset, deliverAtMs) ?? false;
+  }
+
+  /** If the time has not come, dispatch is woken when it has. */
+  #hasCome(timeMs: number): boolean {
+    if (timeMs <= this.#clockMs || timeMs <= this.#now()) return true;
+    if (this.#fixedDelay && this.#fixedDelay.untilMs <= timeMs) return false;
+    clearTimeout(this.#fixedDelay?.timer);
+    const wake = (): void => {
+      this.#fixedDelay = undefined;
+      this.dispatch();
+    };
+    this.#fixedDelay = { timer: setTimeout(wake, Math.min(TIMER_MS_MAX, timeMs - this.#clockMs)), untilMs: timeMs };
+    return false;
+  }
+
+  #now(): number {
+    return (this.#clockMs = Math.max(this.#clockMs, Date.now()));
+  }
+}

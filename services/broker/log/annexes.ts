@@ -1,0 +1,144 @@
+import type { AnnexRecord } from '../../../proto/generated/geminga/AnnexRecord.js';
+import { records } from '../../../proto/records.js';
+import { blockAround, blockBody } from '../../../lib/ledger/block.js';
+import type { Placement } from '../../../lib/ledger/placement.js';
+import { segmentName } from '../../../lib/metadata/region.js';
+import { stampName } from '../../../lib/metadata/stamps.js';
+import { commitAsOwner, guarded, type Tenure } from '../ownership/tenure.js';
+import { BulkWriter } from './bulk-writer.js';
+import type { TopicLife } from './offloaders.js';
+
+export type AnnexKind = 'delays' | 'compacted';
+export type Annex = Readonly<AnnexRecord>;
+
+export const FIRST_ANNEX_ENTRY = 1;
+
+export interface AnnexWriter {
+  /** Resolves to the entry's number, once more may be appended. A body is at most 6 MiB, less a block's header. */
+  append(body: Buffer): Promise<number>;
+}
+
+/**
+ * A topic's ledgers that are made from its log. Each is written once, and counts from when it is installed. Its first
+ * entry is its record as created, and its last the record as installed, so that the bookies alone can tell what it is.
+ */
+export class Annexes {
+  readonly #writers = new Set<BulkWriter>();
+  #isAbandoned = false;
+
+  private constructor(
+    private readonly tenure: Tenure,
+    private readonly life: TopicLife,
+    private installed: Annex[],
+  ) {}
+
+  /** Deletes what the previous owner left unfinished. */
+  static async load(tenure: Tenure, life: TopicLife): Promise<Annexes> {
+    const all = (await tenure.region.annexes.list(`${stampName(life.origin)}/`)).map((row) => row.value);
+    const annexes = new Annexes(tenure, life, all);
+    for (const annex of all) if (!annex.isInstalled) await annexes.remove([annex]);
+    return annexes;
+  }
+
+  /** Oldest first. */
+  ofKind(kind: AnnexKind): Annex[] {
+    return this.installed.filter((annex) => annex.kind === kind);
+  }
+
+  /** Has `fill` write an annex and return its summary. One transaction then installs it and deletes the replaced. */
+  async write(
+    kind: AnnexKind,
+    { placement, replaces }: { placement: Partial<Placement>; replaces: readonly Annex[] },
+    fill: (writer: AnnexWriter) => Promise<Buffer>,
+  ): Promise<Annex> {
+    const writer = await this.#create(kind, placement);
+    const begun = { ...this.life, ledgerId: writer.ledgerId, kind };
+    let annex: Annex;
+    try {
+      this.#checkOpen();
+      writer.append(blockAround(records.AnnexRecord.serialize(begun)));
+      const summary = await fill({
+        append: async (body) => {
+          this.#checkOpen();
+          const entry = writer.nextEntry;
+          writer.append(blockAround(body));
+          await writer.awaitRoom();
+          return entry;
+        },
+      });
+      const finished = { ...begun, isInstalled: true, lastEntry: writer.nextEntry - 1, summary };
+      writer.append(blockAround(records.AnnexRecord.serialize(finished)));
+      annex = { ...finished, sizeBytes: (await writer.close()).sizeBytes };
+      this.#checkOpen();
+    } catch (error) {
+      writer.abandon();
+      // Failing that, the next load sees to it.
+      await commitAsOwner(this.tenure, { deletes: this.#keysOf([begun]) }).catch(() => undefined);
+      throw error;
+    } finally {
+      this.#writers.delete(writer);
+    }
+    await this.#install(annex, replaces);
+    return annex;
+  }
+
+  async remove(annexes: readonly Annex[]): Promise<void> {
+    this.#checkOpen();
+    await commitAsOwner(this.tenure, { deletes: this.#keysOf(annexes) });
+    this.installed = this.installed.filter((annex) => !annexes.includes(annex));
+  }
+
+  /** The bodies of one or more consecutive entries. It fails if the annex is removed meanwhile. */
+  async read({ ledgerId, lastEntry }: Annex, firstEntry: number, bytesMax: number): Promise<Buffer[]> {
+    return (await this.tenure.ledgers.read(ledgerId, { firstEntry, lastEntry, bytesMax })).map(blockBody);
+  }
+
+  abandon(): void {
+    this.#isAbandoned = true;
+    for (const writer of this.#writers) writer.abandon();
+  }
+
+  async #create(kind: AnnexKind, placement: Partial<Placement>): Promise<BulkWriter> {
+    const { region, ledgers, signal } = this.tenure;
+    const writer = await BulkWriter.create(ledgers, {
+      after: this.installed.at(-1)?.ledgerId ?? this.life.origin,
+      placement,
+      signal,
+      reference: (ledgerId) => {
+        const put = region.annexes.put(segmentName(this.life.origin, ledgerId), { ...this.life, ledgerId, kind });
+        const notDeleted = region.trash.guard(stampName(this.life.origin), undefined);
+        return guarded(this.tenure, { referrer: put.key, guards: [notDeleted], puts: [put] });
+      },
+    });
+    this.#writers.add(writer);
+    return writer;
+  }
+
+  /** Guarded by the record, which a later load of the topic, by this same broker too, deletes. */
+  async #install(annex: Annex, replaces: readonly Annex[]): Promise<void> {
+    const { annexes } = this.tenure.region;
+    const name = segmentName(annex.origin, annex.ledgerId);
+    const row = await annexes.get(name);
+    if (!row) throw new Error(`annex ${annex.ledgerId} of ${annex.topic} has been deleted`);
+    this.#checkOpen();
+    await commitAsOwner(this.tenure, {
+      guards: [row],
+      puts: [annexes.put(name, annex)],
+      deletes: this.#keysOf(replaces),
+    });
+    const kept = this.installed.filter((other) => !replaces.includes(other));
+    this.installed = [...kept, annex].sort((one, other) => one.ledgerId - other.ledgerId);
+  }
+
+  #keysOf(annexes: readonly { ledgerId: number }[]): string[] {
+    const { region } = this.tenure;
+    return annexes.flatMap(({ ledgerId }) => [
+      region.annexes.key(segmentName(this.life.origin, ledgerId)),
+      region.ledgers.key(stampName(ledgerId)),
+    ]);
+  }
+
+  #checkOpen(): void {
+    if (this.#isAbandoned) throw new Error(`${this.life.topic} has been unloaded`);
+  }
+}
