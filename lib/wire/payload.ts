@@ -1,55 +1,5 @@
 import { crc32c } from '@node-rs/crc32';
-import type { MessageMetadata, MessageMetadataInput } from '../../proto/generated/pulsar/MessageMetadata.js';
-import { pulsar } from '../../proto/pulsar.js';
-import { ProtocolError } from './frames.js';
+import { payloadCodec } from './payload-codec.js';
 
-/*
- * What follows a send or a delivery, big-endian:
- *   u16 0x0e01, u32 CRC32C of the rest, u32 size of the metadata, MessageMetadata, body
- */
-const CHECKSUM_MARKER = 0x0e01;
-const BROKER_METADATA_MARKER = 0x0e02;
-const CHECKSUMMED_AT = 6;
-export const METADATA_AT = 10;
-
-export function hasChecksum(payload: Buffer): boolean {
-  return payload.length >= METADATA_AT && payload.readUInt16BE(0) === CHECKSUM_MARKER;
-}
-
-export function isChecksumRight(payload: Buffer): boolean {
-  return crc32c(payload.subarray(CHECKSUMMED_AT)) === payload.readUInt32BE(2);
-}
-
-/** Puts a checksum in front of the size, the metadata and the body. */
-export function withChecksum(...parts: Buffer[]): Buffer {
-  const payload = Buffer.concat([Buffer.alloc(CHECKSUMMED_AT), ...parts]);
-  payload.writeUInt16BE(CHECKSUM_MARKER, 0);
-  payload.writeUInt32BE(crc32c(payload.subarray(CHECKSUMMED_AT)), 2);
-  return payload;
-}
-
-export function metadataEnd(payload: Buffer): number {
-  const end = payload.length < METADATA_AT ? Infinity : METADATA_AT + payload.readUInt32BE(CHECKSUMMED_AT);
-  if (end > payload.length) throw new ProtocolError("a message's metadata is longer than the message");
-  return end;
-}
-
-export function encodePayload(metadata: MessageMetadataInput, body: Buffer): Buffer {
-  const encoded = pulsar.MessageMetadata.serialize(metadata);
-  const size = Buffer.allocUnsafe(4);
-  size.writeUInt32BE(encoded.length);
-  return withChecksum(size, encoded, body);
-}
-
-/** Verifies the checksum, if there is one. */
-export function decodePayload(received: Buffer): { metadata: MessageMetadata; body: Buffer } {
-  const hasBrokerMetadata = received.length >= 6 && received.readUInt16BE(0) === BROKER_METADATA_MARKER;
-  const bare = hasBrokerMetadata ? received.subarray(6 + received.readUInt32BE(2)) : received;
-  const payload = hasChecksum(bare) ? bare : withChecksum(bare);
-  if (!isChecksumRight(payload)) throw new ProtocolError("a message's checksum is wrong");
-  const end = metadataEnd(payload);
-  return {
-    metadata: pulsar.MessageMetadata.deserialize(payload.subarray(METADATA_AT, end)),
-    body: payload.subarray(end),
-  };
-}
+export { hasChecksum, METADATA_AT, metadataEnd } from './payload-codec.js';
+export const { isChecksumRight, withChecksum, encodePayload, decodePayload } = payloadCodec(crc32c);
