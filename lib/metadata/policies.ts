@@ -4,6 +4,8 @@ export interface Quota {
   /** In bytes or in seconds. Negative for none. */
   readonly limit: number;
   readonly action: QuotaAction;
+  /** The limit in the other unit, which Pulsar's admin API takes and shows, and nothing heeds. */
+  readonly otherLimit?: number;
 }
 
 /** What every subscription has acknowledged is kept until it is past either limit. Negative for no limit. */
@@ -48,7 +50,10 @@ export interface Policies {
 }
 
 /** Null, or a missing field, inherits. */
-export type PolicyOverrides = { -readonly [Name in keyof Policies]?: Policies[Name] | null };
+export type PolicyOverrides = { -readonly [Name in keyof Policies]?: Policies[Name] | null } & {
+  /** Set by Pulsar's older path. It counts where the same level has no `schemaCompatibility`. */
+  olderSchemaCompatibility?: SchemaCompatibility | null;
+};
 
 const NO_QUOTA: Quota = { limit: -1, action: 'producer_request_hold' };
 
@@ -73,7 +78,9 @@ export const DEFAULT_POLICIES: Policies = {
 /** A later level wins. With nothing set, the result is the one shared object. */
 export function resolvePolicies(...levels: readonly (PolicyOverrides | undefined)[]): Policies {
   const set = levels
-    .flatMap((level) => Object.entries(level ?? {}))
+    .flatMap((level): [string, unknown][] =>
+      level ? [['schemaCompatibility', level.olderSchemaCompatibility ?? null], ...Object.entries(level)] : [],
+    )
     .filter(([name, value]) => Object.hasOwn(DEFAULT_POLICIES, name) && value !== null);
   return set.length === 0 ? DEFAULT_POLICIES : { ...DEFAULT_POLICIES, ...Object.fromEntries(set) };
 }

@@ -53,13 +53,10 @@ describe('the admin API, on two brokers', () => {
   });
 
   it('refuses what it would not enforce', async () => {
-    await admin.refuses(501, /not supported: the policy message_ttl/, 'PUT', 'namespaces/public/a', {
-      message_ttl_in_seconds: 5,
+    await admin.refuses(501, /not supported: the policy max_producers/, 'PUT', 'namespaces/public/a', {
+      max_producers_per_topic: 5,
     });
-    await admin.refuses(501, /not supported/, 'POST', 'namespaces/public/default/messageTTL', 5);
-    const retention = 'namespaces/public/default/retention';
-    await admin.refuses(501, /not supported/, 'POST', retention, { retentionTimeInMinutes: 5, retentionSizeInMB: -1 });
-    await admin.write('POST', retention, { retentionTimeInMinutes: -1, retentionSizeInMB: -1 });
+    await admin.refuses(501, /not supported/, 'POST', 'namespaces/public/default/maxProducersPerTopic', 5);
   });
 
   it('reads a body as people send it, and names what is wrong with a bad one', async () => {

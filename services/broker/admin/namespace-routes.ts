@@ -4,7 +4,6 @@ import {
   deleteSetting,
   listSettings,
   readSetting,
-  settingName,
   writeSetting,
   type NamespaceSettings,
 } from '../../../lib/metadata/settings.js';
@@ -18,20 +17,22 @@ import {
   persistenceFromJson,
   persistenceToJson,
 } from './placement-policies.js';
+import { addPolicyRoutes } from './policy-routes.js';
+import { checkQuotasFitRetention, policiesFromJson, policiesToJson, POLICY_FIELDS } from './policy-table.js';
+import { addSettingNewsRoute, spreadSetting } from './setting-news.js';
 import { checkRegionsExist, namesSchema, requireTenant } from './tenant-routes.js';
+import { topicPolicyLevel } from './topic-policies.js';
 
 /** Pulsar takes a negative lag to mean the default. */
 const lagSchema = z.int().transform((lagMs) => (lagMs < 0 ? null : lagMs));
-const retentionSchema = z.object({ retentionTimeInMinutes: z.int(), retentionSizeInMB: z.int() });
 const policiesSchema = z.looseObject({
   replication_clusters: namesSchema.nullish(),
   offload_deletion_lag_ms: lagSchema.nullish(),
   persistence: z.unknown().optional(),
 });
 
-const KEPT_FOR_EVER = { retentionTimeInMinutes: -1, retentionSizeInMB: -1 };
-/** Built, or without meaning here: shards stand in for bundles, and there are no schemas to update. */
-const ACCEPTED_POLICIES = [...Object.keys(policiesSchema.shape), 'bundles', 'is_allow_auto_update_schema'];
+/** Built, or without meaning here: shards stand in for bundles. */
+const ACCEPTED_POLICIES = [...Object.keys(policiesSchema.shape), ...POLICY_FIELDS, 'bundles'];
 
 /** Admin clients send every policy, with these values for the ones that no one has set. */
 function isUnset(value: unknown): boolean {
@@ -57,9 +58,10 @@ export function addNamespaceRoutes(app: FastifyInstance, parts: BrokerParts): vo
     await writeSetting(region, 'namespaces', namespace, (current) => {
       if (!current) throw missing(namespace);
       if ('persistence' in fields || affinityField in fields) checkCanBeMet(parts, { ...current, ...fields });
+      checkQuotasFitRetention({ ...current, ...fields });
       return fields;
     });
-    await catalog.settings.refresh(settingName('namespaces', namespace));
+    await spreadSetting(parts, 'namespaces', namespace);
   };
 
   const checkAllowed = async (tenant: string, regions: readonly string[]): Promise<void> => {
@@ -75,11 +77,12 @@ export function addNamespaceRoutes(app: FastifyInstance, parts: BrokerParts): vo
   });
 
   app.get(path, async (request) => {
-    const { replicationClusters, offloadDeletionLagMs, persistence } = await read(request);
+    const settings = await read(request);
+    const { replicationClusters, offloadDeletionLagMs, persistence } = settings;
     return {
       replication_clusters: replicationClusters,
       offload_deletion_lag_ms: offloadDeletionLagMs,
-      retention_policies: KEPT_FOR_EVER,
+      ...policiesToJson(settings),
       ...(persistence && { persistence: persistenceToJson(persistence) }),
     };
   });
@@ -92,6 +95,7 @@ export function addNamespaceRoutes(app: FastifyInstance, parts: BrokerParts): vo
     const replicationClusters = policies.replication_clusters?.length ? policies.replication_clusters : [region.name];
     await checkAllowed(tenantOf(request), replicationClusters);
     const settings = {
+      ...policiesFromJson(policies),
       replicationClusters,
       offloadDeletionLagMs: policies.offload_deletion_lag_ms ?? null,
       ...(!isUnset(policies.persistence) && { persistence: persistenceFromJson(policies.persistence) }),
@@ -99,6 +103,7 @@ export function addNamespaceRoutes(app: FastifyInstance, parts: BrokerParts): vo
     await writeSetting(region, 'namespaces', namespace, (current) => {
       if (current) throw new BrokerError('conflict', `namespace ${namespace} already exists`);
       checkCanBeMet(parts, settings);
+      checkQuotasFitRetention(settings);
       return settings;
     });
   });
@@ -114,7 +119,7 @@ export function addNamespaceRoutes(app: FastifyInstance, parts: BrokerParts): vo
     const [topic] = [...(await catalog.listTopics(namespace)), ...(await catalog.listPartitioned(namespace))];
     if (topic) throw new BrokerError('conflict', `namespace ${namespace} still has topics, such as ${topic}`);
     await deleteSetting(region, 'namespaces', namespace);
-    await catalog.settings.refresh(settingName('namespaces', namespace));
+    await spreadSetting(parts, 'namespaces', namespace);
   });
 
   app.get(`${path}/topics`, async (request) => {
@@ -167,15 +172,11 @@ export function addNamespaceRoutes(app: FastifyInstance, parts: BrokerParts): vo
 
   app.delete(`${path}/persistence/bookieAffinity`, (request) => update(request, { [affinityField]: null }));
 
-  // The next two policies have one value so far. Scripts written for Pulsar set it, since there it is not the default.
-  app.get(`${path}/retention`, (request) => read(request).then(() => KEPT_FOR_EVER));
+  addPolicyRoutes(app, { kind: 'namespace', path, read: async (request) => [await read(request)], write: update });
+  addPolicyRoutes(app, topicPolicyLevel(parts));
+  addSettingNewsRoute(app, parts);
 
-  app.post(`${path}/retention`, async (request) => {
-    await read(request);
-    const limits = Object.values(parse(retentionSchema, request.body, 'the retention'));
-    if (limits.some((limit) => limit !== -1)) throw notSupported('a limit on retention (messages are kept for ever)');
-  });
-
+  // This policy has one value so far. Scripts written for Pulsar set it, since there it is not the default.
   app.put(`${path}/offloadThreshold`, async (request) => {
     await read(request);
     if (parse(z.int(), request.body, 'the threshold') !== 0) {

@@ -1,0 +1,145 @@
+import { z } from 'zod';
+import type { DelayedDelivery, Quota, Retention, SchemaCompatibility } from '../../../lib/metadata/policies.js';
+import { BrokerError } from '../errors.js';
+import { parse } from './http.js';
+
+/** One policy's value, as Pulsar's admin API writes it. */
+export interface Codec<Value> {
+  /** Null takes the policy off. */
+  fromJson(json: unknown, what: string): Value | null;
+  toJson(value: Value): unknown;
+}
+
+const DAY_MS = 24 * 60 * 60 * 1000;
+const ACK_TIMEOUT_MS_MIN = 1000;
+const ACK_TIMEOUT_MS_MAX = 7 * DAY_MS;
+const TICK_MS_MAX = DAY_MS;
+const FIXED_DELAY_MS_MAX = 3650 * DAY_MS;
+const COMPACTION_VERSIONS_MAX = 1000;
+
+/** Java's `Long.MAX_VALUE` is a common way to say "no limit". */
+const wholeSchema = z
+  .number()
+  .refine(Number.isInteger, 'must be a whole number')
+  .transform((value) => Math.min(value, Number.MAX_SAFE_INTEGER));
+
+function checkRange(what: string, value: number, min: number, max = Infinity): number {
+  if (value >= min && value <= max) return value;
+  const range = max === Infinity ? `${min} or more` : `from ${min} to ${max}`;
+  throw new BrokerError('notAllowed', `${what} must be ${range}, not ${value}`);
+}
+
+function bare<Value>(fromJson: Codec<Value>['fromJson']): Codec<Value> {
+  return { fromJson, toJson: (value) => value };
+}
+
+/** The Go client quotes some booleans. */
+export const SWITCH = bare((json, what) => parse(z.union([z.boolean(), z.stringbool()]), json, what));
+
+export const AMOUNT = bare((json, what) => checkRange(what, parse(wholeSchema, json, what), 0));
+
+export const VERSION_COUNT = bare((json, what) =>
+  checkRange(what, parse(wholeSchema, json, what), 1, COMPACTION_VERSIONS_MAX),
+);
+
+export const ACK_TIMEOUT = bare((json, what) => {
+  const timeoutMs = parse(wholeSchema, json, what);
+  return timeoutMs === 0 ? 0 : checkRange(`${what}, unless 0,`, timeoutMs, ACK_TIMEOUT_MS_MIN, ACK_TIMEOUT_MS_MAX);
+});
+
+const retentionSchema = z.strictObject({
+  retentionTimeInMinutes: wholeSchema.default(0),
+  retentionSizeInMB: wholeSchema.default(0),
+});
+
+export const RETENTION: Codec<Retention> = {
+  fromJson(json, what) {
+    const policy = parse(retentionSchema, json, what);
+    const minutes = checkRange('retentionTimeInMinutes', policy.retentionTimeInMinutes, -1);
+    const megabytes = checkRange('retentionSizeInMB', policy.retentionSizeInMB, -1);
+    if ((minutes === 0) !== (megabytes === 0)) {
+      throw new BrokerError('notAllowed', `${what} has only one limit of 0: give 0 for both, or -1 for no limit`);
+    }
+    return { minutes, megabytes };
+  },
+  toJson: ({ minutes, megabytes }) => ({ retentionTimeInMinutes: minutes, retentionSizeInMB: megabytes }),
+};
+
+const quotaSchema = z.strictObject({
+  /** The older name of `limitSize`. */
+  limit: wholeSchema.optional(),
+  limitSize: wholeSchema.optional(),
+  limitTime: wholeSchema.optional(),
+  policy: z.enum(['producer_request_hold', 'producer_exception', 'consumer_backlog_eviction']),
+});
+
+/** Both types of quota carry both limits, and each heeds one. */
+function quotaCodec(heeded: 'limitSize' | 'limitTime'): Codec<Quota> {
+  const other = heeded === 'limitSize' ? 'limitTime' : 'limitSize';
+  return {
+    fromJson(json, what) {
+      const { limit, limitSize = limit, limitTime, policy } = parse(quotaSchema, json, what);
+      const limits = { limitSize, limitTime };
+      const value = limits[heeded];
+      if (value === undefined) throw new BrokerError('malformed', `${what} of this type needs ${heeded}`);
+      return { limit: value, action: policy, otherLimit: limits[other] ?? 0 };
+    },
+    toJson({ limit, action, otherLimit = -1 }) {
+      const limits = { [heeded]: limit, [other]: otherLimit };
+      return { limit: limits.limitSize, ...limits, policy: action };
+    },
+  };
+}
+
+export const SIZE_QUOTA = quotaCodec('limitSize');
+export const AGE_QUOTA = quotaCodec('limitTime');
+
+const delayedDeliverySchema = z.strictObject({
+  active: z.boolean().default(false),
+  tickTime: wholeSchema.default(0),
+  maxDeliveryDelayInMillis: wholeSchema.default(0),
+  fixedDeliveryDelayInMillis: wholeSchema.default(0),
+});
+
+export const DELAYED_DELIVERY: Codec<DelayedDelivery> = {
+  fromJson(json, what) {
+    const policy = parse(delayedDeliverySchema, json, what);
+    return {
+      isActive: policy.active,
+      tickMs: checkRange('tickTime', policy.tickTime, 0, TICK_MS_MAX),
+      delayMsMax: checkRange('maxDeliveryDelayInMillis', policy.maxDeliveryDelayInMillis, 0),
+      fixedDelayMs: checkRange('fixedDeliveryDelayInMillis', policy.fixedDeliveryDelayInMillis, 0, FIXED_DELAY_MS_MAX),
+    };
+  },
+  toJson: ({ isActive, tickMs, delayMsMax, fixedDelayMs }) => ({
+    tickTime: tickMs,
+    active: isActive,
+    maxDeliveryDelayInMillis: delayMsMax,
+    ...(fixedDelayMs > 0 && { fixedDeliveryDelayInMillis: fixedDelayMs }),
+  }),
+};
+
+const OLDER_STRATEGY_NAMES: Record<SchemaCompatibility, string> = {
+  ALWAYS_COMPATIBLE: 'AlwaysCompatible',
+  ALWAYS_INCOMPATIBLE: 'AutoUpdateDisabled',
+  BACKWARD: 'Backward',
+  BACKWARD_TRANSITIVE: 'BackwardTransitive',
+  FORWARD: 'Forward',
+  FORWARD_TRANSITIVE: 'ForwardTransitive',
+  FULL: 'Full',
+  FULL_TRANSITIVE: 'FullTransitive',
+};
+const STRATEGIES = Object.keys(OLDER_STRATEGY_NAMES) as SchemaCompatibility[];
+
+export const STRATEGY = bare<SchemaCompatibility>((json, what) => {
+  const strategy = parse(z.enum([...STRATEGIES, 'UNDEFINED']), json, what);
+  return strategy === 'UNDEFINED' ? null : strategy;
+});
+
+export const OLDER_STRATEGY: Codec<SchemaCompatibility> = {
+  fromJson(json, what) {
+    const name = parse(z.enum(Object.values(OLDER_STRATEGY_NAMES)), json, what);
+    return STRATEGIES.find((strategy) => OLDER_STRATEGY_NAMES[strategy] === name) ?? null;
+  },
+  toJson: (strategy) => OLDER_STRATEGY_NAMES[strategy],
+};

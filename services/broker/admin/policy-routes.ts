@@ -1,0 +1,70 @@
+import type { FastifyInstance, FastifyRequest } from 'fastify';
+import { z } from 'zod';
+import { resolvePolicies, type PolicyOverrides } from '../../../lib/metadata/policies.js';
+import { notSupported } from '../errors.js';
+import { flag, parse } from './http.js';
+import { POLICIES, QUOTAS, quotasToJson, quotaTypeSchema } from './policy-table.js';
+
+/** A namespace or a topic, as a holder of policies. */
+export interface PolicyLevel {
+  readonly kind: 'namespace' | 'topic';
+  readonly path: string;
+  /** What it inherits, and last its own. */
+  read(request: FastifyRequest): Promise<PolicyOverrides[]>;
+  write(request: FastifyRequest, fields: PolicyOverrides): Promise<void>;
+}
+
+const quotaQuerySchema = z.object({ backlogQuotaType: quotaTypeSchema.default('destination_storage') });
+const ttlQuerySchema = z.object({ messageTTL: z.string().min(1).transform(Number).optional() });
+
+export function addPolicyRoutes(app: FastifyInstance, level: PolicyLevel): void {
+  const isTopic = level.kind === 'topic';
+
+  const checkLocal = (request: FastifyRequest): void => {
+    if (flag(request, 'isGlobal')) throw notSupported('global topic policies (set the policy in each cluster)');
+  };
+
+  const read = async (request: FastifyRequest): Promise<PolicyOverrides> => {
+    checkLocal(request);
+    const levels = await level.read(request);
+    return flag(request, 'applied') ? resolvePolicies(...levels) : (levels.at(-1) ?? {});
+  };
+
+  const write = (request: FastifyRequest, fields: PolicyOverrides): Promise<void> => {
+    checkLocal(request);
+    return level.write(request, fields);
+  };
+
+  for (const policy of POLICIES) {
+    const url = `${level.path}/${(isTopic ? policy.topicPath : undefined) ?? policy.path}`;
+    const isInQuery = isTopic && policy.path === 'messageTTL';
+
+    app.get(url, async (request, reply) => {
+      const json = policy.show(await read(request)) ?? (isTopic ? undefined : policy.unset);
+      return json === undefined ? reply.code(204).send() : reply.type('application/json').send(JSON.stringify(json));
+    });
+
+    // Pulsar takes one of the two, by no rule. Its Java client takes some policies off by sending no value.
+    app.route({
+      method: ['POST', 'PUT'],
+      url,
+      handler: async (request) => {
+        const inQuery = isInQuery ? parse(ttlQuerySchema, request.query, 'the query').messageTTL : undefined;
+        await write(request, policy.read(inQuery ?? request.body ?? null));
+      },
+    });
+
+    app.delete(url, async (request) => write(request, policy.read(null)));
+  }
+
+  app.get(`${level.path}/backlogQuotaMap`, async (request) => quotasToJson(await read(request)));
+
+  app.route({
+    method: ['POST', 'DELETE'],
+    url: `${level.path}/backlogQuota`,
+    handler: async (request) => {
+      const quota = QUOTAS[parse(quotaQuerySchema, request.query, 'the query').backlogQuotaType];
+      await write(request, quota.read(request.method === 'DELETE' ? null : request.body));
+    },
+  });
+}

@@ -1,0 +1,54 @@
+import type { FastifyRequest } from 'fastify';
+import type { TopicName } from '../../../lib/log/names.js';
+import { createSetting, readSetting, settingName, settingValue, writeSetting } from '../../../lib/metadata/settings.js';
+import type { Guard } from '../../../lib/metadata/store.js';
+import { BrokerError } from '../errors.js';
+import type { BrokerParts } from '../parts.js';
+import { topicOf } from './http.js';
+import type { PolicyLevel } from './policy-routes.js';
+import { checkQuotasFitRetention } from './policy-table.js';
+import { spreadSetting } from './setting-news.js';
+import { TOPIC_PATH } from './topic-routes.js';
+
+export function topicPolicyLevel(parts: BrokerParts): PolicyLevel {
+  const { region, catalog } = parts;
+
+  /** The guard holds for as long as the topic is neither changed nor deleted. */
+  const find = async (request: FastifyRequest): Promise<{ topic: TopicName; exists: Guard }> => {
+    const topic = topicOf(request);
+    await catalog.namespace(topic.namespace);
+    if (topic.partition >= 0) {
+      throw new BrokerError('notAllowed', `a partition has no policies of its own: ask ${topic.base.full}`);
+    }
+    const countName = settingName('partitioned', topic.path);
+    const count = await region.settings.get(countName);
+    if (settingValue('partitioned', count?.value)) return { topic, exists: region.settings.guard(countName, count) };
+    const row = await region.topics.get(topic.path);
+    if (!row) throw new BrokerError('notFound', `${topic.full} does not exist`);
+    return { topic, exists: region.topics.guard(topic.path, row) };
+  };
+
+  return {
+    kind: 'topic',
+    path: TOPIC_PATH,
+
+    async read(request) {
+      const { topic } = await find(request);
+      const levels = [readSetting(region, 'namespaces', topic.namespace), readSetting(region, 'topics', topic.path)];
+      return (await Promise.all(levels)).map((policies) => policies ?? {});
+    },
+
+    async write(request, fields) {
+      const { topic, exists } = await find(request);
+      // Only the guarded write may create the setting, or a topic deleted meanwhile would leave it to its successor.
+      if (!(await createSetting(region, 'topics', topic.path, fields, exists))) {
+        await writeSetting(region, 'topics', topic.path, (current) => {
+          if (!current) throw new BrokerError('tryAgain', `${topic.full} was changed or deleted meanwhile`);
+          checkQuotasFitRetention({ ...current, ...fields });
+          return fields;
+        });
+      }
+      await spreadSetting(parts, 'topics', topic.path);
+    },
+  };
+}
