@@ -2,6 +2,7 @@
 export const HAPPENINGS = [
   'send receipted',
   'ack receipted',
+  'message given back and sent again',
   'topic ledger sealed',
   'cursor snapshot installed',
   'shard changed hands',

@@ -1,6 +1,7 @@
 import { checkAbsence } from './checkers/absence.js';
 import { checkCopies } from './checkers/copies.js';
 import { Cursors } from './checkers/cursors.js';
+import { Dispatch } from './checkers/dispatch.js';
 import { checkEntryOrder } from './checkers/entry-order.js';
 import { checkFences } from './checkers/fences.js';
 import { findWeakness } from './checkers/full-strength.js';
@@ -31,6 +32,7 @@ export class Scenario {
   readonly #history: LedgerHistory;
   readonly #logs: TopicLogs;
   readonly #cursors: Cursors;
+  readonly #dispatch: Dispatch;
 
   constructor(private readonly world: World) {
     this.#cluster = new Cluster(world);
@@ -45,6 +47,7 @@ export class Scenario {
     checkAbsence(world, history);
     this.#logs = new TopicLogs(world);
     this.#cursors = new Cursors(world);
+    this.#dispatch = new Dispatch(world, this.#logs);
   }
 
   async play(): Promise<void> {
@@ -60,6 +63,7 @@ export class Scenario {
 
   async #rage(storm: Storm): Promise<void> {
     const { kernel, network, random } = this.world;
+    for (const member of this.#workload.members) member.setSettled(false);
     network.lateShare = random.pick([0, 0.01, 0.05, 0.25]);
     network.lateMsMax = random.pick([20, 200, 2000]);
     // A few kinds, often repeated, reach states that an even mix of all never would.
@@ -87,10 +91,20 @@ export class Scenario {
     await kernel.sleep(1);
     await this.#await(() => cluster.nodes.find(({ service }) => !service)?.host.concat(' is not ready'));
     await this.#await(() => producers.find(({ pendingCount }) => pendingCount > 0)?.name.concat(' lacks a receipt'));
+    await this.#settleTeam();
     await this.#await(() => findWeakness(cluster, this.#history));
     this.world.trace('every ledger is at full strength');
     for (const { disk } of cluster.bookies) cluster.damagedDisks.delete(disk);
     cluster.stopDraining();
+  }
+
+  async #settleTeam(): Promise<void> {
+    const { team, members } = this.#workload;
+    for (const member of members) member.setSettled(true);
+    await this.#await(() => {
+      const owed = this.#dispatch.firstOwed(team);
+      return owed === undefined ? undefined : `${team.name} is still owed offset ${owed}`;
+    });
   }
 
   /** From the bookies, since no broker keeps its memory. */

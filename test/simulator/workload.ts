@@ -2,6 +2,7 @@ import { TopicName } from '../../lib/log/names.js';
 import { encodePayload } from '../../lib/wire/payload.js';
 import { ConsumerClient } from './clients/consumer.js';
 import { ProducerClient } from './clients/producer.js';
+import { TeamMember, type Team } from './clients/team.js';
 import type { Cluster } from './cluster.js';
 import type { Broker } from './nodes/broker-node.js';
 
@@ -13,6 +14,8 @@ export class Workload {
   readonly topics: TopicName[];
   readonly producers: ProducerClient[] = [];
   readonly consumers: ConsumerClient[] = [];
+  readonly team: Team;
+  readonly members: TeamMember[];
 
   constructor(private readonly cluster: Cluster) {
     const { world, brokers } = cluster;
@@ -25,10 +28,16 @@ export class Workload {
     for (const topic of this.topics) {
       this.consumers.push(new ConsumerClient(world, brokers, topic, `consumer-${this.consumers.length + 1}`));
     }
+    const type = world.random.pick(['Failover', 'Shared', 'Key_Shared', 'Key_Shared'] as const);
+    const team = (this.team = { name: `the ${type} team`, type, topic: world.random.pick(this.topics) });
+    this.members = Array.from(
+      { length: world.random.between(2, 3) },
+      (_, index) => new TeamMember(world, brokers, team, `member-${index + 1}`),
+    );
   }
 
-  get clients(): (ProducerClient | ConsumerClient)[] {
-    return [...this.producers, ...this.consumers];
+  get clients(): (ProducerClient | ConsumerClient | TeamMember)[] {
+    return [...this.producers, ...this.consumers, ...this.members];
   }
 
   /** A few messages from most producers, spread over the time. */

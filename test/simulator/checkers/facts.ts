@@ -1,4 +1,6 @@
 import { blockFirstEntry, blockLastEntry, blockLedgerId } from '../../../lib/ledger/block.js';
+import type { Consumer } from '../../../services/broker/topic/consumer.js';
+import type { Team } from '../clients/team.js';
 import type { Disk } from '../world/disk.js';
 
 export interface ReceivedFrame {
@@ -13,6 +15,7 @@ export interface Message {
   readonly topic: string;
   readonly producer: string;
   readonly sequenceId: number;
+  readonly key: string;
   readonly payload: Buffer;
 }
 
@@ -36,6 +39,12 @@ export interface Facts {
   shown: [block: Buffer];
   /** A ledger client has told its caller where a ledger ends. */
   recovered: [ledgerId: number, lastEntry: number];
+  /** A broker has taken a member of a team, who asked at that step of the kernel. */
+  joined: [consumer: Consumer, askedAtStep: number];
+  /** A broker has sent an entry to a member. */
+  dispatched: [team: Team, consumer: Consumer, offset: number, redeliveryCount: number, payload: Buffer];
+  /** A broker is about to hear that a member has done with an entry. */
+  released: [consumer: Consumer, offset: number, how: 'acked' | 'returned'];
   /** A machine has lost power. */
   powerLost: [];
 
@@ -44,6 +53,7 @@ export interface Facts {
   receipted: [message: Message, offset: number];
   subscribed: [subscription: string];
   delivered: [topic: string, subscription: string, offset: number, payload: Buffer];
+  deliveredToTeam: [topic: string, offset: number, payload: Buffer];
   ackSent: [subscription: string, offsets: readonly number[]];
   ackReceipted: [subscription: string, offsets: readonly number[]];
 }

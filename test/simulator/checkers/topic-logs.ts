@@ -20,15 +20,25 @@ export class TopicLogs {
       this.#place(message, offset);
     });
     world.facts.on('delivered', (topic, _subscription, offset, payload) => {
-      const message = this.#published.get(keyOf(payload));
-      if (message?.topic === topic && message.payload.equals(payload)) this.#place(message, offset);
-      else this.#fail(`${topic} delivered a message at ${offset} that no one sent`);
+      this.#onDelivered(topic, offset, payload);
     });
+    world.facts.on('deliveredToTeam', this.#onDelivered.bind(this));
+  }
+
+  /** Undefined until a client has heard of it. */
+  at(topic: string, offset: number): Message | undefined {
+    return this.#logs.get(topic)?.[offset];
   }
 
   /** Past the last offset that any client has heard of. */
   endOf(topic: string): number {
     return this.#logs.get(topic)?.length ?? 0;
+  }
+
+  #onDelivered(topic: string, offset: number, payload: Buffer): void {
+    const message = this.#published.get(keyOf(payload));
+    if (message?.topic === topic && message.payload.equals(payload)) this.#place(message, offset);
+    else this.#fail(`${topic} delivered a message at ${offset} that no one sent`);
   }
 
   #place(message: Message, offset: number): void {

@@ -8,6 +8,7 @@ import { Client } from './client.js';
 import type { Session } from './session.js';
 
 const PENDING_MAX = 12;
+const KEYS = ['a', 'b', 'c', 'd', 'e'];
 
 /** Sends again, after every reconnection, whatever has no receipt. */
 export class ProducerClient extends Client<Producer> {
@@ -24,8 +25,12 @@ export class ProducerClient extends Client<Producer> {
       if (this.#pending.length >= PENDING_MAX) return;
       const sequenceId = this.#nextSequenceId++;
       const body = Buffer.alloc(world.random.scaled(8, 900), `${name}#${sequenceId} `);
-      const payload = encodePayload({ producerName: name, sequenceId, publishTime: Date.now() }, body);
-      const message = { topic: this.topic.full, producer: name, sequenceId, payload };
+      const key = world.random.pick(KEYS);
+      const payload = encodePayload(
+        { producerName: name, sequenceId, publishTime: Date.now(), partitionKey: key },
+        body,
+      );
+      const message = { topic: this.topic.full, producer: name, sequenceId, key, payload };
       world.facts.emit('published', message);
       if (this.#pending.push(message) === 1 && this.isAttached) this.#awaitReceipts();
       this.#transmit(message);

@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import { deferred } from '../../../lib/runtime/async.js';
 import type { Outbox } from '../../../services/broker/protocol/outbox.js';
 import type { ClientLink } from '../../../services/broker/topic/client-link.js';
+import type { Consumer } from '../../../services/broker/topic/consumer.js';
 import type { Socket } from '../world/network.js';
 import type { World } from '../world/world.js';
 
@@ -11,6 +12,8 @@ const PROBE_PATIENCE_MS = 2000;
 export interface Inbox {
   receipt?(sequenceId: number, offset: number): void;
   delivery?(stamp: number, offset: number, payload: Buffer): void;
+  /** Unlike the others, this runs in the broker, as the delivery leaves. */
+  dispatched?(consumer: Consumer, offset: number, redeliveryCount: number, payload: Buffer): void;
 }
 
 /** The broker's side of one client's connection. */
@@ -31,13 +34,15 @@ export class Session implements ClientLink {
     this.logger = world.logger();
     socket.onClose = this.close;
     const outbox: Pick<Outbox, 'send' | 'sendReceipt' | 'deliver'> = {
-      // The only other commands are those that come with an eviction.
+      // The only other commands come with an eviction, or say which consumer is active.
       send: () => undefined,
       sendReceipt(_producerId, sequenceId, _highestSequenceId, _stamp, offset) {
         socket.send(() => inbox.receipt?.(Number(sequenceId), offset));
       },
-      deliver(_to, stamp, offset, _redeliveryCount, _pendingInBatch, bytes, payloadAt, payloadEnd) {
-        socket.send(() => inbox.delivery?.(stamp, offset, bytes.subarray(payloadAt, payloadEnd)));
+      deliver(to, stamp, offset, redeliveryCount, _pendingInBatch, bytes, payloadAt, payloadEnd) {
+        const payload = bytes.subarray(payloadAt, payloadEnd);
+        inbox.dispatched?.(to as Consumer, offset, redeliveryCount, payload);
+        socket.send(() => inbox.delivery?.(stamp, offset, payload));
       },
     };
     this.outbox = outbox as Outbox;

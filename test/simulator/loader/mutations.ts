@@ -61,4 +61,22 @@ export const MUTATIONS: Record<string, Mutation> = {
     find: 'if (isDurable) await this.cursors.confirmOwnership();',
     replace: '',
   },
+  'keys-drain-before-moving': {
+    caughtBy: ['dispatch'],
+    file: 'services/broker/dispatch/key-router.ts',
+    find: 'holding !== undefined && holding.consumer !== owner;',
+    replace: 'false;',
+  },
+  'returned-entries-go-first': {
+    caughtBy: ['dispatch', 'liveness'],
+    file: 'services/broker/dispatch/dispatcher.ts',
+    find: 'if (this.returned.offsets.size > 0) return this.#serveLane',
+    replace: 'if (this.returned.offsets.size > 0 && this.#readOffset >= this.reader.endOffset) return this.#serveLane',
+  },
+  'redelivery-counts-are-stored': {
+    caughtBy: ['dispatch'],
+    file: 'services/broker/topic/subscription.ts',
+    find: 'cursors.changesTo(cursor).noteRedeliveries(run.origin, sequence, count);',
+    replace: '',
+  },
 };

@@ -23,6 +23,7 @@ export const SCALING: readonly Patch[] = [
   constant('services/broker/cursors/cursor-log.ts', 'DELTA_BYTES_MAX_WHEN_FULL', 800),
   constant('services/broker/log/log-reader.ts', 'FETCH_BYTES', 4096),
   constant('services/broker/log/topic-log.ts', 'BLOCK_BYTES_TARGET', 4096),
+  constant('services/broker/dispatch/key-router.ts', 'LISTED_OFFSETS_MAX', 3),
   constant('services/bookie/entry-logs.ts', 'DEAD_BYTES_TO_CLOSE', 1024),
   constant('services/bookie/flush.ts', 'EXTENT_BYTES_MAX', 2048),
   constant('services/bookie/journal-files.ts', 'GROWTH_BYTES', 2048),
