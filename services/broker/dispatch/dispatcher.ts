@@ -5,10 +5,9 @@ import type { TopicBlock } from '../../../lib/log/topic-block.js';
 import type { Vector } from '../../../lib/log/vector.js';
 import type { Policies } from '../../../lib/metadata/policies.js';
 import type { Cursor } from '../cursors/cursor.js';
-import type { LogReader } from '../log/log-reader.js';
 import { LogWalk, type WalkHost } from './log-walk.js';
 import { Lane, type Router } from './router.js';
-import type { CompactedView, Delays, DueStream } from './sources.js';
+import type { CompactedView, Delays, DueStream, ReadableLog } from './sources.js';
 
 export interface DispatchHost extends Omit<WalkHost, 'onRead'> {
   readonly cursor: Cursor;
@@ -54,7 +53,7 @@ export class Dispatcher implements WalkHost {
 
   constructor(
     private readonly host: DispatchHost,
-    private readonly reader: LogReader,
+    private readonly reader: ReadableLog,
     readonly router: Router,
     /** As in Pulsar, only the subscriptions that need not keep the log's order do. */
     private readonly heedsDelays: boolean,

@@ -1,7 +1,6 @@
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
 import type { Vector } from '../../../lib/log/vector.js';
-import type { LogReader } from '../log/log-reader.js';
-import type { CompactedView, DueStream } from './sources.js';
+import type { CompactedView, DueStream, ReadableLog } from './sources.js';
 
 /** The block that holds an offset, or a later offset before which there is nothing to read. */
 type Found = TopicBlock | number;
@@ -23,7 +22,7 @@ export class LogWalk {
 
   constructor(
     private readonly host: WalkHost,
-    private readonly reader: LogReader,
+    private readonly reader: ReadableLog,
   ) {}
 
   get isBusy(): boolean {

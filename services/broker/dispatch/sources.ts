@@ -1,5 +1,23 @@
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
 import type { Cursor } from '../cursors/cursor.js';
+import type { LogReader } from '../log/log-reader.js';
+
+/** What subscriptions need of a log. */
+export type ReadableLog = Pick<
+  LogReader,
+  | 'endOffset'
+  | 'vector'
+  | 'gaps'
+  | 'heldFrom'
+  | 'cached'
+  | 'fetch'
+  | 'readAhead'
+  | 'find'
+  | 'learn'
+  | 'runAt'
+  | 'learnRunAt'
+  | 'vectorAt'
+>;
 
 export interface DueEntry {
   /** Holds the entry under its own stamp, offset and sequence. */

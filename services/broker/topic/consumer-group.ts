@@ -5,9 +5,9 @@ import { checkRanges } from '../dispatch/key-owners.js';
 import { KeyRouter } from '../dispatch/key-router.js';
 import type { Router } from '../dispatch/router.js';
 import { SoleRouter, type SoleHost } from '../dispatch/sole-router.js';
+import type { ReadableLog } from '../dispatch/sources.js';
 import { TurnRouter } from '../dispatch/turn-router.js';
 import { BrokerError } from '../errors.js';
-import type { LogReader } from '../log/log-reader.js';
 import { Consumer, isShared, type ConsumerIdentity, type SubscriptionType } from './consumer.js';
 import type { Subscription } from './subscription.js';
 
@@ -26,7 +26,7 @@ export class ConsumerGroup implements SoleHost {
 
   constructor(
     private readonly subscription: Subscription,
-    reader: LogReader,
+    reader: ReadableLog,
     readonly partition: number,
     first: ConsumerIdentity,
   ) {

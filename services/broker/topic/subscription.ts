@@ -9,9 +9,9 @@ import { countBits } from '../../../lib/wire/commands.js';
 import { Cursor } from '../cursors/cursor.js';
 import type { TopicCursors } from '../cursors/topic-cursors.js';
 import type { DispatchHost } from '../dispatch/dispatcher.js';
-import type { CompactedView, Delays } from '../dispatch/sources.js';
+import type { CompactedView, Delays, ReadableLog } from '../dispatch/sources.js';
 import { BrokerError } from '../errors.js';
-import { sequenceInRun, vectorThrough, type LogReader } from '../log/log-reader.js';
+import { sequenceInRun, vectorThrough } from '../log/log-reader.js';
 import type { Run } from '../log/run-index.js';
 import { ConsumerGroup } from './consumer-group.js';
 import { isShared, type Consumer, type ConsumerIdentity } from './consumer.js';
@@ -21,8 +21,8 @@ import { Meter } from './meter.js';
 /** What subscriptions need of their topic. */
 export interface SubscribedTopic {
   readonly name: TopicName;
-  readonly reader: LogReader;
-  readonly ids: MessageIds;
+  readonly reader: ReadableLog;
+  readonly ids: Pick<MessageIds, 'isOurs'>;
   readonly cursors: TopicCursors;
   readonly policies: Policies;
   readonly logger: Logger;
