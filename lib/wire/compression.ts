@@ -17,7 +17,10 @@ export class UnpackRefusal extends Error {
   }
 }
 
-export function decompress({ compression, uncompressedSize }: MessageMetadata, body: Buffer): Buffer {
+export function decompress(
+  { compression, uncompressedSize }: Pick<MessageMetadata, 'compression' | 'uncompressedSize'>,
+  body: Buffer,
+): Buffer {
   if (compression === 'none') return body;
   if (uncompressedSize > UNCOMPRESSED_BYTES_MAX) {
     const sizes = `${uncompressedSize} bytes, over the limit of ${UNCOMPRESSED_BYTES_MAX}`;

@@ -1,3 +1,4 @@
+import assert from 'node:assert';
 import type { AnnexRecord } from '../../../proto/generated/geminga/AnnexRecord.js';
 import { records } from '../../../proto/records.js';
 import { blockAround, blockBody } from '../../../lib/ledger/block.js';
@@ -91,6 +92,13 @@ export class Annexes {
   /** The bodies of one or more consecutive entries. It fails if the annex is removed meanwhile. */
   async read({ ledgerId, lastEntry }: Annex, firstEntry: number, bytesMax: number): Promise<Buffer[]> {
     return (await this.tenure.ledgers.read(ledgerId, { firstEntry, lastEntry, bytesMax })).map(blockBody);
+  }
+
+  /** The block that holds the entry. One that stands in for lost entries may take up several. */
+  async readBlock({ ledgerId }: Annex, entry: number): Promise<Buffer> {
+    const [block] = await this.tenure.ledgers.read(ledgerId, { firstEntry: entry, lastEntry: entry, bytesMax: 1 });
+    assert(block);
+    return block;
   }
 
   abandon(): void {

@@ -1,0 +1,163 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { NewEntry } from '../../../lib/log/entry.js';
+import type { TopicBlock } from '../../../lib/log/topic-block.js';
+import { contentsOf, keepMembers, type Contents, type Message } from './contents.js';
+import { KeyTable, type Rank } from './key-table.js';
+import { entryOf, PageBuilder } from './page.js';
+
+export interface FoldPlan {
+  /** The previous view, and after it the log: the block that holds an offset, or a later offset to go on from. */
+  readonly find: (offset: number) => Promise<TopicBlock | number>;
+  /** Where the previous view ends, and the latest time of each origin before that. */
+  readonly viewEndOffset: number;
+  readonly clocks: ReadonlyMap<number, number>;
+  /** The keys to be settled are those of the entries between these. */
+  readonly firstOffset: number;
+  readonly targetOffset: number;
+  readonly versions: number;
+  readonly tableBytesMax: number;
+  /** Whether no reader can still need a tombstone in this entry. */
+  readonly mayForget: (block: TopicBlock, offset: number) => boolean;
+  /** Throws if the work is no longer wanted. */
+  readonly checkOpen: () => void;
+}
+
+export interface Folded {
+  /** Short of the target if there were too many keys. */
+  readonly settledOffset: number;
+  readonly endOffset: number;
+  readonly clocks: ReadonlyMap<number, number>;
+  readonly entryCount: number;
+  readonly removedMessages: number;
+}
+
+interface Visit extends Rank {
+  readonly block: TopicBlock;
+  readonly offset: number;
+  readonly entry: NewEntry;
+  readonly contents: Contents;
+}
+
+interface Survivor {
+  readonly payload: Buffer;
+  readonly hasHidden: boolean;
+}
+
+const TURN_MS = 5;
+
+/** Makes a view from the previous one and as much of the newer log as has keys that fit in memory. */
+export class Fold {
+  readonly #table: KeyTable;
+  #clocks = new Map<number, number>();
+  #removedMessages = 0;
+  #endOffset = 0;
+  /** Any key may have a value in an entry that is kept unopened, so every reader needs the tombstones after one. */
+  #isAfterOpaque = false;
+
+  constructor(private readonly plan: FoldPlan) {
+    this.#table = new KeyTable(plan.versions, plan.tableBytesMax);
+  }
+
+  async run(writePage: (page: Buffer) => Promise<unknown>): Promise<Folded> {
+    const settledOffset = await this.#admitKeys();
+    const endOffset = (this.#endOffset = Math.max(settledOffset, this.plan.viewEndOffset));
+    let unjudged = 0;
+    for await (const visit of this.#visit(0, endOffset)) {
+      this.#table.count(visit.contents, visit);
+      unjudged++;
+    }
+    this.#table.rewind();
+
+    const pages = new PageBuilder();
+    let entryCount = 0;
+    for await (const visit of this.#visit(0, endOffset)) {
+      unjudged--;
+      const survivor = this.#judge(visit);
+      if (!survivor) continue;
+      const { block, offset, entry, timeMs } = visit;
+      if (pages.isFull) await writePage(pages.take(offset));
+      pages.add(block, offset, { ...entry, payload: survivor.payload, originTime: timeMs }, survivor.hasHidden);
+      entryCount++;
+    }
+    // Versions are told by their numbers, which an entry that was given up for lost meanwhile would shift.
+    if (unjudged !== 0) throw new Error('the log has changed while it was being compacted');
+    await writePage(pages.take(endOffset));
+    return { settledOffset, endOffset, clocks: this.#clocks, entryCount, removedMessages: this.#removedMessages };
+  }
+
+  async #admitKeys(): Promise<number> {
+    const { firstOffset, targetOffset } = this.plan;
+    for await (const { contents, offset } of this.#visit(firstOffset, targetOffset)) {
+      if (this.#table.isFull) return offset;
+      this.#table.admit(contents);
+    }
+    return targetOffset;
+  }
+
+  async *#visit(firstOffset: number, endOffset: number): AsyncGenerator<Visit> {
+    const { find, viewEndOffset, checkOpen } = this.plan;
+    const clocks = (this.#clocks = new Map(this.plan.clocks));
+    let turnEndMs = 0;
+    for (let offset = firstOffset; offset < endOffset;) {
+      const block = await find(offset);
+      if (typeof block === 'number') {
+        offset = block;
+        continue;
+      }
+      const { origin } = block;
+      for (; offset < Math.min(block.endOffset, endOffset); offset++) {
+        if (performance.now() > turnEndMs) {
+          await nextTurn();
+          checkOpen();
+          turnEndMs = performance.now() + TURN_MS;
+        }
+        if (block.isVoidAt(offset)) continue;
+        const entry = entryOf(block, offset);
+        let timeMs = entry.originTime;
+        // An origin's later entry outranks its earlier one even if its clock has stepped back. A view stores that time.
+        if (offset >= viewEndOffset) clocks.set(origin, (timeMs = Math.max(timeMs, clocks.get(origin) ?? 0)));
+        yield { block, offset, entry, contents: contentsOf(entry.payload, entry.batchSize), timeMs, origin };
+      }
+    }
+  }
+
+  #judge(visit: Visit): Survivor | undefined {
+    const { contents, entry } = visit;
+    const whole = { payload: entry.payload, hasHidden: false };
+    switch (contents.kind) {
+      case 'opaque':
+        this.#isAfterOpaque = true;
+        return whole;
+      case 'chunk':
+        if (this.#table.keepsChunk(contents, visit)) return whole;
+        if (contents.isLast) this.#removedMessages++;
+        return undefined;
+      case 'single':
+        return this.#keeps(contents, visit, true) ? { ...whole, hasHidden: this.#isHidden(contents) } : undefined;
+      case 'batch': {
+        const { members } = contents;
+        const isKept = members.map((one) => !one.isRemoved && this.#keeps(one, visit, one === members.at(-1)));
+        if (!isKept.includes(true)) return undefined;
+        const payload = keepMembers(entry.payload, contents, isKept);
+        if (payload) return { payload, hasHidden: members.some((one, index) => isKept[index] && this.#isHidden(one)) };
+        this.#isAfterOpaque = true;
+        return whole;
+      }
+    }
+  }
+
+  #keeps({ key, isEmpty }: Message, visit: Visit, endsEntry: boolean): boolean {
+    const { block, offset } = visit;
+    // A reader may have been told the id of the very last message, and would wait for ever if nothing as late came.
+    const isKept =
+      key === undefined
+        ? endsEntry && offset === this.#endOffset - 1
+        : this.#table.keeps(key, visit) && (!isEmpty || this.#isAfterOpaque || !this.plan.mayForget(block, offset));
+    if (!isKept) this.#removedMessages++;
+    return isKept;
+  }
+
+  #isHidden({ key, isEmpty }: Message): boolean {
+    return (key === undefined || isEmpty) && !this.#isAfterOpaque;
+  }
+}
