@@ -1,9 +1,13 @@
 import { status, type Metadata, type Server } from '@grpc/grpc-js';
 import type { ReplicatorHandlers } from '../../proto/generated/geminga/Replicator.js';
+import type { SchemaSharingHandlers } from '../../proto/generated/geminga/SchemaSharing.js';
 import { PEER_HEADER, REGION_HEADER, Replicator } from '../../proto/replication.js';
+import { schemaProto } from '../../proto/schemas.js';
+import { SchemaStore } from '../../lib/metadata/schema-store.js';
 import { headerOf, RpcError, unaryHandler } from '../../lib/runtime/grpc.js';
 import type { LocalRegion } from './local-region.js';
 import { Receiver } from './receiver.js';
+import { acceptSchemas } from './schema-sharing.js';
 import { acceptSettings } from './settings-sharing.js';
 
 /** What other regions' replicators call. */
@@ -37,4 +41,13 @@ export function addPeerService(server: Server, local: LocalRegion, peers: Readon
       return {};
     }),
   } satisfies ReplicatorHandlers);
+
+  const schemas = new SchemaStore(local.region);
+  server.addService(schemaProto.SchemaSharing.service, {
+    Offer: unaryHandler(async ({ offers }, call) => {
+      const refusal = refusalOf(call);
+      if (refusal) throw refusal;
+      return { versions: await Promise.all(offers.map((offer) => acceptSchemas(schemas, offer))) };
+    }),
+  } satisfies SchemaSharingHandlers);
 }

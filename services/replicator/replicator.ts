@@ -35,7 +35,7 @@ export async function startReplicator(
     peers.add(name);
     await writeSetting(region, 'clusters', name, () => ({ replicatorAddress: address }));
     await createDefaultSettings(region, [...peers]);
-    sendToPeer({ ...local, logger: logger.child({ peer: name }) }, name, address);
+    await sendToPeer({ ...local, logger: logger.child({ peer: name }) }, name, address);
   };
 
   try {

@@ -4,10 +4,12 @@ import type { ReplicatorClient } from '../../proto/generated/geminga/Replicator.
 import type { ReplyFrame } from '../../proto/generated/geminga/ReplyFrame.js';
 import type { UpdateFrame } from '../../proto/generated/geminga/UpdateFrame.js';
 import { BrokerReplication, PEER_HEADER, REGION_HEADER, Replicator } from '../../proto/replication.js';
+import { schemaProto } from '../../proto/schemas.js';
 import { keepRunning } from '../../lib/runtime/async.js';
 import { messageOf } from '../../lib/runtime/errors.js';
 import { dial, headers } from '../../lib/runtime/grpc.js';
 import type { LocalRegion } from './local-region.js';
+import { SchemaSharer } from './schema-sharing.js';
 import { shareSettings } from './settings-sharing.js';
 import { lifetimeOf } from './streams.js';
 import { Waker } from './waker.js';
@@ -17,6 +19,7 @@ interface Peer {
   readonly client: ReplicatorClient;
   readonly metadata: Metadata;
   readonly waker: Waker;
+  readonly schemas: SchemaSharer;
 }
 
 /** Runs `attempt` again and again. The signal that it gets aborts when that one attempt is over. */
@@ -55,6 +58,13 @@ async function relayFeed(broker: NodeRecord, peer: Peer, signal: AbortSignal): P
   feed.on('data', ({ updates, droppedTopics }: UpdateFrame) => {
     removeFeed ??= peer.waker.addFeed(broker.incarnation, (wakeTopics) => feed.write({ wakeTopics }));
     for (const path of droppedTopics) peer.waker.wakeTopic(path);
+    for (const update of updates) {
+      const { topic, serial, runs } = update;
+      if (runs.length === 0 || !peer.schemas.isOwed(topic)) continue;
+      // No consumer may meet a message ahead of its schema. The feed tries again, and the cursors go on.
+      feed.write({ replies: [{ topic, serial, failure: `the topic's schemas have not reached ${peer.name} yet` }] });
+      update.runs = [];
+    }
     if (updates.length > 0) link.write({ updates });
   });
   link.on('data', ({ replies }: ReplyFrame) => feed.write({ replies }));
@@ -66,11 +76,14 @@ async function relayFeed(broker: NodeRecord, peer: Peer, signal: AbortSignal): P
   }
 }
 
-/** Keeps the peer supplied with settings, and with the feed of every live broker, until the replicator stops. */
-export function sendToPeer(local: LocalRegion, name: string, address: string): void {
+/** Keeps the peer supplied with settings, schemas and the feed of every live broker, until the replicator stops. */
+export async function sendToPeer(local: LocalRegion, name: string, address: string): Promise<void> {
   const { brokers } = local.shardMap;
+  const schemas = await SchemaSharer.open(local, name);
+  local.signal.throwIfAborted();
   const peer: Peer = {
     name,
+    schemas,
     client: dial(Replicator, address),
     metadata: headers({ [REGION_HEADER]: local.region.name, [PEER_HEADER]: name }),
     waker: new Waker(local, name),
@@ -78,6 +91,16 @@ export function sendToPeer(local: LocalRegion, name: string, address: string): v
   keepAttempting(local, local.signal, `share settings with ${address}`, (signal) =>
     shareSettings(local, name, peer.client, peer.metadata, signal),
   );
+  keepAttempting(local, local.signal, `share schemas with ${address}`, async (signal) => {
+    const attendance = lifetimeOf(peer.client.attend({}, peer.metadata), signal);
+    await attendance.opened;
+    const client = dial(schemaProto.SchemaSharing, address);
+    try {
+      return await Promise.race([schemas.share(client, peer.metadata, signal), attendance.ended]);
+    } finally {
+      client.close();
+    }
+  });
 
   const relays = new Map<string, AbortController>();
   const startRelay = (broker: NodeRecord): void => {

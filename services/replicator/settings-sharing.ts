@@ -2,10 +2,12 @@ import { status, type Metadata } from '@grpc/grpc-js';
 import type { ReplicatorClient } from '../../proto/generated/geminga/Replicator.js';
 import type { SharedSetting } from '../../proto/generated/geminga/SharedSetting.js';
 import type { Region } from '../../lib/metadata/region.js';
+import { SchemaStore } from '../../lib/metadata/schema-store.js';
 import {
   isTombstone,
   listSettings,
   mergeSettings,
+  readSetting,
   reviveSetting,
   rewriteSetting,
 } from '../../lib/metadata/settings.js';
@@ -81,5 +83,9 @@ export async function acceptSettings(region: Region, settings: readonly SharedSe
       const merged = mergeSettings(current, record);
       return keptAs && isTombstone(merged) ? reviveSetting(merged, keptAs, region.name) : merged;
     });
+    const namespace = isTombstone(record) ? /^namespaces\/(.*)/.exec(name)?.[1] : undefined;
+    if (namespace && !(await readSetting(region, 'namespaces', namespace))) {
+      await new SchemaStore(region).dropNamespace(namespace);
+    }
   }
 }

@@ -1,0 +1,137 @@
+import type { Metadata } from '@grpc/grpc-js';
+import type { SchemaOffer } from '../../proto/generated/geminga/SchemaOffer.js';
+import type { SchemaSharingClient } from '../../proto/generated/geminga/SchemaSharing.js';
+import type { SchemaWants } from '../../proto/generated/geminga/SchemaWants.js';
+import { TopicName } from '../../lib/log/names.js';
+import { mergeHistories, NO_SCHEMAS } from '../../lib/metadata/schema-history.js';
+import { checkHistoryFormat, schemaPathOf, SchemaStore } from '../../lib/metadata/schema-store.js';
+import { replicationPeers } from '../../lib/metadata/settings.js';
+import { unary } from '../../lib/runtime/grpc.js';
+import { isReplicatedWith, namespaceOf, type LocalRegion } from './local-region.js';
+import { WorkList } from './work-list.js';
+
+/** Each may carry a body of 512 KiB. */
+const BATCH_OFFERS_MAX = 48;
+const BATCH_TIMEOUT_MS = 60_000;
+
+/** Sends one peer the schemas of the namespaces that are replicated with it. It holds only the names of topics. */
+export class SchemaSharer {
+  /** The topics with a change that the peer has not confirmed, each with the revision of its last. */
+  readonly #owed = new Map<string, number>();
+  readonly #store: SchemaStore;
+  /** Of the connection that is open. */
+  #work: { readonly topics: WorkList; readonly prefixes: WorkList } | undefined;
+
+  private constructor(
+    private readonly local: LocalRegion,
+    private readonly peer: string,
+  ) {
+    this.#store = new SchemaStore(local.region);
+  }
+
+  static async open(local: LocalRegion, peer: string): Promise<SchemaSharer> {
+    const sharer = new SchemaSharer(local, peer);
+    const { prefix, store } = sharer.#store.histories;
+    const note = (key: string, revision: number): void => {
+      sharer.#owe(key.slice(prefix.length), revision);
+    };
+    await store.follow(
+      prefix,
+      {
+        reset(items) {
+          for (const { key, revision } of items) note(key, revision);
+        },
+        change(key, _value, revision) {
+          note(key, revision);
+        },
+      },
+      local.signal,
+    );
+    local.settings.onChange((name, row, previous) => {
+      const [isShared, wasShared] = [row, previous].map(
+        (one) => name.startsWith('namespaces/') && replicationPeers(local.region.name, one?.value).includes(peer),
+      );
+      if (isShared && !wasShared) sharer.#work?.prefixes.add(`${name.slice('namespaces/'.length)}/`);
+    });
+    return sharer;
+  }
+
+  /** Whether the peer may lack a schema of this topic or partition. */
+  isOwed(topicPath: string): boolean {
+    return this.#owed.size > 0 && this.#owed.has(schemaPathOf(TopicName.parse(topicPath)));
+  }
+
+  /** Offers what is owed, then everything else, since the peer may have been restored, and then each change. */
+  share(client: SchemaSharingClient, metadata: Metadata, signal: AbortSignal): Promise<never> {
+    const { topics, prefixes } = (this.#work = { topics: new WorkList(signal), prefixes: new WorkList(signal) });
+    for (const path of this.#owed.keys()) topics.add(path);
+    prefixes.add('');
+    const list = async (): Promise<never> => {
+      for (;;) {
+        const [prefix] = await prefixes.take(1);
+        for await (const { name } of this.#store.histories.scan(prefix)) {
+          signal.throwIfAborted();
+          if (this.#isShared(name)) topics.add(name);
+        }
+      }
+    };
+    const send = async (): Promise<never> => {
+      for (;;) await this.#deliver(await topics.take(BATCH_OFFERS_MAX), client, metadata);
+    };
+    return Promise.race([list(), send()]);
+  }
+
+  #isShared(path: string): boolean {
+    return isReplicatedWith(this.local, namespaceOf(path), this.peer);
+  }
+
+  #owe(path: string, revision: number): void {
+    if (!this.#isShared(path)) return;
+    this.#owed.set(path, revision);
+    this.#work?.topics.add(path);
+  }
+
+  /** Offers the histories, and then a body at a time of those that the peer asks for. */
+  async #deliver(paths: string[], client: SchemaSharingClient, metadata: Metadata): Promise<void> {
+    const revisions = new Map(paths.map((path) => [path, this.#owed.get(path)]));
+    let wants = paths.filter((path) => this.#isShared(path)).map((path) => ({ path, version: 0 }));
+    while (wants.length > 0) {
+      const offers = await Promise.all(wants.map(({ path, version }) => this.#offer(path, version)));
+      const { versions } = await unary<SchemaWants>((done) =>
+        client.offer({ offers }, metadata, { deadline: Date.now() + BATCH_TIMEOUT_MS }, done),
+      );
+      wants = wants
+        .map(({ path }, index) => ({ path, version: versions[index] ?? 0 }))
+        .filter(({ version }) => version);
+    }
+    for (const [path, revision] of revisions) if (this.#owed.get(path) === revision) this.#owed.delete(path);
+  }
+
+  async #offer(topic: string, bodyVersion: number): Promise<SchemaOffer> {
+    const history = await this.#store.history(topic);
+    const isListed = history.entries.some(({ version }) => version === bodyVersion);
+    const body = isListed ? await this.#store.body(topic, bodyVersion) : undefined;
+    if (isListed && !body) throw new Error(`schema ${bodyVersion} of ${topic} is listed, but is not stored`);
+    return { topic, history, bodyVersion, body: body ?? null };
+  }
+}
+
+/**
+ * Takes what it has the bodies for, whatever this region's policies say: the messages are coming either way. Resolves
+ * to the first version that it lacks, or 0. A merge that changes nothing writes nothing, so an echo stops here.
+ */
+export async function acceptSchemas(store: SchemaStore, offer: SchemaOffer): Promise<number> {
+  const { topic, bodyVersion, body } = offer;
+  const theirs = checkHistoryFormat(offer.history ?? NO_SCHEMAS);
+  let wanted = 0;
+  await store.rewrite(TopicName.parse(topic).path, (current) => {
+    const merged = mergeHistories(current, theirs);
+    const held = new Set(current.entries.map(({ version }) => version));
+    const isNew = body !== null && !held.has(bodyVersion) && merged.entries.some((one) => one.version === bodyVersion);
+    if (isNew) held.add(bodyVersion);
+    wanted = merged.entries.find(({ version }) => !held.has(version))?.version ?? 0;
+    const history = { ...merged, entries: merged.entries.filter(({ version }) => held.has(version)) };
+    return { history, added: isNew ? { version: bodyVersion, body } : undefined };
+  });
+  return wanted;
+}
