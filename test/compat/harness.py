@@ -179,6 +179,8 @@ class PulsarCluster(LocalCluster):
         "preciseTimeBasedBacklogQuotaCheck": "true",
         "brokerServiceCompactionMonitorIntervalInSeconds": 1,
         "messageExpiryCheckIntervalInMinutes": 1,
+        "retentionCheckIntervalInSeconds": 1,
+        "managedLedgerDefaultMarkDeleteRateLimit": 0,
     }
 
     def _run(self, verb, *flags):
