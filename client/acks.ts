@@ -3,19 +3,24 @@ import { toError } from '../lib/runtime/errors.js';
 import { atTurnEnd, type TurnTask } from '../lib/runtime/turn.js';
 import type { AckInput } from '../proto/generated/pulsar/Ack.js';
 import type { Attachment } from './attachment.js';
-import type { MessageId } from './message-id.js';
+import { entryKey, type MessageId } from './message-id.js';
 import { Unsettled } from './unsettled.js';
 import { entryToWire, membersFrom } from './wire-id.js';
 
 /** Keeps a command far below the frame limit, even with long ack sets. */
 export const IDS_PER_COMMAND_MAX = 1000;
 
-interface Group extends Deferred<void> {
+interface Group extends Deferred<boolean> {
+  /** The one whose ids these are. */
+  readonly cluster: number;
   readonly entries: Map<string, { readonly id: MessageId; unacked: bigint }>;
   cumulative?: MessageId;
 }
 
-/** Sends one partition's acks of a turn together, and again after a reconnect if no receipt came. */
+/**
+ * Sends one partition's acks of a turn together, and again after a reconnect if no receipt came.
+ * An ack resolves to false if the client has moved to another cluster by then.
+ */
 export class Acks implements TurnTask {
   readonly #unsettled = new Unsettled();
   #group: Group | undefined;
@@ -23,18 +28,19 @@ export class Acks implements TurnTask {
   constructor(private readonly attachment: Attachment) {}
 
   /** An ack set names only this turn's acks. The broker merges it with the earlier ones. */
-  individual(id: MessageId): Promise<void> {
-    const group = this.#openGroup();
-    const key = `${id.ledgerId}:${id.entryId}`;
+  individual(id: MessageId, cluster: number): Promise<boolean> {
+    const group = this.#openGroup(cluster);
+    for (const chunk of id.earlierChunks) group.entries.set(entryKey(chunk), { id: chunk, unacked: 0n });
+    const key = entryKey(id);
     const entry = group.entries.get(key) ?? { id, unacked: membersFrom(id, 0) };
     entry.unacked = id.batchIndex < 0 ? 0n : entry.unacked & ~(1n << BigInt(id.batchIndex));
     group.entries.set(key, entry);
-    if (group.entries.size === IDS_PER_COMMAND_MAX) this.endTurn();
+    if (group.entries.size >= IDS_PER_COMMAND_MAX) this.endTurn();
     return group.promise;
   }
 
-  cumulative(id: MessageId): Promise<void> {
-    const group = this.#openGroup();
+  cumulative(id: MessageId, cluster: number): Promise<boolean> {
+    const group = this.#openGroup(cluster);
     if (group.cumulative === undefined || id.compare(group.cumulative) > 0) group.cumulative = id;
     return group.promise;
   }
@@ -51,15 +57,16 @@ export class Acks implements TurnTask {
     if (group !== undefined) void this.#send(group);
   }
 
-  #openGroup(): Group {
+  #openGroup(cluster: number): Group {
+    if (this.#group?.cluster !== cluster) this.endTurn();
     if (this.#group === undefined) {
-      this.#group = { ...deferred(), entries: new Map() };
+      this.#group = { ...deferred<boolean>(), cluster, entries: new Map() };
       atTurnEnd(this);
     }
     return this.#group;
   }
 
-  async #send({ entries, cumulative, resolve, reject }: Group): Promise<void> {
+  async #send({ cluster, entries, cumulative, resolve, reject }: Group): Promise<void> {
     const ticket = this.#unsettled.begin();
     try {
       const acks: AckInput[] = [];
@@ -69,12 +76,14 @@ export class Acks implements TurnTask {
         const unacked = membersFrom(cumulative, cumulative.batchIndex + 1);
         acks.push({ type: 'cumulative', messageIds: [entryToWire(cumulative, unacked)] });
       }
-      await this.attachment.run(({ connection, id }) =>
-        Promise.all(
+      const isConfirmed = await this.attachment.run(async ({ connection, id, provenance }) => {
+        if (provenance.cluster !== cluster) return false;
+        await Promise.all(
           acks.map((ack) => connection.request((requestId) => ({ ack: { ...ack, consumerId: id, requestId } }), id)),
-        ),
-      );
-      resolve();
+        );
+        return true;
+      });
+      resolve(isConfirmed);
     } catch (error) {
       reject(toError(error));
     }

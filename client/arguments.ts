@@ -5,13 +5,18 @@ import { ClientError } from './errors.js';
 /** A longer timer would fire at once. */
 const INT32_MAX = 2 ** 31 - 1;
 const DEFAULT_PORT = 6650;
+const DEFAULT_TLS_PORT = 6651;
 
 export function checkInteger(name: string, value: number, min = 1): number {
   if (Number.isInteger(value) && value >= min && value <= INT32_MAX) return value;
   throw new ClientError('invalidArgument', `${name} must be a whole number from ${min} to ${INT32_MAX}, not ${value}`);
 }
 
-export function checkChoice<Choice extends string>(name: string, value: Choice, choices: Choice[]): Choice {
+export function checkChoice<const Choice extends string | boolean>(
+  name: string,
+  value: Choice,
+  choices: Choice[],
+): Choice {
   if (choices.includes(value)) return value;
   throw new ClientError(
     'notSupported',
@@ -33,6 +38,10 @@ export function parseTopic(text: string): TopicName {
   }
 }
 
+export function isPersistent(topic: TopicName): boolean {
+  return topic.full.startsWith('persistent://');
+}
+
 export interface Address {
   readonly host: string;
   readonly port: number;
@@ -40,17 +49,18 @@ export interface Address {
   readonly text: string;
 }
 
-export function parseServiceUrl(serviceUrl: string): [Address, ...Address[]] {
-  if (serviceUrl.startsWith('pulsar+ssl://')) throw new ClientError('notSupported', 'TLS is not supported');
+export function parseServiceUrl(serviceUrl: string): { hosts: [Address, ...Address[]]; isTls: boolean } {
+  const [, tls, list = ''] = /^pulsar(\+ssl)?:\/\/(.*?)\/?$/.exec(serviceUrl) ?? [];
+  const isTls = tls !== undefined;
   const parseHost = (host: string): Address => {
     const url = /^[^/?#@]+$/.test(host) ? URL.parse(`pulsar://${host}`) : null;
     if (url === null) {
-      const form = 'pulsar://host:port[,host:port...]';
+      const form = 'pulsar[+ssl]://host:port[,host:port...]';
       throw new ClientError('invalidArgument', `the URL ${JSON.stringify(serviceUrl)} is not of the form ${form}`);
     }
-    const port = url.port === '' ? DEFAULT_PORT : Number(url.port);
+    const port = url.port === '' ? (isTls ? DEFAULT_TLS_PORT : DEFAULT_PORT) : Number(url.port);
     return { host: url.hostname.replace(/^\[|\]$/g, ''), port, text: `${url.hostname}:${port}` };
   };
-  const [first = '', ...rest] = /^pulsar:\/\/(.*?)\/?$/.exec(serviceUrl)?.[1]?.split(',') ?? [];
-  return [parseHost(first), ...rest.map(parseHost)];
+  const [first = '', ...rest] = list.split(',');
+  return { hosts: [parseHost(first), ...rest.map(parseHost)], isTls };
 }

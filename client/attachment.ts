@@ -1,18 +1,22 @@
 import type { TopicName } from '../lib/log/names.js';
-import { backoffMs, deferred, pause, type Deferred } from '../lib/runtime/async.js';
+import { backoffMs, deferred, mapConcurrently, pause, type Deferred } from '../lib/runtime/async.js';
 import { toError } from '../lib/runtime/errors.js';
 import type { Command, OutgoingCommand } from '../lib/wire/commands.js';
 import type { Brokers } from './brokers.js';
 import type { Connection } from './connection.js';
 import { ClientError, hasCode } from './errors.js';
+import type { Traveller } from './failover.js';
+import type { Provenance } from './message-id.js';
 
 /** A producer's or consumer's place on one connection. */
 export interface Link {
   readonly connection: Connection;
   readonly id: number;
+  /** Of the message ids that come over it. */
+  readonly provenance: Provenance;
 }
 
-export interface Attachable {
+export interface Attachable extends Partial<Traveller> {
   /** The id under which to attach next. */
   channelId(): number;
   /** Asks the broker to take it on. */
@@ -28,8 +32,10 @@ export interface Attachable {
 }
 
 /** Keeps a producer or consumer attached to whichever broker owns its topic. */
-export class Attachment {
+export class Attachment implements Traveller {
   link: Link | undefined;
+  /** The one that the broker has yet to answer for. */
+  #attaching: Link | undefined;
   /** Why there is no link. */
   #lastFailure: Error | undefined;
   #failures = 0;
@@ -52,8 +58,14 @@ export class Attachment {
 
   /** Unlike later attempts, the first gives up at once if no host answers or the broker refuses. */
   async open(): Promise<void> {
+    this.#ending.signal.throwIfAborted();
     this.brokers.closed.addEventListener('abort', this.#onClientClosed);
+    this.brokers.failover.travellers.add(this);
     await this.brokers.withRetries(() => this.#attach());
+  }
+
+  async prepareToMove(): Promise<void> {
+    await this.owner.prepareToMove?.();
   }
 
   /** Runs a request that is safe to repeat, again on the next link if this one is lost. */
@@ -86,9 +98,17 @@ export class Attachment {
   }
 
   async close(cause: Error): Promise<void> {
-    const { link } = this;
+    const link = this.link ?? this.#attaching;
     this.end(cause);
     if (link !== undefined) await this.#release(link);
+  }
+
+  /** Gives up its place on the broker, and takes a new one. */
+  relink(reason: string): void {
+    const { link } = this;
+    if (link === undefined) return;
+    void this.#release(link);
+    this.#onLost(new ClientError('disconnected', reason));
   }
 
   /** Stops without telling the broker. */
@@ -96,6 +116,7 @@ export class Attachment {
     if (this.#ending.signal.aborted) return;
     this.#ending.abort(cause);
     this.brokers.closed.removeEventListener('abort', this.#onClientClosed);
+    this.brokers.failover.travellers.delete(this);
     this.link?.connection.removeChannel(this.link.id);
     this.link = undefined;
     for (const waiter of this.#waiters) waiter.reject(cause);
@@ -105,18 +126,22 @@ export class Attachment {
   async #attach(): Promise<void> {
     const connection = await this.brokers.ownerOf(this.topic);
     this.#ending.signal.throwIfAborted();
-    const link = { connection, id: this.owner.channelId() };
-    // A close can come in the same read as the answer, before this function resumes.
+    const provenance = { topic: this.topic.full, cluster: connection.cluster.index };
+    const link = { connection, id: this.owner.channelId(), provenance };
+    // A notice or a close can come before the answer, or in the same read, before this function resumes.
+    const earlyNotices: [Command, Buffer][] = [];
     let lostEarly = undefined as ClientError | undefined;
     connection.addChannel(link.id, {
       onCommand: (command, payload) => {
         if (this.link === link) this.owner.onCommand(command, payload, link);
+        else if (command.activeConsumerChange ?? command.reachedEndOfTopic) earlyNotices.push([command, payload]);
       },
       onLost: (cause) => {
         if (this.link === link) this.#onLost(cause);
         else lostEarly = cause;
       },
     });
+    this.#attaching = link;
     try {
       await this.owner.attach(link);
       this.#ending.signal.throwIfAborted();
@@ -125,11 +150,14 @@ export class Attachment {
       // The broker may have taken it on all the same, and would keep its name or its subscription busy.
       void this.#release(link);
       throw error;
+    } finally {
+      this.#attaching = undefined;
     }
     this.link = link;
     this.#lastFailure = undefined;
     this.#attachedAtMs = performance.now();
     this.owner.onAttached(link);
+    for (const [command, payload] of earlyNotices) this.owner.onCommand(command, payload, link);
     for (const waiter of this.#waiters) waiter.resolve(link);
   }
 
@@ -157,8 +185,7 @@ export class Attachment {
         await this.#attach();
         return;
       } catch (error) {
-        // "Busy" passes: it is this client's own earlier link, until the broker sees that it is dead.
-        if (hasCode(error, 'notFound', 'notAllowed', 'notSupported', 'invalidArgument')) this.end(error);
+        if (isFinal(error)) this.end(error);
         if (hasCode(error, 'full')) this.owner.onFull?.(error);
         this.#lastFailure = toError(error);
       }
@@ -172,10 +199,21 @@ export class Attachment {
   }
 }
 
+/** "Busy" passes: it is this client's own earlier link, until the broker sees that it is dead. So may a bad token. */
+function isFinal(error: unknown): error is ClientError {
+  const isRefusal = hasCode(error, 'notFound', 'notAllowed', 'notSupported', 'invalidArgument');
+  return isRefusal && error.serverError !== 'AuthenticationError';
+}
+
+interface Openable {
+  open(): Promise<void>;
+  close(): Promise<void>;
+}
+
 /** Opens all the partitions, or leaves none open. */
-export async function openAll(partitions: readonly { open(): Promise<void>; close(): Promise<void> }[]): Promise<void> {
+export async function openAll(partitions: readonly Openable[], concurrency = Infinity): Promise<void> {
   try {
-    await Promise.all(partitions.map((partition) => partition.open()));
+    await mapConcurrently(partitions, concurrency, (partition) => partition.open());
   } catch (error) {
     await Promise.all(partitions.map((partition) => partition.close()));
     throw error;

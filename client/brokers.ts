@@ -1,27 +1,40 @@
 import { setMaxListeners } from 'node:events';
 import type { TopicName } from '../lib/log/names.js';
 import { backoffMs, pause } from '../lib/runtime/async.js';
+import { toError } from '../lib/runtime/errors.js';
+import type { Command, OutgoingCommand } from '../lib/wire/commands.js';
+import type { LookupResponse } from '../proto/generated/pulsar/LookupResponse.js';
 import { parseServiceUrl, type Address } from './arguments.js';
-import { Connection, expectBody, type Timeouts } from './connection.js';
+import { Cluster, type ClusterOptions } from './cluster.js';
+import { expectBody, type Connection, type Timeouts } from './connection.js';
 import { ClientError, hasCode } from './errors.js';
+import { Failover, type FailoverOptions } from './failover.js';
+import { tell } from './listeners.js';
 
 const REDIRECTS_MAX = 20;
 
-/** Finds the broker that owns a topic, and keeps one connection to each broker. */
+export interface BrokersSettings {
+  readonly clusters: readonly ClusterOptions[];
+  readonly timeouts: Timeouts;
+  readonly failover: FailoverOptions;
+  readonly discoveryIntervalMs: number;
+  readonly onError: ((error: Error) => void) | undefined;
+}
+
+/** Finds topics, and the brokers that own them, in the cluster that the client is in. */
 export class Brokers {
-  readonly #connections = new Map<string, Connection>();
   readonly #closing = new AbortController();
   /** Aborts when the client closes, with a `closed` error as its reason. */
   readonly closed: AbortSignal = this.#closing.signal;
-  /** In the order in which to try them. */
-  #hosts: Address[];
+  readonly timeouts: Timeouts;
+  readonly failover: Failover;
   #nextChannelId = 0;
 
-  constructor(
-    serviceUrl: string,
-    readonly timeouts: Timeouts,
-  ) {
-    this.#hosts = parseServiceUrl(serviceUrl);
+  constructor(private readonly settings: BrokersSettings) {
+    this.timeouts = settings.timeouts;
+    const [first, ...rest] = settings.clusters.map((options, index) => new Cluster(index, options, this.timeouts));
+    if (first === undefined) throw new ClientError('invalidArgument', 'the list of service URLs is empty');
+    this.failover = new Failover([first, ...rest], settings.failover, this.closed);
     setMaxListeners(0, this.closed);
   }
 
@@ -33,16 +46,19 @@ export class Brokers {
   /** The topic's partitions, or the topic itself if it has none. */
   async partitionsOf(topic: TopicName): Promise<TopicName[]> {
     if (topic.partition >= 0) return [topic];
-    const answer = await this.withRetries(async () => {
-      const connection = await this.#anyHost();
-      return connection.request((requestId) => ({ partitions: { topic: topic.full, requestId } }));
-    });
+    const answer = await this.ask((requestId) => ({ partitions: { topic: topic.full, requestId } }));
     const { partitions } = expectBody(answer.partitionsResponse);
     return partitions === 0 ? [topic] : Array.from({ length: partitions }, (_, index) => topic.partitionName(index));
   }
 
+  /** For what any broker can answer. */
+  ask(build: (requestId: number) => OutgoingCommand): Promise<Command> {
+    return this.withRetries(async () => (await this.failover.anyHost()).request(build));
+  }
+
   async ownerOf(topic: TopicName): Promise<Connection> {
-    const host = await this.#anyHost();
+    const host = await this.failover.anyHost();
+    const { cluster } = host;
     let connection = host;
     let authoritative = false;
     for (let redirects = 0; redirects <= REDIRECTS_MAX; redirects++) {
@@ -50,8 +66,10 @@ export class Brokers {
         lookup: { topic: topic.full, requestId, authoritative },
       }));
       const found = expectBody(answer.lookupResponse);
-      const [broker] = parseServiceUrl(found.brokerUrl);
-      connection = await (found.proxyThroughServiceUrl ? this.#connect(host.address, broker) : this.#connect(broker));
+      const broker = addressOf(found, cluster.credentials.isTls);
+      connection = await (found.proxyThroughServiceUrl
+        ? cluster.connect(host.address, broker)
+        : cluster.connect(broker));
       if (found.outcome === 'connect') return connection;
       authoritative = found.authoritative;
     }
@@ -71,34 +89,32 @@ export class Brokers {
     }
   }
 
+  /** Looks for new partitions or topics now and then, until the signal aborts or the client closes. */
+  async keepDiscovering(signal: AbortSignal, discover: () => Promise<void>): Promise<void> {
+    const stopped = AbortSignal.any([signal, this.closed]);
+    for (;;) {
+      await pause(this.settings.discoveryIntervalMs, stopped);
+      if (stopped.aborted) return;
+      await discover().catch(this.report);
+    }
+  }
+
+  /** For a failure of work that no call is waiting for. */
+  readonly report = (error: unknown): void => {
+    if (!hasCode(error, 'closed')) tell(this.settings.onError, toError(error));
+  };
+
   close(): void {
     const closed = new ClientError('closed', 'the client is closed');
     this.#closing.abort(closed);
-    for (const connection of this.#connections.values()) connection.end(closed);
+    for (const cluster of this.failover.clusters) cluster.leave(closed);
   }
+}
 
-  async #anyHost(): Promise<Connection> {
-    const reasons: string[] = [];
-    for (const host of this.#hosts) {
-      try {
-        return await this.#connect(host);
-      } catch (error) {
-        if (!hasCode(error, 'disconnected')) throw error;
-        reasons.push(error.message);
-        this.#hosts = [...this.#hosts.filter((other) => other !== host), host];
-      }
-    }
-    throw new ClientError('unreachable', `cannot connect to ${reasons.join('; ')}`);
+/** A client that was told to use TLS never follows a lookup to a plain port. */
+function addressOf({ brokerUrl, brokerUrlTls, proxyThroughServiceUrl }: LookupResponse, isTls: boolean): Address {
+  if (isTls && brokerUrlTls === '' && !proxyThroughServiceUrl) {
+    throw new ClientError('notSupported', `the broker at ${brokerUrl} names no TLS address`);
   }
-
-  async #connect(address: Address, proxyTo?: Address): Promise<Connection> {
-    this.closed.throwIfAborted();
-    const key = `${address.text} ${proxyTo?.text ?? ''}`;
-    const connection =
-      this.#connections.get(key) ??
-      new Connection(address, proxyTo, this.timeouts, () => this.#connections.delete(key));
-    this.#connections.set(key, connection);
-    await connection.ready;
-    return connection;
-  }
+  return parseServiceUrl(isTls ? brokerUrlTls || brokerUrl : brokerUrl).hosts[0];
 }

@@ -1,15 +1,19 @@
-import { connect, type Socket } from 'node:net';
+import type { Socket } from 'node:net';
 import { deferred, type Deferred } from '../lib/runtime/async.js';
 import { messageOf } from '../lib/runtime/errors.js';
 import { atTurnEnd, type TurnTask } from '../lib/runtime/turn.js';
 import { decodeCommand, encodeCommand, PROTOCOL_VERSION } from '../lib/wire/commands.js';
 import type { Command, OutgoingCommand } from '../lib/wire/commands.js';
 import { FrameSplitter, MESSAGE_BYTES_MAX, type FrameSink } from '../lib/wire/frames.js';
+import type { AuthDataInput } from '../proto/generated/pulsar/AuthData.js';
 import type { Address } from './arguments.js';
+import type { Cluster } from './cluster.js';
 import { ClientError, refusal } from './errors.js';
 
 /** Well over the usual message limit, which a broker may raise. */
 const INBOUND_FRAME_BYTES_MAX = 128 << 20;
+
+const VERSIONS = { clientVersion: 'geminga-ts', protocolVersion: PROTOCOL_VERSION };
 
 export interface Timeouts {
   readonly connectTimeoutMs: number;
@@ -40,27 +44,33 @@ export class Connection implements FrameSink, TurnTask {
   #nextRequestId = 0;
   #timer: NodeJS.Timeout;
   #silentIntervals = 0;
+  #hasPulse = false;
   #isEstablished = false;
   #failure: ClientError | undefined;
 
   constructor(
+    readonly cluster: Cluster,
     readonly address: Address,
     proxyTo: Address | undefined,
-    private readonly timeouts: Timeouts,
     private readonly onEnd: () => void,
   ) {
     const splitter = new FrameSplitter(this, INBOUND_FRAME_BYTES_MAX);
-    this.#socket = connect({ host: address.host, port: address.port, noDelay: true });
+    const { credentials, timeouts } = cluster;
+    this.#socket = credentials.dial(address, () => {
+      const fields = { ...VERSIONS, proxyToBrokerUrl: proxyTo?.text, features: { authRefresh: true } };
+      void this.#authenticate(({ method, data }) => ({ connect: { ...fields, authMethod: method, authData: data } }));
+    });
     this.#socket.on('data', (chunk: Buffer) => {
       this.#silentIntervals = 0;
+      this.#hasPulse = true;
       try {
         splitter.push(chunk);
       } catch (error) {
         this.drop(this.#isEstablished ? messageOf(error) : "it does not speak Pulsar's binary protocol");
       }
     });
-    this.#socket.on('error', (error: NodeJS.ErrnoException) => {
-      this.drop(error.code === 'ECONNREFUSED' ? 'nothing is listening (ECONNREFUSED)' : (error.code ?? error.message));
+    this.#socket.on('error', (error) => {
+      this.drop(describe(error));
     });
     this.#socket.on('close', () => {
       this.drop('the other side closed the connection');
@@ -68,9 +78,15 @@ export class Connection implements FrameSink, TurnTask {
     this.#timer = setTimeout(() => {
       this.drop(`no answer in ${timeouts.connectTimeoutMs} ms`);
     }, timeouts.connectTimeoutMs);
-    this.write({
-      connect: { clientVersion: 'geminga-ts', protocolVersion: PROTOCOL_VERSION, proxyToBrokerUrl: proxyTo?.text },
-    });
+  }
+
+  /** Whether the broker has sent anything since the last call. If it is alive, it will have by the next. */
+  checkPulse(): boolean {
+    if (!this.#isEstablished) return false;
+    const hadPulse = this.#hasPulse;
+    this.#hasPulse = false;
+    this.write({ ping: {} });
+    return hadPulse;
   }
 
   write(command: OutgoingCommand, payload?: Buffer): void {
@@ -91,7 +107,7 @@ export class Connection implements FrameSink, TurnTask {
   async request(build: (requestId: number) => OutgoingCommand, channelId?: number): Promise<Command> {
     if (this.#failure !== undefined) throw this.#failure;
     const requestId = this.#nextRequestId++;
-    const { operationTimeoutMs } = this.timeouts;
+    const { operationTimeoutMs } = this.cluster.timeouts;
     this.write(build(requestId));
     const timer = setTimeout(() => {
       this.#settle(
@@ -132,25 +148,37 @@ export class Connection implements FrameSink, TurnTask {
   onFrame(bytes: Buffer, commandAt: number, payloadAt: number, end: number): void {
     if (this.#failure !== undefined) return;
     const command = decodeCommand(bytes.subarray(commandAt, payloadAt));
-    const channelId = command.delivery?.consumerId ?? (command.sendReceipt ?? command.sendError)?.producerId;
+    const notice = command.delivery ?? command.activeConsumerChange ?? command.reachedEndOfTopic;
+    const channelId = notice?.consumerId ?? (command.sendReceipt ?? command.sendError)?.producerId;
     const closedId = command.closeConsumer?.consumerId ?? command.closeProducer?.producerId;
     if (channelId !== undefined) {
       this.#channels.get(Number(channelId))?.onCommand(command, bytes.subarray(payloadAt, end));
     } else if (closedId !== undefined) this.#onChannelClosed(Number(closedId));
     else if (command.type === 'ping') this.write({ pong: {} });
+    else if (command.authChallenge !== null)
+      void this.#authenticate((response) => ({ authResponse: { ...VERSIONS, response } }));
     else if (command.connected !== null) this.#onConnected(command.connected.maxMessageSize);
     else if (command.error !== null && !this.#isEstablished) this.end(refusal(command.error));
     else this.#onAnswer(command);
   }
 
+  async #authenticate(build: (proof: AuthDataInput) => OutgoingCommand): Promise<void> {
+    try {
+      this.write(build(await this.cluster.credentials.proof()));
+    } catch (error) {
+      this.drop(messageOf(error));
+    }
+  }
+
   #onConnected(messageBytesMax: number): void {
+    const { keepAliveMs } = this.cluster.timeouts;
     if (messageBytesMax > 0) this.messageBytesMax = messageBytesMax;
     this.#isEstablished = true;
     clearTimeout(this.#timer);
     this.#timer = setInterval(() => {
       if (this.#silentIntervals++ === 0) this.write({ ping: {} });
-      else this.drop(`no answer to a ping in ${this.timeouts.keepAliveMs} ms`);
-    }, this.timeouts.keepAliveMs);
+      else this.drop(`no answer to a ping in ${keepAliveMs} ms`);
+    }, keepAliveMs);
     this.#handshake.resolve();
   }
 
@@ -162,12 +190,17 @@ export class Connection implements FrameSink, TurnTask {
     channel?.onLost(cause);
   }
 
-  /** Notices that answer no request, such as the end of a topic, need no action. */
   #onAnswer(command: Command): void {
     const { error, lookupResponse, partitionsResponse, ackResponse } = command;
     const fallible = error ?? lookupResponse ?? partitionsResponse ?? ackResponse;
-    const answer = fallible ?? command.success ?? command.producerSuccess ?? command.getLastMessageIdResponse;
+    const { success, producerSuccess, getLastMessageIdResponse, getTopicsResponse } = command;
+    const answer = fallible ?? success ?? producerSuccess ?? getLastMessageIdResponse ?? getTopicsResponse;
     if (answer === null) return;
+    if (producerSuccess?.ready === false) {
+      // It is in line for exclusive access. A second answer comes with its turn, however long that takes.
+      clearTimeout(this.#requests.get(Number(answer.requestId))?.timer);
+      return;
+    }
     const hasFailed =
       error !== null ||
       (lookupResponse ?? partitionsResponse)?.outcome === 'failed' ||
@@ -183,6 +216,12 @@ export class Connection implements FrameSink, TurnTask {
     if (outcome instanceof ClientError) request.reject(outcome);
     else request.resolve(outcome);
   }
+}
+
+function describe({ code, syscall, reason, message }: NodeJS.ErrnoException & { reason?: string }): string {
+  if (code === 'ECONNREFUSED') return 'nothing is listening (ECONNREFUSED)';
+  if (code === undefined) return message;
+  return syscall !== undefined || message === '' ? code : `${reason ?? message} (${code})`;
 }
 
 /** The body that an answer must have. */

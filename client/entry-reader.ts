@@ -1,17 +1,17 @@
-import type { TopicName } from '../lib/log/names.js';
 import { messageOf } from '../lib/runtime/errors.js';
 import { ackSetToBits, countBits } from '../lib/wire/commands.js';
 import { decompress, UnpackRefusal } from '../lib/wire/compression.js';
-import { decodePayload } from '../lib/wire/payload.js';
 import type { BatchMemberMetadata } from '../proto/generated/pulsar/BatchMemberMetadata.js';
 import type { MessageMetadata } from '../proto/generated/pulsar/MessageMetadata.js';
 import { pulsar } from '../proto/pulsar.js';
+import type { Chunks } from './chunks.js';
 import { ClientError } from './errors.js';
 import { memberId, type MessageId } from './message-id.js';
 import type { Message } from './message.js';
+import { decodePayload } from './payload.js';
 
 export interface DeliveredEntry {
-  readonly topic: TopicName;
+  readonly topic: string;
   readonly id: MessageId;
   readonly redeliveryCount: number;
   readonly ackSet: readonly string[];
@@ -22,55 +22,92 @@ export interface DeliveredEntry {
 export interface Arrival {
   readonly id: MessageId;
   readonly outcome: Message | ClientError;
+  readonly sizeBytes: number;
+}
+
+export interface ReadEntry {
+  readonly id: MessageId;
+  /** Undefined if it is damaged. */
+  metadata: MessageMetadata | undefined;
   /** What the broker charged for it. */
-  readonly permits: number;
+  permits: number;
+  /** Less the members of a batch that are acknowledged or compacted away. None for a chunk that completes nothing. */
+  arrivals: Arrival[];
+  compactedOut: MessageId[];
 }
 
-/** Leaves out the members of a batch that are already acknowledged. */
-export function readEntry(entry: DeliveredEntry): Arrival[] {
-  const unacked = ackSetToBits(entry.ackSet);
-  let permits = 1;
+export function readEntry(delivered: DeliveredEntry, chunks: Chunks): ReadEntry {
+  const unacked = ackSetToBits(delivered.ackSet);
+  const entry: ReadEntry = { id: delivered.id, metadata: undefined, permits: 1, arrivals: [], compactedOut: [] };
+  let { id } = delivered;
   try {
-    const { metadata, body } = decodePayload(entry.payload);
-    permits = unacked === 0n ? Math.max(1, metadata.batchSize) : countBits(unacked);
-    return readMessages(entry, metadata, body)
-      .filter((_, index) => entry.ackSet.length === 0 || ((unacked >> BigInt(index)) & 1n) === 1n)
-      .map((message) => ({ id: message.id, outcome: message, permits: 1 }));
+    const { metadata, body } = decodePayload(delivered.payload);
+    entry.metadata = metadata;
+    entry.permits = unacked === 0n ? Math.max(1, metadata.batchSize) : countBits(unacked);
+    const whole = metadata.chunkCount > 1 ? chunks.add(id, metadata, body) : { id, body };
+    if (whole === undefined) return entry;
+    ({ id } = whole);
+    if (metadata.encryptionKeys.length > 0) throw new ClientError('notSupported', 'encryption is not supported');
+    const unpacked = decompress(metadata, whole.body);
+    if (metadata.batchSize <= 0) {
+      const outcome = toMessage(delivered, metadata, id, metadata, unpacked);
+      entry.arrivals.push({ id, outcome, sizeBytes: unpacked.length + delivered.payload.length - body.length });
+      return entry;
+    }
+    forEachMember(metadata.batchSize, unpacked, (index, member, data, sizeBytes) => {
+      if (delivered.ackSet.length > 0 && ((unacked >> BigInt(index)) & 1n) === 0n) return;
+      const own = memberId(id, index, metadata.batchSize);
+      if (member.compactedOut) entry.compactedOut.push(own);
+      else entry.arrivals.push({ id: own, outcome: toMessage(delivered, metadata, own, member, data), sizeBytes });
+    });
   } catch (cause) {
-    const { id, topic } = entry;
-    const code = cause instanceof ClientError || cause instanceof UnpackRefusal ? cause.code : 'corruptMessage';
-    const text = `cannot read message ${id.toString()} of ${topic.full}: ${messageOf(cause)}`;
-    return [{ id, outcome: new ClientError(code, text, { cause, messageId: id }), permits }];
+    entry.arrivals = [unreadable(delivered.topic, id, cause)];
   }
+  return entry;
 }
 
-function readMessages(entry: DeliveredEntry, metadata: MessageMetadata, packed: Buffer): Message[] {
-  if (metadata.encryptionKeys.length > 0) throw new ClientError('notSupported', 'encrypted messages are not supported');
-  if (metadata.chunkCount > 1) throw new ClientError('notSupported', 'chunked messages are not supported');
-  const body = decompress(metadata, packed);
-  const toMessage = (id: MessageId, own: MessageMetadata | BatchMemberMetadata, data: Buffer): Message => ({
-    id,
-    topic: entry.topic.full,
-    data,
-    key: own.partitionKey === '' ? undefined : own.partitionKey,
-    properties: Object.fromEntries(own.properties.map(({ key, value }) => [key, value])),
-    publishTime: new Date(Number(metadata.publishTime)),
-    eventTime: own.eventTime === '0' ? undefined : new Date(Number(own.eventTime)),
-    producerName: metadata.producerName,
-    sequenceId: BigInt(own.sequenceId),
-    redeliveryCount: entry.redeliveryCount,
-  });
-  if (metadata.batchSize <= 0) return [toMessage(entry.id, metadata, body)];
+export function unreadable(topic: string, id: MessageId, cause: unknown): Arrival {
+  const code = cause instanceof ClientError || cause instanceof UnpackRefusal ? cause.code : 'corruptMessage';
+  const text = `cannot read message ${id.toString()} of ${topic}: ${messageOf(cause)}`;
+  return { id, outcome: new ClientError(code, text, { cause, messageId: id }), sizeBytes: 0 };
+}
 
+function forEachMember(
+  count: number,
+  body: Buffer,
+  visit: (index: number, member: BatchMemberMetadata, data: Buffer, sizeBytes: number) => void,
+): void {
   let at = 0;
   const take = (sizeBytes: number): Buffer => {
     if (sizeBytes < 0 || at + sizeBytes > body.length) throw new Error('its batch is cut short');
     return body.subarray(at, (at += sizeBytes));
   };
-  const messages: Message[] = [];
-  for (let index = 0; index < metadata.batchSize; index++) {
+  for (let index = 0; index < count; index++) {
+    const start = at;
     const member = pulsar.BatchMemberMetadata.deserialize(take(take(4).readUInt32BE()));
-    messages.push(toMessage(memberId(entry.id, index, metadata.batchSize), member, take(member.payloadSize)));
+    visit(index, member, take(member.payloadSize), at - start);
   }
-  return messages;
+}
+
+function toMessage(
+  { topic, redeliveryCount }: DeliveredEntry,
+  { publishTime, producerName }: MessageMetadata,
+  id: MessageId,
+  own: MessageMetadata | BatchMemberMetadata,
+  data: Buffer,
+): Message {
+  return {
+    id,
+    topic,
+    data,
+    isNull: own.nullValue,
+    key: own.partitionKey === '' ? undefined : own.partitionKey,
+    orderingKey: own.orderingKey.length === 0 ? undefined : own.orderingKey,
+    properties: Object.fromEntries(own.properties.map(({ key, value }) => [key, value])),
+    publishTime: new Date(Number(publishTime)),
+    eventTime: own.eventTime === '0' ? undefined : new Date(Number(own.eventTime)),
+    producerName,
+    sequenceId: BigInt(own.sequenceId),
+    redeliveryCount,
+  };
 }

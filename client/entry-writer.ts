@@ -1,40 +1,77 @@
+import { isUtf8 } from 'node:buffer';
+import { randomUUID } from 'node:crypto';
 import { deflateSync } from 'node:zlib';
-import { encodePayload } from '../lib/wire/payload.js';
+import { compress as compressSnappy } from 'snappyjs';
 import type { MessageMetadataInput } from '../proto/generated/pulsar/MessageMetadata.js';
 import { pulsar } from '../proto/pulsar.js';
 import { toEpochMs } from './arguments.js';
 import { ClientError } from './errors.js';
 import type { OutgoingMessage } from './message.js';
+import { encodePayload } from './payload.js';
 
-export type Compression = 'none' | 'zlib';
+export type Compression = 'none' | 'zlib' | 'snappy';
 
 const PROPERTY_FRAMING_BYTES = 16;
+const NO_BYTES = Buffer.alloc(0);
+const COMPRESSORS: Record<Compression, (body: Buffer) => Buffer> = {
+  none: (body) => body,
+  zlib: deflateSync,
+  snappy: compressSnappy,
+};
 
 /** A checked message, ready to go into an entry. */
 export interface Draft {
   readonly data: Buffer;
-  readonly fields: Pick<MessageMetadataInput, 'partitionKey' | 'properties' | 'eventTime'>;
-  /** Of the data, key and properties. */
+  readonly fields: Pick<MessageMetadataInput, 'partitionKey' | 'properties' | 'eventTime' | 'nullValue'> & {
+    readonly orderingKey: Buffer | undefined;
+  };
+  readonly deliverAtTime: number | undefined;
+  /** Of the data, keys and properties. */
   readonly sizeBytes: number;
 }
 
-export function draftOf({ data, key, properties = {}, eventTime }: OutgoingMessage): Draft {
-  if (typeof data !== 'string' && !(data instanceof Uint8Array)) {
-    throw new ClientError('invalidArgument', "a message's data must be a string or a Uint8Array");
-  }
-  const bytes = typeof data === 'string' ? Buffer.from(data) : Buffer.from(data.buffer, data.byteOffset, data.length);
-  let sizeBytes = bytes.length + (key === undefined ? 0 : textBytes(key));
+export function draftOf(message: OutgoingMessage): Draft {
+  const { key, properties = {}, eventTime } = message;
+  const data = message.data === null ? NO_BYTES : bytesOf('data', message.data);
+  const orderingKey = message.orderingKey === undefined ? undefined : bytesOf('orderingKey', message.orderingKey);
+  let sizeBytes = data.length + (key === undefined ? 0 : textBytes(key)) + (orderingKey?.length ?? 0);
   const pairs = Object.entries(properties).map(([name, value]) => {
     sizeBytes += textBytes(name) + textBytes(value) + PROPERTY_FRAMING_BYTES;
     return { key: name, value };
   });
-  const eventTimeMs = eventTime === undefined ? undefined : toEpochMs('eventTime', eventTime);
-  return { data: bytes, fields: { partitionKey: key, properties: pairs, eventTime: eventTimeMs }, sizeBytes };
+  const fields = {
+    partitionKey: key,
+    orderingKey,
+    properties: pairs,
+    eventTime: eventTime === undefined ? undefined : toEpochMs('eventTime', eventTime),
+    nullValue: message.data === null || undefined,
+  };
+  return { data, fields, deliverAtTime: deliveryTimeOf(message), sizeBytes };
+}
+
+function bytesOf(name: string, value: unknown): Buffer {
+  if (typeof value === 'string') return Buffer.from(value);
+  if (value instanceof Uint8Array) return Buffer.from(value.buffer, value.byteOffset, value.length);
+  throw new ClientError('invalidArgument', `a message's ${name} must be a string or a Uint8Array`);
 }
 
 function textBytes(text: unknown): number {
   if (typeof text === 'string') return Buffer.byteLength(text);
   throw new ClientError('invalidArgument', "a message's key and properties must be strings");
+}
+
+function deliveryTimeOf({ deliverAt, deliverAfterMs }: OutgoingMessage): number | undefined {
+  if (deliverAfterMs === undefined) return deliverAt === undefined ? undefined : toEpochMs('deliverAt', deliverAt);
+  if (deliverAt !== undefined) throw new ClientError('invalidArgument', 'give deliverAt or deliverAfterMs, not both');
+  if (Number.isFinite(deliverAfterMs)) return toEpochMs('deliverAfterMs', Date.now() + Math.ceil(deliverAfterMs));
+  throw new ClientError('invalidArgument', `deliverAfterMs must be a number, not ${deliverAfterMs}`);
+}
+
+/** Drafts for which this is the same go to the same consumer of a Key_Shared subscription. */
+export function dispatchKeyOf({ fields: { orderingKey, partitionKey } }: Draft): string | undefined {
+  if (orderingKey === undefined) return partitionKey;
+  // A lone surrogate starts no text that UTF-8 can hold.
+  return isUtf8(orderingKey) ? orderingKey.toString() : `\ud800${orderingKey.toString('hex')}`;
 }
 
 export interface EntryHeader {
@@ -47,21 +84,45 @@ export interface EntryHeader {
 
 /** A lone message is an entry of its own, and several are a batch. */
 export function encodeEntry(header: EntryHeader, drafts: readonly Draft[]): Buffer {
-  const { producerName, sequenceId, publishTimeMs, compression } = header;
-  const lone = drafts.length === 1 ? drafts[0] : undefined;
+  const { metadata, body } = pack(header, drafts);
+  return encodePayload(metadata, body);
+}
+
+/** One message as entries that each stay within `entryBytesMax`. It is compressed before it is cut. */
+export function encodeChunks(header: EntryHeader, draft: Draft, entryBytesMax: number): Buffer[] {
+  const { metadata, body } = pack(header, [draft]);
+  const chunkBytes = Math.max(entryBytesMax >> 1, entryBytesMax - (draft.sizeBytes - draft.data.length));
+  const chunkCount = Math.ceil(body.length / chunkBytes);
+  if (chunkCount <= 1) return [encodePayload(metadata, body)];
+  const shared = { ...metadata, chunkUuid: randomUUID(), chunkCount, chunkedSize: body.length };
+  return Array.from({ length: chunkCount }, (_, chunkIndex) =>
+    encodePayload({ ...shared, chunkIndex }, body.subarray(chunkIndex * chunkBytes, (chunkIndex + 1) * chunkBytes)),
+  );
+}
+
+function pack(header: EntryHeader, drafts: readonly Draft[]): { metadata: MessageMetadataInput; body: Buffer } {
+  const { producerName, sequenceId, publishTimeMs } = header;
+  const [first] = drafts;
+  const lone = drafts.length === 1 ? first : undefined;
   const body = lone?.data ?? encodeBatch(sequenceId, drafts);
+  // Compaction knows a tombstone by its empty body.
+  const compression = body.length === 0 ? 'none' : header.compression;
   const metadata: MessageMetadataInput = {
     producerName,
     sequenceId: String(sequenceId),
     publishTime: publishTimeMs,
+    compression: compression === 'none' ? undefined : compression,
     uncompressedSize: body.length,
+    deliverAtTime: lone?.deliverAtTime,
     ...(lone?.fields ?? {
+      // A broker dispatches a batch by these alone.
+      partitionKey: first?.fields.partitionKey,
+      orderingKey: first?.fields.orderingKey,
       batchSize: drafts.length,
       highestSequenceId: String(sequenceId + BigInt(drafts.length - 1)),
     }),
   };
-  if (compression === 'none') return encodePayload(metadata, body);
-  return encodePayload({ ...metadata, compression }, deflateSync(body));
+  return { metadata, body: COMPRESSORS[compression](body) };
 }
 
 function encodeBatch(firstSequenceId: bigint, drafts: readonly Draft[]): Buffer {

@@ -8,6 +8,7 @@ export type ClientErrorCode =
   | 'unavailable'
   | 'timeout'
   | 'closed'
+  | 'ended'
   | 'busy'
   | 'notFound'
   | 'notAllowed'

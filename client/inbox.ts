@@ -4,8 +4,18 @@ import type { Arrival } from './entry-reader.js';
 import { ClientError, hasCode } from './errors.js';
 import { Fifo } from './fifo.js';
 import type { Message, ReceiveOptions } from './message.js';
+import { OVERSHOOT_MAX, type Load } from './permits.js';
+
+export interface QueueOptions {
+  /** How many messages to fetch ahead, shared among the partitions. 1,000 by default. */
+  receiveQueueSize?: number;
+  /** How many bytes to fetch ahead, likewise. 64 MiB by default. */
+  receiveQueueBytes?: number;
+}
 
 export interface Source {
+  /** Its topic is terminated, and the broker has no more for it. */
+  readonly hasReachedEnd: boolean;
   onTaken(arrival: Arrival): void;
 }
 
@@ -16,12 +26,54 @@ interface Queued {
 
 /** The receive queue that a consumer's partitions share. Their permits bound it. */
 export class Inbox {
+  /** What each partition may fetch ahead. */
+  readonly share: Load = { count: 0, bytes: 0 };
+  readonly #limit: Load;
   readonly #queue = new Fifo<Queued>();
+  readonly #sources = new Set<Source>();
   readonly #receivers = new Set<Deferred<Message>>();
+  #queuedBytes = 0;
+  #news: Deferred<void> | undefined;
   #endedBy: Error | undefined;
+
+  constructor(
+    { receiveQueueSize = 1000, receiveQueueBytes = 64 << 20 }: QueueOptions,
+    /** False if new topics may still come when all the present ones have reached their ends. */
+    private readonly canRunOut: boolean,
+  ) {
+    this.#limit = {
+      count: checkInteger('receiveQueueSize', receiveQueueSize),
+      bytes: checkInteger('receiveQueueBytes', receiveQueueBytes),
+    };
+  }
+
+  get isOverflowing(): boolean {
+    return this.#queuedBytes > OVERSHOOT_MAX * this.#limit.bytes;
+  }
 
   get isEmpty(): boolean {
     return this.#queue.length === 0;
+  }
+
+  join(source: Source): void {
+    this.#sources.add(source);
+    this.#divide();
+  }
+
+  leave(source: Source): void {
+    this.#sources.delete(source);
+    this.#divide();
+  }
+
+  /** Resolves when any partition next hears from its broker, or when the inbox ends. */
+  news(): Promise<void> {
+    return (this.#news ??= deferred()).promise;
+  }
+
+  onNews(): void {
+    this.#news?.resolve();
+    this.#news = undefined;
+    if (this.#receivers.size > 0 && this.#hasRunOut) this.#rejectAll(ranOut());
   }
 
   add(source: Source, arrival: Arrival): void {
@@ -29,6 +81,7 @@ export class Inbox {
     const [receiver] = this.#receivers;
     if (receiver === undefined) {
       this.#queue.push({ source, arrival });
+      this.#queuedBytes += arrival.sizeBytes;
       return;
     }
     this.#receivers.delete(receiver);
@@ -37,17 +90,18 @@ export class Inbox {
     else receiver.resolve(arrival.outcome);
   }
 
-  /** Drops what one partition has queued, and returns the permits that it had cost. */
-  discard(source: Source): number {
-    const dropped = this.#queue.extract((queued) => queued.source === source);
-    return dropped.reduce((permits, { arrival }) => permits + arrival.permits, 0);
+  /** Removes what one partition has queued, and returns it. */
+  discard(source: Source): Arrival[] {
+    const dropped = this.#queue.extract((queued) => queued.source === source).map(({ arrival }) => arrival);
+    for (const { sizeBytes } of dropped) this.#queuedBytes -= sizeBytes;
+    return dropped;
   }
 
   end(cause: Error): void {
     this.#endedBy ??= cause;
     this.#queue.extract();
-    for (const receiver of this.#receivers) receiver.reject(cause);
-    this.#receivers.clear();
+    this.#rejectAll(cause);
+    this.onNews();
   }
 
   async receive({ timeoutMs, signal }: ReceiveOptions = {}): Promise<Message> {
@@ -55,20 +109,38 @@ export class Inbox {
     signal?.throwIfAborted();
     if (this.#endedBy !== undefined) throw this.#endedBy;
     const queued = this.#queue.shift();
-    if (queued === undefined) return this.#wait(timeoutMs, signal);
+    if (queued === undefined) {
+      if (this.#hasRunOut) throw ranOut();
+      return this.#wait(timeoutMs, signal);
+    }
     const { source, arrival } = queued;
+    this.#queuedBytes -= arrival.sizeBytes;
     source.onTaken(arrival);
     if (arrival.outcome instanceof ClientError) throw arrival.outcome;
     return arrival.outcome;
   }
 
-  /** Ends when the consumer is closed. */
   async *messages(): AsyncGenerator<Message, void> {
     try {
       for (;;) yield await this.receive();
     } catch (error) {
-      if (!hasCode(error, 'closed')) throw error;
+      if (!hasCode(error, 'closed', 'ended')) throw error;
     }
+  }
+
+  get #hasRunOut(): boolean {
+    for (const source of this.#sources) if (!source.hasReachedEnd) return false;
+    return this.canRunOut;
+  }
+
+  #divide(): void {
+    this.share.count = Math.ceil(this.#limit.count / Math.max(1, this.#sources.size));
+    this.share.bytes = this.#limit.bytes / Math.max(1, this.#sources.size);
+  }
+
+  #rejectAll(cause: Error): void {
+    for (const receiver of this.#receivers) receiver.reject(cause);
+    this.#receivers.clear();
   }
 
   async #wait(timeoutMs: number | undefined, signal: AbortSignal | undefined): Promise<Message> {
@@ -94,4 +166,8 @@ export class Inbox {
       signal?.removeEventListener('abort', onAbort);
     }
   }
+}
+
+function ranOut(): ClientError {
+  return new ClientError('ended', 'the topic is terminated, and has no more messages');
 }

@@ -1,21 +1,34 @@
 import type { MessageId } from './message-id.js';
 
 export interface OutgoingMessage {
-  /** Text is sent as UTF-8. Bytes are not copied at once, so leave them unchanged until the send settles. */
-  data: Uint8Array | string;
+  /**
+   * Text is sent as UTF-8. Bytes are not copied at once, so leave them unchanged until the send settles.
+   * Null is a tombstone, by which compaction removes the key.
+   */
+  data: Uint8Array | string | null;
   /** Messages with the same key go to the same partition. */
   key?: string;
+  /** What a Key_Shared subscription goes by, in place of the key. */
+  orderingKey?: Uint8Array | string;
   properties?: Record<string, string>;
   /** A date, or milliseconds since 1970. */
   eventTime?: Date | number;
+  /** Shared and Key_Shared subscriptions get the message no earlier than this. */
+  deliverAt?: Date | number;
+  /** As `deliverAt`, counted from now. */
+  deliverAfterMs?: number;
 }
 
 export interface Message {
   readonly id: MessageId;
   /** The full name of the topic, or of its partition. */
   readonly topic: string;
+  /** Empty in a tombstone. */
   readonly data: Buffer;
+  /** Whether it is a tombstone. */
+  readonly isNull: boolean;
   readonly key: string | undefined;
+  readonly orderingKey: Buffer | undefined;
   readonly properties: Record<string, string>;
   readonly publishTime: Date;
   readonly eventTime: Date | undefined;

@@ -1,173 +1,185 @@
-import type { TopicName } from '../lib/log/names.js';
-import type { Command, OutgoingCommand } from '../lib/wire/commands.js';
-import type { SubscribeInput } from '../proto/generated/pulsar/Subscribe.js';
+import type { Command } from '../lib/wire/commands.js';
+import type { Delivery } from '../proto/generated/pulsar/Delivery.js';
 import { Acks, IDS_PER_COMMAND_MAX } from './acks.js';
-import { toEpochMs } from './arguments.js';
-import { Attachment, type Attachable, type Link } from './attachment.js';
-import type { Brokers } from './brokers.js';
-import { expectBody } from './connection.js';
-import { readEntry, type Arrival } from './entry-reader.js';
+import type { Link } from './attachment.js';
+import type { DeadLetters } from './dead-letters.js';
+import type { Arrival, ReadEntry } from './entry-reader.js';
 import { ClientError } from './errors.js';
-import type { Inbox, Source } from './inbox.js';
-import type { MessageId } from './message-id.js';
-import type { Position } from './message.js';
-import { EARLIEST, entryFromWire, entryToWire, LATEST, membersFrom } from './wire-id.js';
+import { tell } from './listeners.js';
+import { isForeign, type MessageId } from './message-id.js';
+import type { Message, Position } from './message.js';
+import { consumerClosed, PartitionReceiver, type PartitionContext } from './partition-receiver.js';
+import { Redeliveries } from './redeliveries.js';
+import type { Subscription } from './subscription.js';
+import { Unsettled } from './unsettled.js';
+import { entryToWire } from './wire-id.js';
 
-/** Who remembers the place: the broker for a subscription, and the client for a reader. */
-export interface Cursor {
-  subscribeFields(): SubscribeInput;
-  /** Runs before the first permit is granted. */
-  onSubscribed?(link: Link): Promise<void>;
-  /** Whether the broker sent it only because it shares an entry with the start. */
-  isBehind?(id: MessageId): boolean;
-  onTaken?(id: MessageId): void;
-  onSeek?(target: Position): void;
-}
+const DEAD_LETTER_RETRY_MS = 1000;
 
-/** One partition's deliveries, permits, redelivery and seeks. */
-export class PartitionConsumer implements Attachable, Source {
-  readonly attachment: Attachment;
-  readonly acks: Acks;
-  #freedPermits = 0;
+/** One partition of a subscription, whose place the broker keeps. */
+export class PartitionConsumer extends PartitionReceiver {
+  readonly #acks = new Acks(this.attachment);
+  readonly #redeliveries = new Redeliveries((ids) => {
+    this.redeliver(ids);
+  });
+  readonly #deadLettering = new Unsettled();
   /** Rises with each rewind, so that deliveries already on their way can be told apart. */
   #epoch = 0;
-  #seeking: Promise<unknown> | undefined;
-  #isFlowing = false;
+  #firstCluster: number | undefined;
+  #isActive: boolean | undefined;
 
   constructor(
-    private readonly brokers: Brokers,
-    readonly topic: TopicName,
-    private readonly cursor: Cursor,
-    private readonly inbox: Inbox,
-    private readonly permitsMax: number,
+    context: PartitionContext,
+    private readonly subscription: Subscription,
   ) {
-    this.attachment = new Attachment(brokers, topic, this);
-    this.acks = new Acks(this.attachment);
+    super(context);
   }
 
-  open(): Promise<void> {
-    return this.attachment.open();
+  ack(id: MessageId): Promise<boolean> {
+    if (this.#isForeign(id)) return Promise.resolve(false);
+    this.#redeliveries.cancel(id);
+    return this.#acks.individual(id, this.#cluster);
   }
 
-  /** Nothing is delivered before this. */
-  startFlow(): void {
-    this.#isFlowing = true;
-    this.onAttached();
+  ackCumulative(id: MessageId): Promise<boolean> {
+    if (this.#isForeign(id)) return Promise.resolve(false);
+    this.#redeliveries.cancelUpTo(id);
+    return this.#acks.cumulative(id, this.#cluster);
   }
 
-  async close(): Promise<void> {
-    await this.acks.drain();
-    await this.attachment.close(consumerClosed());
+  /** With no link there is nothing to do, here and below: the next one gets all that is unacknowledged. */
+  redeliverAfter(id: MessageId, delayMs: number): void {
+    if (this.attachment.link !== undefined && !this.#isForeign(id)) this.#redeliveries.schedule(id, delayMs);
+  }
+
+  /** Without ids, or where order is kept, asks again for everything unacknowledged. */
+  redeliver(ids?: readonly MessageId[]): void {
+    const { link } = this.attachment;
+    const own = ids?.filter((id) => !this.#isForeign(id));
+    if (link === undefined || own?.length === 0) return;
+    this.#acks.endTurn();
+    const { isOrdered } = this.subscription;
+    if (own === undefined || isOrdered) {
+      link.connection.write({
+        redeliver: { consumerId: link.id, consumerEpoch: isOrdered ? ++this.#epoch : undefined },
+      });
+      this.discard();
+      return;
+    }
+    for (const id of own) this.#redeliveries.cancel(id);
+    const entries = own.flatMap((id) => [...id.earlierChunks, id]).map((id) => entryToWire(id));
+    for (let at = 0; at < entries.length; at += IDS_PER_COMMAND_MAX) {
+      const messageIds = entries.slice(at, at + IDS_PER_COMMAND_MAX);
+      link.connection.write({ redeliver: { consumerId: link.id, messageIds } });
+    }
   }
 
   async unsubscribe(): Promise<void> {
-    await this.acks.drain();
+    await this.#acks.drain();
     await this.attachment.run(({ connection, id }) =>
       connection.request((requestId) => ({ unsubscribe: { consumerId: id, requestId } })),
     );
     this.attachment.end(consumerClosed());
   }
 
-  /** Asks again for everything unacknowledged. With no link there is nothing to do: the next one starts there. */
-  rewind(): void {
-    const { link } = this.attachment;
-    if (link === undefined) return;
-    this.acks.endTurn();
-    const isExclusive = this.cursor.subscribeFields().type === 'Exclusive';
-    link.connection.write({
-      redeliver: { consumerId: link.id, consumerEpoch: isExclusive ? ++this.#epoch : undefined },
-    });
-    this.#free(this.inbox.discard(this));
+  override async close(): Promise<void> {
+    await this.prepareToMove();
+    await super.close();
   }
 
-  redeliver(ids: readonly MessageId[]): void {
-    const { link } = this.attachment;
-    if (link === undefined) return;
-    this.acks.endTurn();
-    for (let at = 0; at < ids.length; at += IDS_PER_COMMAND_MAX) {
-      const messageIds = ids.slice(at, at + IDS_PER_COMMAND_MAX).map((id) => entryToWire(id));
-      link.connection.write({ redeliver: { consumerId: link.id, messageIds } });
-    }
-  }
-
-  /** The broker closes the consumer, which empties its queue, and then answers. */
-  async seek(target: Position): Promise<void> {
-    const fields = seekFields(target);
+  override async seek(target: Position): Promise<void> {
     // An earlier ack must not land after the seek, on a message that is to come again.
-    await this.acks.drain();
-    await this.attachment.run(async ({ connection, id }) => {
-      this.attachment.forgetFailures();
-      const seeking = connection
-        .request((requestId) => ({ seek: { ...fields, consumerId: id, requestId } }))
-        .then(() => this.cursor.onSeek?.(target));
-      this.#seeking = seeking.catch(() => undefined);
-      await seeking;
-    });
-    await this.attachment.attached();
+    await this.#acks.drain();
+    await super.seek(target);
   }
 
-  /** New for each link, so that nothing meant for an earlier one reaches it. */
-  channelId(): number {
-    return this.brokers.newChannelId();
+  async prepareToMove(): Promise<void> {
+    await this.#deadLettering.drained();
+    await this.#acks.drain();
   }
 
   async attach(link: Link): Promise<void> {
-    await this.#seeking;
-    const fields = { ...this.cursor.subscribeFields(), topic: this.topic.full, consumerEpoch: this.#epoch };
-    await link.connection.request((requestId) => ({ subscribe: { ...fields, consumerId: link.id, requestId } }));
-    await this.cursor.onSubscribed?.(link);
+    const { cluster } = link.provenance;
+    const { fields } = this.subscription;
+    // Should the subscription not have reached another cluster, starting it at latest there would skip its backlog.
+    const isNew = this.context.isLate || (this.#firstCluster ?? cluster) !== cluster;
+    const initialPosition = isNew ? 'earliest' : fields.initialPosition;
+    await this.subscribe(link, () => ({ ...fields, initialPosition, consumerEpoch: this.#epoch }));
+    this.#firstCluster ??= cluster;
   }
 
-  closeCommand(consumerId: number, requestId: number): OutgoingCommand {
-    return { closeConsumer: { consumerId, requestId } };
+  override onDetached(): void {
+    super.onDetached();
+    this.discard();
+    if (this.#isActive === true) this.#onActiveChange(false);
   }
 
-  onAttached(): void {
-    this.#freedPermits = 0;
-    if (this.#isFlowing) this.#free(this.permitsMax);
+  override onEnded(cause: Error): void {
+    super.onEnded(cause);
+    this.#redeliveries.clear();
   }
 
-  onDetached(): void {
-    this.inbox.discard(this);
+  override onCommand(command: Command, payload: Buffer, link: Link): void {
+    if (command.activeConsumerChange === null) super.onCommand(command, payload, link);
+    else this.#onActiveChange(command.activeConsumerChange.isActive);
   }
 
-  onEnded(cause: Error): void {
-    this.inbox.end(cause);
+  override onTaken(arrival: Arrival): void {
+    super.onTaken(arrival);
+    const { ackTimeoutMs } = this.subscription;
+    if (ackTimeoutMs !== undefined) this.redeliverAfter(arrival.id, ackTimeoutMs);
   }
 
-  onCommand({ delivery }: Command, payload: Buffer): void {
-    if (delivery === null) return;
-    const { topic } = this;
-    const { redeliveryCount, ackSet } = delivery;
-    const id = entryFromWire(expectBody(delivery.messageId), topic.partition);
-    const epoch = Number(delivery.consumerEpoch);
-    const isStale = epoch >= 0 && epoch < this.#epoch;
-    for (const arrival of readEntry({ topic, id, redeliveryCount, ackSet, payload })) {
-      if (isStale || this.cursor.isBehind?.(arrival.id) === true) this.#free(arrival.permits);
-      else this.inbox.add(this, arrival);
+  protected onEntry({ arrivals, compactedOut }: ReadEntry, { consumerEpoch, redeliveryCount }: Delivery): void {
+    const epoch = Number(consumerEpoch);
+    if (epoch >= 0 && epoch < this.#epoch) return;
+    // The application never sees these, and their entry would stay unacknowledged for ever.
+    for (const id of compactedOut) this.ack(id).catch(this.context.brokers.report);
+    const { deadLetters } = this.subscription;
+    const isDead = deadLetters !== undefined && redeliveryCount > deadLetters.maxRedeliveries;
+    for (const arrival of arrivals) {
+      if (!isDead || arrival.outcome instanceof ClientError) this.enqueue(arrival);
+      else void this.#deadLetter(deadLetters, arrival, arrival.outcome);
     }
   }
 
-  onTaken({ id, permits }: Arrival): void {
-    this.cursor.onTaken?.(id);
-    this.#free(permits);
+  protected onSeek(): void {
+    // The close that comes with a seek has emptied the queue.
   }
 
-  #free(count: number): void {
-    const { link } = this.attachment;
-    this.#freedPermits += count;
-    if (link === undefined || this.#freedPermits < this.permitsMax / 2) return;
-    link.connection.write({ flow: { consumerId: link.id, permits: this.#freedPermits } });
-    this.#freedPermits = 0;
+  protected override discard(): void {
+    this.#redeliveries.clear();
+    super.discard();
   }
-}
 
-export function consumerClosed(): ClientError {
-  return new ClientError('closed', 'the consumer is closed');
-}
+  get #cluster(): number {
+    return this.context.brokers.failover.current.index;
+  }
 
-function seekFields(target: Position): NonNullable<OutgoingCommand['seek']> {
-  if (target instanceof Date) return { publishTime: toEpochMs('the time to seek to', target) };
-  if (typeof target === 'string') return { messageId: entryToWire(target === 'earliest' ? EARLIEST : LATEST) };
-  return { messageId: entryToWire(target, target.batchIndex > 0 ? membersFrom(target, target.batchIndex) : 0n) };
+  #isForeign(id: MessageId): boolean {
+    return isForeign(id, this.#cluster);
+  }
+
+  #onActiveChange(isActive: boolean): void {
+    if (isActive === this.#isActive) return;
+    // What is queued now goes to the consumer that takes over.
+    if (!isActive) this.discard();
+    this.#isActive = isActive;
+    tell(this.subscription.onActiveChange, isActive, this.topic.full);
+  }
+
+  /** Acknowledges it only once the other topic has stored it. Until then it counts as queued. */
+  async #deadLetter(deadLetters: DeadLetters, arrival: Arrival, message: Message): Promise<void> {
+    const ticket = this.#deadLettering.begin();
+    this.hold(arrival);
+    try {
+      await deadLetters.send(this.topic, message);
+      await this.ack(message.id);
+    } catch (error) {
+      this.context.brokers.report(error);
+      this.redeliverAfter(message.id, Math.max(DEAD_LETTER_RETRY_MS, this.subscription.nackDelayMs));
+    }
+    this.release(arrival);
+    this.#deadLettering.settle(ticket);
+  }
 }

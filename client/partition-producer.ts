@@ -1,25 +1,27 @@
 import type { TopicName } from '../lib/log/names.js';
-import { atTurnEnd, type TurnTask } from '../lib/runtime/turn.js';
+import { deferred, type Deferred } from '../lib/runtime/async.js';
 import type { Command, OutgoingCommand } from '../lib/wire/commands.js';
 import { MESSAGE_BYTES_MAX } from '../lib/wire/frames.js';
 import type { SendError } from '../proto/generated/pulsar/SendError.js';
 import type { SendReceipt } from '../proto/generated/pulsar/SendReceipt.js';
 import { Attachment, type Attachable, type Link } from './attachment.js';
+import { Batcher, type Batching } from './batcher.js';
 import type { Brokers } from './brokers.js';
 import { expectBody } from './connection.js';
-import { encodeEntry, type Compression, type Draft } from './entry-writer.js';
+import { encodeChunks, encodeEntry, type Compression, type Draft } from './entry-writer.js';
 import { ClientError, refusal } from './errors.js';
 import { Fifo } from './fifo.js';
-import { memberId, type MessageId } from './message-id.js';
+import { chunkedId, memberId, type MessageId } from './message-id.js';
 import { entryFromWire } from './wire-id.js';
 
-const BATCH_BYTES_MAX = 128 << 10;
-const BATCH_MESSAGES_MAX = 1000;
-const MEMBER_FRAMING_BYTES = 40;
+export type AccessMode = 'Shared' | 'Exclusive' | 'WaitForExclusive' | 'ExclusiveWithFencing';
 
 export interface PartitionSettings {
   readonly name: string | undefined;
-  readonly batching: boolean;
+  readonly batching: Batching;
+  readonly chunking: boolean;
+  readonly accessMode: AccessMode;
+  readonly initialSubscription: string | undefined;
   readonly compression: Compression;
   readonly sendTimeoutMs: number;
 }
@@ -34,33 +36,42 @@ export interface Send {
 /** Encoded once, so that the broker can recognise a resend by its bytes. */
 interface PendingEntry {
   readonly sequenceId: bigint;
-  readonly payload: Buffer;
+  /** One, or one for each chunk. */
+  readonly payloads: readonly Buffer[];
+  /** The chunks that have their receipts. */
+  chunkIds: MessageId[];
   readonly sends: readonly Send[];
   readonly deadlineMs: number;
 }
 
 /** Batches one partition's sends, and holds each entry until its receipt. */
-export class PartitionProducer implements Attachable, TurnTask {
+export class PartitionProducer implements Attachable {
   messageBytesMax = MESSAGE_BYTES_MAX;
   readonly #attachment: Attachment;
   readonly #id: number;
+  readonly #batcher: Batcher<Send>;
   readonly #pending = new Fifo<PendingEntry>();
   #name: string | undefined;
   #epoch = 0;
   #nextSequenceId: bigint | undefined;
-  #batch: Send[] = [];
-  #batchBytes = 0;
-  #isQueuedForTurnEnd = false;
+  /** Names its time as the exclusive producer, so that the broker can tell if another has had the topic since. */
+  #topicEpoch: string | undefined;
+  #cluster: number | undefined;
+  /** Set ahead of a planned move. Nothing after `last` is written here. */
+  #leaving: (Deferred<void> & { readonly last: PendingEntry | undefined }) | undefined;
   #expiryTimer: NodeJS.Timeout | undefined;
 
   constructor(
     brokers: Brokers,
-    private readonly topic: TopicName,
+    readonly topic: TopicName,
     private readonly settings: PartitionSettings,
   ) {
     this.#attachment = new Attachment(brokers, topic, this);
     this.#id = brokers.newChannelId();
     this.#name = settings.name;
+    this.#batcher = new Batcher(settings.batching, (sends) => {
+      this.#onBatch(sends);
+    });
   }
 
   open(): Promise<void> {
@@ -73,24 +84,14 @@ export class PartitionProducer implements Attachable, TurnTask {
 
   add(send: Send): void {
     const { endedBy } = this.#attachment;
-    if (endedBy !== undefined) {
-      send.settle(endedBy);
-      return;
-    }
-    const sizeBytes = send.draft.sizeBytes + MEMBER_FRAMING_BYTES;
-    if (this.#batchBytes + sizeBytes > Math.min(BATCH_BYTES_MAX, this.messageBytesMax)) this.#sealBatch();
-    this.#batch.push(send);
-    this.#batchBytes += sizeBytes;
-    if (!this.settings.batching || this.#batch.length === BATCH_MESSAGES_MAX) this.#sealBatch();
-    else if (!this.#isQueuedForTurnEnd) {
-      this.#isQueuedForTurnEnd = true;
-      atTurnEnd(this);
-    }
+    if (endedBy === undefined) this.#batcher.add(send, this.messageBytesMax);
+    else send.settle(endedBy);
   }
 
-  endTurn(): void {
-    this.#isQueuedForTurnEnd = false;
-    this.#sealBatch();
+  async prepareToMove(): Promise<void> {
+    const last = this.#pending.toArray().at(-1);
+    this.#leaving = { ...deferred(), last };
+    if (last !== undefined) await this.#leaving.promise;
   }
 
   /** Always the same: with a higher epoch, it lets the broker replace this producer's earlier link. */
@@ -98,7 +99,9 @@ export class PartitionProducer implements Attachable, TurnTask {
     return this.#id;
   }
 
-  async attach({ connection, id }: Link): Promise<void> {
+  async attach({ connection, id, provenance: { cluster } }: Link): Promise<void> {
+    const { accessMode, initialSubscription } = this.settings;
+    const hasMoved = (this.#cluster ?? cluster) !== cluster;
     const answer = await connection.request((requestId) => ({
       producer: {
         topic: this.topic.full,
@@ -107,12 +110,18 @@ export class PartitionProducer implements Attachable, TurnTask {
         producerName: this.#name,
         userProvidedName: this.settings.name !== undefined,
         epoch: this.#epoch++,
+        accessMode,
+        topicEpoch: hasMoved ? undefined : this.#topicEpoch,
+        initialSubscription,
       },
     }));
-    const { producerName, lastSequenceId } = expectBody(answer.producerSuccess);
+    const { producerName, lastSequenceId, topicEpoch } = expectBody(answer.producerSuccess);
     this.#name ??= producerName;
     this.#nextSequenceId ??= BigInt(lastSequenceId) + 1n;
+    this.#topicEpoch = accessMode === 'Shared' || topicEpoch === '-1' ? undefined : topicEpoch;
+    this.#cluster = cluster;
     this.messageBytesMax = connection.messageBytesMax;
+    if (hasMoved) this.#startOver(BigInt(lastSequenceId));
   }
 
   closeCommand(producerId: number, requestId: number): OutgoingCommand {
@@ -120,6 +129,7 @@ export class PartitionProducer implements Attachable, TurnTask {
   }
 
   onAttached(): void {
+    this.#leaving = undefined;
     for (const entry of this.#pending.toArray()) this.#write(entry);
   }
 
@@ -134,31 +144,45 @@ export class PartitionProducer implements Attachable, TurnTask {
 
   onEnded(cause: Error): void {
     clearTimeout(this.#expiryTimer);
-    fail([...this.#pending.extract(), { sends: this.#batch.splice(0) }], cause);
+    fail(this.#pending.extract(), cause);
+    this.#batcher.endTurn();
   }
 
-  #sealBatch(): void {
-    const sends = this.#batch;
+  /** The new cluster has none of the chunks, and may count this name's sends from higher up. */
+  #startOver(lastSequenceId: bigint): void {
+    for (const entry of this.#pending.toArray()) entry.chunkIds = [];
+    if (lastSequenceId < (this.#pending.first?.sequenceId ?? this.#nextSequenceId ?? 0n)) return;
+    // Its deduplication would confirm these and drop them.
+    this.#nextSequenceId = lastSequenceId + 1n;
+    for (const { sends } of this.#pending.extract()) this.#onBatch(sends);
+  }
+
+  #onBatch(sends: readonly Send[]): void {
     const [first] = sends;
-    if (first === undefined) return;
-    this.#batch = [];
-    this.#batchBytes = 0;
+    const { endedBy } = this.#attachment;
+    if (endedBy !== undefined) fail([{ sends }], endedBy);
+    if (endedBy !== undefined || first === undefined) return;
     const sequenceId = this.#nextSequenceId ?? 0n;
     this.#nextSequenceId = sequenceId + BigInt(sends.length);
-    const { compression } = this.settings;
+    const { compression, chunking } = this.settings;
     const header = { producerName: this.#name ?? '', sequenceId, publishTimeMs: Date.now(), compression };
     const drafts = sends.map((send) => send.draft);
-    const entry = { sequenceId, payload: encodeEntry(header, drafts), sends, deadlineMs: first.deadlineMs };
+    const payloads =
+      chunking && first.draft.sizeBytes > this.messageBytesMax
+        ? encodeChunks(header, first.draft, this.messageBytesMax)
+        : [encodeEntry(header, drafts)];
+    const entry = { sequenceId, payloads, chunkIds: [], sends, deadlineMs: first.deadlineMs };
     this.#pending.push(entry);
     this.#watchOldest();
-    this.#write(entry);
+    if (this.#leaving === undefined) this.#write(entry);
   }
 
-  #write({ sequenceId, payload, sends }: PendingEntry): void {
+  #write({ sequenceId, payloads, chunkIds, sends }: PendingEntry): void {
     const messageCount = sends.length;
     const highestSequenceId = messageCount > 1 ? String(sequenceId + BigInt(messageCount - 1)) : undefined;
-    const send = { producerId: this.#id, sequenceId: String(sequenceId), messageCount, highestSequenceId };
-    this.#attachment.link?.connection.write({ send }, payload);
+    const isChunk = payloads.length > 1 || undefined;
+    const send = { producerId: this.#id, sequenceId: String(sequenceId), messageCount, highestSequenceId, isChunk };
+    for (const payload of payloads.slice(chunkIds.length)) this.#attachment.link?.connection.write({ send }, payload);
   }
 
   #onReceipt(receipt: SendReceipt, link: Link): void {
@@ -170,9 +194,15 @@ export class PartitionProducer implements Attachable, TurnTask {
       link.connection.drop(`the receipt for send ${sequenceId} came before that for ${oldest.sequenceId}`);
       return;
     }
-    const id = entryFromWire(expectBody(receipt.messageId), this.topic.partition);
+    const stored = entryFromWire(expectBody(receipt.messageId), this.topic.partition, link.provenance);
+    const { sends, payloads, chunkIds } = oldest;
+    if (chunkIds.length < payloads.length - 1) {
+      chunkIds.push(stored);
+      return;
+    }
+    const id = chunkIds.length === 0 ? stored : chunkedId(stored, chunkIds);
     this.#pending.shift();
-    const { sends } = oldest;
+    if (oldest === this.#leaving?.last) this.#leaving.resolve();
     sends.forEach((send, index) => {
       send.settle(sends.length === 1 ? id : memberId(id, index, sends.length));
     });
@@ -188,7 +218,7 @@ export class PartitionProducer implements Attachable, TurnTask {
     else link.connection.drop(error.message);
   }
 
-  /** One timer serves all the entries, as their deadlines are in order. */
+  /** One timer serves all the entries, as their deadlines are in order, give or take a turn. */
   #watchOldest(): void {
     const oldest = this.#pending.first;
     if (oldest === undefined || this.#expiryTimer !== undefined) return;

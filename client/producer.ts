@@ -1,13 +1,16 @@
 import assert from 'node:assert/strict';
 import { randomInt } from 'node:crypto';
+import type { TopicName } from '../lib/log/names.js';
 import { checkChoice, checkInteger, parseTopic } from './arguments.js';
 import { openAll } from './attachment.js';
+import type { Batching } from './batcher.js';
 import type { Brokers } from './brokers.js';
-import { draftOf, type Compression } from './entry-writer.js';
+import { CHUNKED_BYTES_MAX } from './chunks.js';
+import { draftOf, type Compression, type Draft } from './entry-writer.js';
 import { ClientError } from './errors.js';
 import type { MessageId } from './message-id.js';
 import type { OutgoingMessage } from './message.js';
-import { PartitionProducer } from './partition-producer.js';
+import { PartitionProducer, type AccessMode, type PartitionSettings } from './partition-producer.js';
 import { partitionOfKey } from './routing.js';
 import { SendWindow } from './send-window.js';
 import { Unsettled } from './unsettled.js';
@@ -15,13 +18,21 @@ import { Unsettled } from './unsettled.js';
 /** About what a pending send costs in memory, so that the window bounds empty messages too. */
 const SEND_OVERHEAD_BYTES = 512;
 
+const ACCESS_MODES: AccessMode[] = ['Shared', 'Exclusive', 'WaitForExclusive', 'ExclusiveWithFencing'];
+
 export interface ProducerOptions {
   topic: string;
   /** Unique among the topic's producers. By default the broker picks one. */
   name?: string;
-  /** Whether the sends of one event-loop turn share an entry. True by default. */
-  batching?: boolean;
+  /** Which sends of one event-loop turn share an entry. True by default. */
+  batching?: Batching;
   compression?: Compression;
+  /** Cuts a message that is over the broker's limit into several entries. Off by default. */
+  chunking?: boolean;
+  /** Shared by default. */
+  accessMode?: AccessMode;
+  /** A subscription to create, at earliest, before anything is sent. */
+  initialSubscription?: string;
   /** From the call of `send` to the receipt. 30 s by default. */
   sendTimeoutMs?: number;
   /** How much may await a receipt before further sends wait. 16 MiB by default. */
@@ -30,32 +41,41 @@ export interface ProducerOptions {
 
 export class Producer {
   readonly #unsettled = new Unsettled();
-  #nextPartition: number;
+  readonly #partitions: PartitionProducer[] = [];
+  /** Those that are not yet open. */
+  #opening: PartitionProducer[] = [];
+  readonly #discovery = new AbortController();
+  // Short-lived producers would otherwise all favour the first partition.
+  #nextPartition = randomInt(2 ** 30);
   #closing: Promise<void> | undefined;
 
   private constructor(
-    private readonly partitions: readonly PartitionProducer[],
+    private readonly brokers: Brokers,
+    private readonly topic: TopicName,
+    private readonly settings: PartitionSettings,
     private readonly window: SendWindow,
-    private readonly sendTimeoutMs: number,
     private readonly onClosed: () => void,
-  ) {
-    // Short-lived producers would otherwise all favour the first partition.
-    this.#nextPartition = randomInt(partitions.length);
-  }
+  ) {}
 
   /** @internal */
   static async open(brokers: Brokers, options: ProducerOptions, onClosed: () => void): Promise<Producer> {
     const settings = {
       name: options.name,
-      batching: options.batching ?? true,
-      compression: checkChoice('compression', options.compression ?? 'none', ['none', 'zlib']),
+      batching: checkChoice('batching', options.batching ?? true, [true, false, 'byKey', 'mixed']),
+      compression: checkChoice('compression', options.compression ?? 'none', ['none', 'zlib', 'snappy']),
+      chunking: options.chunking ?? false,
+      accessMode: checkChoice('accessMode', options.accessMode ?? 'Shared', ACCESS_MODES),
+      initialSubscription: options.initialSubscription,
       sendTimeoutMs: checkInteger('sendTimeoutMs', options.sendTimeoutMs ?? 30_000),
     };
     const window = new SendWindow(checkInteger('pendingBytesMax', options.pendingBytesMax ?? 16 << 20));
-    const topics = await brokers.partitionsOf(parseTopic(options.topic));
-    const partitions = topics.map((topic) => new PartitionProducer(brokers, topic, settings));
-    await openAll(partitions);
-    return new Producer(partitions, window, settings.sendTimeoutMs, onClosed);
+    const topic = parseTopic(options.topic);
+    const producer = new Producer(brokers, topic, settings, window, onClosed);
+    await producer.#openNewPartitions();
+    if (producer.#partitions[0]?.topic !== topic) {
+      void brokers.keepDiscovering(producer.#discovery.signal, () => producer.#openNewPartitions());
+    }
+    return producer;
   }
 
   /** Resolves once the message is stored. After a `timeout` or `closed` error it may or may not be. */
@@ -63,14 +83,11 @@ export class Producer {
     return new Promise((resolve, reject) => {
       if (this.#closing !== undefined) throw new ClientError('closed', 'the producer is closed');
       const draft = draftOf(message);
-      const partition = this.#route(message.key);
-      if (draft.sizeBytes > partition.messageBytesMax) {
-        const limit = partition.messageBytesMax;
-        throw new ClientError('tooLarge', `a message of ${draft.sizeBytes} bytes is over the limit of ${limit}`);
-      }
+      const partition = this.#route(draft);
+      this.#checkSize(draft, partition.messageBytesMax);
       const heldBytes = draft.sizeBytes + SEND_OVERHEAD_BYTES;
       const ticket = this.#unsettled.begin();
-      const deadlineMs = performance.now() + this.sendTimeoutMs;
+      const deadlineMs = performance.now() + this.settings.sendTimeoutMs;
       const settle = (outcome: MessageId | Error): void => {
         if (outcome instanceof Error) reject(outcome);
         else resolve(outcome);
@@ -101,15 +118,37 @@ export class Producer {
   }
 
   async #close(): Promise<void> {
+    this.#discovery.abort();
     await this.#unsettled.drained();
-    await Promise.all(this.partitions.map((partition) => partition.close()));
+    await Promise.all([...this.#partitions, ...this.#opening].map((partition) => partition.close()));
     this.onClosed();
   }
 
-  #route(key: string | undefined): PartitionProducer {
-    const count = this.partitions.length;
-    const partition = this.partitions[key === undefined ? this.#nextPartition++ % count : partitionOfKey(key, count)];
+  /** Keys are routed over the new count only once every new partition is open. */
+  async #openNewPartitions(): Promise<void> {
+    const topics = (await this.brokers.partitionsOf(this.topic)).slice(this.#partitions.length);
+    if (this.#closing !== undefined) return;
+    const added = topics.map((topic) => new PartitionProducer(this.brokers, topic, this.settings));
+    this.#opening = added;
+    // Two producers that each won some of the partitions would wait for each other for ever.
+    await openAll(added, this.settings.accessMode === 'WaitForExclusive' ? 1 : Infinity);
+    for (const partition of added) this.#partitions.push(partition);
+    this.#opening = [];
+  }
+
+  #route({ fields: { partitionKey, orderingKey } }: Draft): PartitionProducer {
+    const count = this.#partitions.length;
+    const key = partitionKey ?? orderingKey?.toString();
+    const partition = this.#partitions[key === undefined ? this.#nextPartition++ % count : partitionOfKey(key, count)];
     assert(partition !== undefined);
     return partition;
+  }
+
+  #checkSize({ sizeBytes, data }: Draft, entryBytesMax: number): void {
+    // Each chunk carries the keys and properties.
+    const canChunk = this.settings.chunking && sizeBytes - data.length <= entryBytesMax >> 1;
+    const limit = canChunk ? Math.max(CHUNKED_BYTES_MAX, entryBytesMax) : entryBytesMax;
+    if (sizeBytes > limit)
+      throw new ClientError('tooLarge', `a message of ${sizeBytes} bytes is over the limit of ${limit}`);
   }
 }

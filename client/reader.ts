@@ -1,60 +1,71 @@
-import { parseTopic } from './arguments.js';
-import { openAll } from './attachment.js';
+import { pause } from '../lib/runtime/async.js';
+import { isPersistent } from './arguments.js';
 import type { Brokers } from './brokers.js';
-import { Inbox } from './inbox.js';
-import type { Position } from './message.js';
-import { PartitionConsumer } from './partition-consumer.js';
-import { ReaderCursor } from './reader-cursor.js';
-import { checkPosition, permitsPerPartition, Receiver, type ReceiverOptions } from './receiver.js';
+import { ClientError } from './errors.js';
+import { compareEntries, isForeign } from './message-id.js';
+import type { Message, Position } from './message.js';
+import { PartitionReader } from './partition-reader.js';
+import { checkCluster } from './partition-receiver.js';
+import { PartitionSet } from './partition-set.js';
+import { checkPosition, Receiver, type ReceiverOptions } from './receiver.js';
 
 export interface ReaderOptions extends ReceiverOptions {
   start: Position;
 }
 
-interface Part {
-  readonly partition: PartitionConsumer;
-  readonly cursor: ReaderCursor;
-}
-
-/** Reads a topic in order, and leaves nothing behind on the broker. */
-export class Reader extends Receiver {
-  private constructor(
-    private readonly parts: readonly Part[],
-    inbox: Inbox,
-    onClosed: () => void,
-  ) {
-    const partitions = parts.map(({ partition }) => partition);
-    super(partitions, inbox, onClosed);
-  }
-
+/** Reads each partition in order, and leaves nothing behind on the broker. */
+export class Reader extends Receiver<PartitionReader> {
   /** @internal */
   static async open(brokers: Brokers, options: ReaderOptions, onClosed: () => void): Promise<Reader> {
     const { start } = options;
-    const topics = await brokers.partitionsOf(parseTopic(options.topic));
-    checkPosition(start, topics);
-    const permits = permitsPerPartition(options, topics.length);
-    const inbox = new Inbox();
-    const parts = topics.map((topic): Part => {
-      const cursor = new ReaderCursor(start);
-      return { cursor, partition: new PartitionConsumer(brokers, topic, cursor, inbox, permits) };
-    });
-    await openAll(
-      parts.map(({ partition }) => ({
-        async open(): Promise<void> {
-          await partition.open();
-          // A subscribe can carry an id, but no exact time.
-          if (start instanceof Date) await partition.seek(start);
-        },
-        close: () => partition.close(),
-      })),
+    const partitions = new PartitionSet(
+      brokers,
+      options,
+      (context) => new PartitionReader(context, context.isLate ? 'earliest' : start),
     );
-    return new Reader(parts, inbox, onClosed);
+    await partitions.open({
+      check(topics) {
+        checkPosition(start, topics);
+        checkCluster(start, brokers.failover.current.index);
+        if (topics.every(isPersistent)) return;
+        throw new ClientError('notSupported', 'a non-persistent topic has no positions to read from: subscribe to it');
+      },
+    });
+    return new Reader(partitions, onClosed);
+  }
+
+  /** What the topic holds now, and so an end even while others are sending. Some later messages may be among it. */
+  async *backlog(): AsyncGenerator<Message, void> {
+    const lasts = this.partitions.all.map(async (part) => [part.topic.full, await part.lastEntry()] as const);
+    const ends = new Map((await Promise.all(lasts)).filter(([, last]) => last.entryId >= 0n));
+    const cluster = this.partitions.brokers.failover.current.index;
+    while (ends.size > 0 && (await this.hasMessageAvailable())) {
+      const message = await this.receive();
+      const { id, topic } = message;
+      const end = ends.get(topic);
+      const order = end === undefined || isForeign(id, cluster) ? -1 : compareEntries(id, end);
+      if (order > 0 || (order === 0 && id.batchIndex + 1 === id.batchSize)) ends.delete(topic);
+      yield message;
+    }
   }
 
   /** Whether the topic holds a message that `receive` has yet to return. */
   async hasMessageAvailable(): Promise<boolean> {
-    if (!this.inbox.isEmpty) return true;
-    const answers = this.parts.map(({ partition, cursor }) => partition.attachment.run((link) => cursor.hasMore(link)));
-    return (await Promise.all(answers)).includes(true);
+    const { inbox, brokers } = this.partitions;
+    const hasQueued = (): boolean => !inbox.isEmpty;
+    // What is still to come may hold no message: a stray chunk, or what another cluster has already delivered.
+    while (!hasQueued()) {
+      const news = inbox.news();
+      const answers = await Promise.all(this.partitions.all.map((partition) => partition.hasMoreEntries()));
+      if (!answers.includes(true)) return hasQueued();
+      const done = new AbortController();
+      const hasNews = await Promise.race([
+        news.then(() => true),
+        pause(brokers.timeouts.operationTimeoutMs, done.signal),
+      ]);
+      done.abort();
+      if (hasNews !== true) break;
+    }
+    return true;
   }
 }

@@ -1,19 +1,16 @@
 import type { TopicName } from '../lib/log/names.js';
-import { checkChoice, checkInteger, toEpochMs } from './arguments.js';
+import { checkChoice, toEpochMs } from './arguments.js';
 import { ClientError } from './errors.js';
-import type { Inbox } from './inbox.js';
+import type { QueueOptions } from './inbox.js';
 import { MessageId } from './message-id.js';
 import type { Message, Position, ReceiveOptions } from './message.js';
-import { consumerClosed, type PartitionConsumer } from './partition-consumer.js';
+import type { PartitionReceiver } from './partition-receiver.js';
+import type { PartitionSet } from './partition-set.js';
+import type { TopicOptions } from './topic-choice.js';
 
-export interface ReceiverOptions {
-  topic: string;
-  /** How many messages to fetch ahead, shared among the partitions. 1,000 by default. */
-  receiveQueueSize?: number;
-}
-
-export function permitsPerPartition({ receiveQueueSize = 1000 }: ReceiverOptions, partitionCount: number): number {
-  return Math.ceil(checkInteger('receiveQueueSize', receiveQueueSize) / partitionCount);
+export interface ReceiverOptions extends TopicOptions, QueueOptions {
+  /** Gets only each key's latest message, as far as the topic has been compacted. */
+  readCompacted?: boolean;
 }
 
 export function checkPosition(position: Position, topics: readonly TopicName[]): void {
@@ -26,31 +23,34 @@ export function checkPosition(position: Position, topics: readonly TopicName[]):
 }
 
 /** What consumers and readers have in common. */
-export abstract class Receiver implements AsyncIterable<Message> {
+export abstract class Receiver<Part extends PartitionReceiver> implements AsyncIterable<Message> {
   #closing: Promise<void> | undefined;
 
   protected constructor(
-    protected readonly partitions: readonly PartitionConsumer[],
-    protected readonly inbox: Inbox,
-    private readonly onClosed: () => void,
-  ) {
-    for (const partition of partitions) partition.startFlow();
+    protected readonly partitions: PartitionSet<Part>,
+    private readonly onClosed: () => unknown,
+  ) {}
+
+  /** The full names of the topics and partitions that it is on now. */
+  get topics(): string[] {
+    return this.partitions.all.map(({ topic }) => topic.full);
   }
 
   /** A message that cannot be read rejects one call, with an error that names it. The next call goes on past it. */
   receive(options?: ReceiveOptions): Promise<Message> {
-    return this.inbox.receive(options);
+    return this.partitions.inbox.receive(options);
   }
 
-  /** Ends when this is closed. Leaving the loop does not close it. */
+  /** Ends when this is closed, or at the end of a terminated topic. Leaving the loop does not close it. */
   [Symbol.asyncIterator](): AsyncIterator<Message, void> {
-    return this.inbox.messages();
+    return this.partitions.inbox.messages();
   }
 
   async seek(target: Position): Promise<void> {
-    const topics = this.partitions.map((partition) => partition.topic);
+    const { all } = this.partitions;
+    const topics = all.map(({ topic }) => topic);
     checkPosition(target, topics);
-    await Promise.all(this.partitions.map((partition) => partition.seek(target)));
+    await Promise.all(all.map((partition) => partition.seek(target)));
   }
 
   /** Lets the pending acks settle first. */
@@ -59,8 +59,7 @@ export abstract class Receiver implements AsyncIterable<Message> {
   }
 
   async #close(): Promise<void> {
-    this.inbox.end(consumerClosed());
-    await Promise.all(this.partitions.map((partition) => partition.close()));
-    this.onClosed();
+    await this.partitions.close();
+    await this.onClosed();
   }
 }

@@ -1,12 +1,17 @@
 import { bitsToAckSet } from '../lib/wire/commands.js';
 import type { MessageId as WireId, MessageIdInput } from '../proto/generated/pulsar/MessageId.js';
-import { MessageId } from './message-id.js';
+import { MessageId, type Provenance } from './message-id.js';
 
 export const EARLIEST = new MessageId(-1n, -1n);
 export const LATEST = new MessageId(2n ** 63n - 1n, 2n ** 63n - 1n);
 
-export function entryFromWire(id: WireId, partition: number): MessageId {
-  return new MessageId(BigInt(id.ledgerId), BigInt(id.entryId), partition);
+export function entryFromWire(id: WireId, partition: number, provenance?: Provenance): MessageId {
+  return new MessageId(BigInt(id.ledgerId), BigInt(id.entryId), partition, -1, 0, undefined, provenance);
+}
+
+/** Where reading must start to get the message. */
+export function firstEntryOf(id: MessageId): MessageId {
+  return id.earlierChunks[0] ?? id;
 }
 
 /** Names a whole entry, less the members of its batch whose bits are set in `unacked`. */

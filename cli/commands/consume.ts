@@ -3,35 +3,33 @@ import { InvalidArgumentError, Option, type Command } from 'commander';
 import { z } from 'zod';
 import type { Client, Consumer, Message, Reader, SubscriptionType } from '../../client/index.js';
 import { SetupError, toError } from '../../lib/runtime/errors.js';
-import { withClient } from '../with-client.js';
+import { addClientFlags, withClient, type ClientFlags } from '../client-flags.js';
 
 const NEWLINE = Buffer.from('\n');
 const STOP_SIGNALS = ['SIGINT', 'SIGTERM'];
+const TYPES: SubscriptionType[] = ['Exclusive', 'Failover', 'Shared', 'Key_Shared'];
 
 type Start = 'earliest' | 'latest' | Date;
 
-interface ConsumeFlags {
-  url: string;
+interface ConsumeFlags extends ClientFlags {
   subscription?: string;
   type?: SubscriptionType;
   from: Start;
   count?: number;
+  compacted?: boolean;
   json?: boolean;
 }
 
 export function addConsumeCommand(program: Command): void {
   const fromHelp = 'earliest, latest or an ISO time; a subscription that exists is moved only by a time';
-  program
-    .command('consume')
+  addClientFlags(program.command('consume'))
     .description("print a topic's messages, one a line, and wait for more")
     .argument('<topic>', 'a bare name, or persistent://tenant/namespace/topic')
-    .option('--url <url>', 'the service URL', 'pulsar://127.0.0.1:6650')
     .option('--subscription <name>', 'acknowledge what is printed, so that the next run goes on from there')
-    .addOption(
-      new Option('--type <type>', "the subscription's type, Exclusive by default").choices(['Exclusive', 'Shared']),
-    )
+    .addOption(new Option('--type <type>', "the subscription's type, Exclusive by default").choices(TYPES))
     .option('--from <start>', fromHelp, parseStart, 'earliest')
     .option('--count <n>', 'stop after this many messages', parseCount)
+    .option('--compacted', "print only each key's latest message, as far as the topic is compacted")
     .option('--json', 'print each message as a JSON object, with its id, key, properties and times')
     .action(consume);
 }
@@ -50,7 +48,7 @@ function parseCount(text: string): number {
 
 async function consume(topic: string, flags: ConsumeFlags): Promise<void> {
   if (flags.type !== undefined && flags.subscription === undefined) throw new SetupError('--type needs --subscription');
-  await withClient(flags.url, (client) => consumeUntilStopped(client, topic, flags));
+  await withClient(flags, (client) => consumeUntilStopped(client, topic, flags));
 }
 
 async function consumeUntilStopped(client: Client, topic: string, flags: ConsumeFlags): Promise<void> {
@@ -73,10 +71,10 @@ async function consumeUntilStopped(client: Client, topic: string, flags: Consume
 }
 
 async function open(client: Client, topic: string, flags: ConsumeFlags): Promise<Consumer | Reader> {
-  const { subscription, type, from } = flags;
-  if (subscription === undefined) return client.createReader({ topic, start: from });
+  const { subscription, type, from, compacted: readCompacted } = flags;
+  if (subscription === undefined) return client.createReader({ topic, start: from, readCompacted });
   const initialPosition = from instanceof Date ? 'latest' : from;
-  const consumer = await client.subscribe({ topic, subscription, type, initialPosition });
+  const consumer = await client.subscribe({ topic, subscription, type, initialPosition, readCompacted });
   if (from instanceof Date) await consumer.seek(from);
   return consumer;
 }
@@ -95,7 +93,8 @@ async function print(source: Consumer | Reader, flags: ConsumeFlags, stopping: A
       if ('ack' in source) source.ack(message).catch(onAckFailure);
     }
   } catch (error) {
-    if (error !== signal.reason && (error as NodeJS.ErrnoException).code !== 'EPIPE') throw error;
+    const { code } = error as NodeJS.ErrnoException;
+    if (error !== signal.reason && code !== 'EPIPE' && code !== 'ended') throw error;
   }
   await source.close();
   if (ackFailure !== undefined) throw new SetupError(`printed messages may come again: ${ackFailure.message}`);
@@ -110,7 +109,14 @@ function writeLine(line: Buffer): Promise<void> {
   });
 }
 
-function toJson({ data, sequenceId, ...rest }: Message): Buffer {
-  const content = isUtf8(data) ? { data: data.toString() } : { dataBase64: data.toString('base64') };
+function toJson({ data, isNull, orderingKey, sequenceId, ...rest }: Message): Buffer {
+  const content = {
+    ...(orderingKey && shown('orderingKey', orderingKey)),
+    ...(isNull ? { data: null } : shown('data', data)),
+  };
   return Buffer.from(JSON.stringify({ ...rest, sequenceId: String(sequenceId), ...content }));
+}
+
+function shown(name: string, bytes: Buffer): Record<string, string> {
+  return isUtf8(bytes) ? { [name]: bytes.toString() } : { [`${name}Base64`]: bytes.toString('base64') };
 }

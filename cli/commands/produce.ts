@@ -2,25 +2,35 @@ import { InvalidArgumentError, type Command } from 'commander';
 import type { Producer } from '../../client/index.js';
 import { SetupError, toError } from '../../lib/runtime/errors.js';
 import { MESSAGE_BYTES_MAX } from '../../lib/wire/frames.js';
+import { addClientFlags, withClient, type ClientFlags } from '../client-flags.js';
 import { readLines } from '../lines.js';
-import { withClient } from '../with-client.js';
 
-interface ProduceFlags {
-  url: string;
+const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+
+interface ProduceFlags extends ClientFlags {
   key?: string;
+  orderingKey?: string;
+  delay?: number;
   property?: Record<string, string>;
 }
 
 export function addProduceCommand(program: Command): void {
-  program
-    .command('produce')
+  addClientFlags(program.command('produce'))
     .description('send the arguments to a topic, or else each line of standard input')
     .argument('<topic>', 'a bare name, or persistent://tenant/namespace/topic')
     .argument('[messages...]')
-    .option('--url <url>', 'the service URL', 'pulsar://127.0.0.1:6650')
     .option('--key <key>', 'the key of every message')
+    .option('--ordering-key <key>', 'what Key_Shared subscriptions go by, in place of the key')
+    .option('--delay <duration>', 'such as 30s or 2h; Shared and Key_Shared subscriptions wait that long', parseDelay)
     .option('--property <name=value>', 'a property of every message; may be repeated', addProperty)
     .action(produce);
+}
+
+function parseDelay(text: string): number {
+  const [, amount, unit = ''] = /^(\d{1,9})(ms|[smhd])$/.exec(text) ?? [];
+  const unitMs = UNIT_MS[unit];
+  if (unitMs === undefined) throw new InvalidArgumentError('It must be a whole number and one of ms, s, m, h or d.');
+  return Number(amount) * unitMs;
 }
 
 function addProperty(text: string, properties: Record<string, string> | undefined): Record<string, string> {
@@ -30,13 +40,14 @@ function addProperty(text: string, properties: Record<string, string> | undefine
 }
 
 async function produce(topic: string, messages: string[], flags: ProduceFlags): Promise<void> {
-  await withClient(flags.url, async (client) => {
+  await withClient(flags, async (client) => {
     const sentCount = await sendAll(await client.createProducer({ topic }), messages, flags);
     console.log(`Sent ${counted(sentCount)} to ${topic}`);
   });
 }
 
-async function sendAll(producer: Producer, messages: string[], { key, property }: ProduceFlags): Promise<number> {
+async function sendAll(producer: Producer, messages: string[], flags: ProduceFlags): Promise<number> {
+  const { key, orderingKey, property: properties, delay: deliverAfterMs } = flags;
   const source = messages.length > 0 ? messages : readLines(process.stdin, MESSAGE_BYTES_MAX);
   let sentCount = 0;
   let failure = undefined as Error | undefined;
@@ -51,7 +62,7 @@ async function sendAll(producer: Producer, messages: string[], { key, property }
   try {
     for await (const data of source) {
       if (failure !== undefined) break;
-      producer.send({ data, key, properties: property }).then(onSent, onFailure);
+      producer.send({ data, key, orderingKey, properties, deliverAfterMs }).then(onSent, onFailure);
       await producer.ready();
     }
   } catch (error) {

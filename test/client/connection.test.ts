@@ -18,7 +18,7 @@ describe("the client's connections", () => {
     ]) {
       assert.throws(() => new Client({ serviceUrl }), { code: 'invalidArgument' }, serviceUrl);
     }
-    assert.throws(() => new Client({ serviceUrl: 'pulsar+ssl://a:1' }), { code: 'notSupported' });
+    assert.throws(() => new Client({ serviceUrl: [] }), { code: 'invalidArgument' });
   });
 
   it('says that nothing is listening, without retrying', async () => {

@@ -42,7 +42,7 @@ describe("the client's consumer", () => {
     deliver(flow, 0, 'abcdef', { ackSet: [0b111010] });
     assert.equal(await take(consumer, 3), 'bde');
     await consumer.close();
-    assert.equal(grants(broker), '4,2');
+    assert.equal(grants(broker), '4,3');
   });
 
   it("sends a turn's acks as one command, with an ack set for a batch that is not complete", async () => {
@@ -95,15 +95,18 @@ describe("the client's consumer", () => {
     deliver(flow, 0, 'ab', { consumerEpoch });
     assert.equal(await take(consumer, 2), 'ab');
     await consumer.close();
-    assert.equal(grants(broker), '2,1,1,1,1,1');
+    assert.equal(grants(broker), '2,1,1,1,2');
   });
 
   it('reports a message that it cannot read in its place, and goes on', async () => {
     const { consumer, flow } = await subscribe();
-    const chunk = encodePayload({ producerName: 'p', sequenceId: 0, publishTime: 1, chunkCount: 2 }, Buffer.alloc(1));
-    flow.reply({ delivery: { consumerId: flow.body.consumerId, messageId: { ledgerId: 7, entryId: 0 } } }, chunk);
+    const sealed = encodePayload(
+      { producerName: 'p', sequenceId: 0, publishTime: 1, encryptionKeys: [Buffer.from('k')] },
+      Buffer.alloc(1),
+    );
+    flow.reply({ delivery: { consumerId: flow.body.consumerId, messageId: { ledgerId: 7, entryId: 0 } } }, sealed);
     deliver(flow, 1, 'a');
-    await assert.rejects(consumer.receive(), { code: 'notSupported', message: /7:0:-1 .* chunked/ });
+    await assert.rejects(consumer.receive(), { code: 'notSupported', message: /7:0:-1 .* encryption/ });
     assert.equal(await take(consumer, 1), 'a');
   });
 

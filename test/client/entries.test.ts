@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import { constants, deflateSync } from 'node:zlib';
 import fc from 'fast-check';
+import { Chunks } from '../../client/chunks.js';
 import { readEntry } from '../../client/entry-reader.js';
 import { draftOf, encodeEntry } from '../../client/entry-writer.js';
 import { ClientError, MessageId } from '../../client/index.js';
-import { TopicName } from '../../lib/log/names.js';
 import { decodePayload, encodePayload } from '../../lib/wire/payload.js';
 import type { MessageMetadataInput } from '../../proto/generated/pulsar/MessageMetadata.js';
 
@@ -20,7 +20,8 @@ const FROM_PYTHON = {
 const ID = new MessageId(1n, 2n);
 
 function read(payload: Buffer) {
-  const arrivals = readEntry({ topic: TopicName.parse('t'), id: ID, redeliveryCount: 0, ackSet: [], payload });
+  const chunks = new Chunks(() => assert.fail());
+  const { arrivals } = readEntry({ topic: 't', id: ID, redeliveryCount: 0, ackSet: [], payload }, chunks);
   return arrivals.map(({ outcome }) => {
     if (outcome instanceof ClientError) throw outcome;
     return outcome;
@@ -36,6 +37,10 @@ describe("the client's entries", () => {
     const text = fc.string({ unit: 'grapheme', minLength: 1 });
     const message = fc.record({
       data: fc.uint8Array().map((bytes) => Buffer.from(bytes)),
+      orderingKey: fc.option(
+        fc.uint8Array({ minLength: 1 }).map((bytes) => Buffer.from(bytes)),
+        { nil: undefined },
+      ),
       key: fc.option(text, { nil: undefined }),
       properties: fc
         .array(fc.tuple(fc.oneof(text, fc.constant('__proto__')), text))
@@ -45,12 +50,13 @@ describe("the client's entries", () => {
     const property = fc.property(
       fc.array(message, { minLength: 1 }),
       fc.bigInt(0n, 2n ** 63n - 100n),
-      fc.constantFrom('none' as const, 'zlib' as const),
+      fc.constantFrom('none' as const, 'zlib' as const, 'snappy' as const),
       (messages, first, compression) => {
         const header = { producerName: 'p', sequenceId: first, publishTimeMs: 1, compression };
         const got = read(encodeEntry(header, messages.map(draftOf)));
         assert.deepEqual(
-          got.map(({ data, key, properties, eventTime, sequenceId }) => ({
+          got.map(({ data, key, orderingKey, properties, eventTime, sequenceId }) => ({
+            orderingKey,
             data,
             key,
             properties,
@@ -96,8 +102,9 @@ describe("the client's entries", () => {
 
   it('names what it cannot read', () => {
     const cases: [Buffer, string, RegExp][] = [
-      [entryOf({ encryptionKeys: [Buffer.from('k')] }), 'notSupported', /encrypted/],
-      [entryOf({ chunkCount: 2 }), 'notSupported', /chunked/],
+      [entryOf({ encryptionKeys: [Buffer.from('k')] }), 'notSupported', /encryption/],
+      [entryOf({ chunkCount: 2, chunkIndex: 2 }), 'corruptMessage', /chunk 2 of 2/],
+      [entryOf({ chunkCount: 2, chunkedSize: 2 ** 30 }), 'tooLarge', /over the limit/],
       [entryOf({ compression: 'lz4', uncompressedSize: 2 ** 31 }), 'tooLarge', /would unpack/],
       [entryOf({ batchSize: 2 ** 30 }), 'corruptMessage', /cut short/],
       [entryOf({}).subarray(0, -1), 'corruptMessage', /checksum/],

@@ -1,0 +1,70 @@
+import { connect as connectPlain, isIP, type Socket } from 'node:net';
+import { connect as connectTls, createSecureContext, type ConnectionOptions } from 'node:tls';
+import { messageOf } from '../lib/runtime/errors.js';
+import type { AuthDataInput } from '../proto/generated/pulsar/AuthData.js';
+import type { Address } from './arguments.js';
+import { ClientError } from './errors.js';
+
+/** Certificates and keys are PEM text, not paths. */
+export interface TlsOptions {
+  /** The authorities to trust, in place of Node's own. */
+  ca?: string | Buffer | (string | Buffer)[];
+  /** The client's own certificate. With no token, it is also what the client authenticates by. */
+  cert?: string | Buffer;
+  key?: string | Buffer;
+  passphrase?: string;
+  /** Whether a broker's certificate must name the host that was dialled. True by default. */
+  checkHostName?: boolean;
+}
+
+export interface CredentialOptions {
+  /** A function is asked at each connection, and whenever a broker wants a fresh token. */
+  token?: string | (() => string | Promise<string>);
+  /** For `pulsar+ssl://`. */
+  tls?: TlsOptions;
+}
+
+/** How to reach a cluster's brokers, and what to show them. */
+export class Credentials {
+  readonly #tls: ConnectionOptions | undefined;
+
+  constructor(
+    readonly isTls: boolean,
+    private readonly options: CredentialOptions,
+  ) {
+    if (isTls) this.#tls = tlsSettings(options.tls ?? {});
+    else if (options.tls !== undefined) {
+      throw new ClientError('invalidArgument', 'TLS options need a pulsar+ssl:// URL: pulsar:// is not encrypted');
+    }
+  }
+
+  /** Over TLS, `onReady` runs only once the broker's certificate has passed. */
+  dial({ host, port }: Address, onReady: () => void): Socket {
+    if (this.#tls === undefined) return connectPlain({ host, port, noDelay: true }, onReady);
+    const servername = isIP(host) === 0 ? host : undefined;
+    return connectTls({ ...this.#tls, host, port, servername }, onReady).setNoDelay();
+  }
+
+  async proof(): Promise<AuthDataInput> {
+    const { token, tls } = this.options;
+    if (token === undefined) return tls?.cert === undefined ? {} : { method: 'tls', data: Buffer.alloc(0) };
+    try {
+      // A token that was read from a file often ends in a line break.
+      return { method: 'token', data: Buffer.from((typeof token === 'string' ? token : await token()).trim()) };
+    } catch (cause) {
+      throw new Error(`the token supplier failed: ${messageOf(cause)}`, { cause });
+    }
+  }
+}
+
+function tlsSettings({ ca, cert, key, passphrase, checkHostName }: TlsOptions): ConnectionOptions {
+  try {
+    if ((cert === undefined) !== (key === undefined)) throw new Error('cert and key go together');
+    // Node would take a path for an empty list of authorities.
+    if (![ca ?? []].flat().every((pem) => pem.includes('-----BEGIN'))) throw new Error('ca is not PEM text');
+    const secureContext = createSecureContext({ ca, cert, key, passphrase });
+    return checkHostName === false ? { secureContext, checkServerIdentity: () => undefined } : { secureContext };
+  } catch (cause) {
+    throw new ClientError('invalidArgument', `the TLS options cannot be used: ${messageOf(cause)}`, { cause });
+  }
+}
