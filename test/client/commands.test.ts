@@ -54,6 +54,15 @@ describe('geminga produce and consume', () => {
     assert.equal(await consume('--count', '1', '--from', '2020-01-01T00:00:00Z'), 'one\n');
   });
 
+  it('carry an ordering key and a delay', async () => {
+    const { args } = setUp();
+    await runGeminga(args('produce', 'm', '--ordering-key', 'o', '--delay', '1ms'));
+    const { stdout } = await runGeminga(
+      args('consume', '--subscription', 's', '--type', 'Key_Shared', '--count', '1', '--json'),
+    );
+    assert.match(stdout, /"orderingKey":"o","data":"m"/);
+  });
+
   it('show bytes that are not text as base64 in JSON', async () => {
     const { args, client, topic } = setUp();
     await (await client.createProducer({ topic })).send({ data: Buffer.from([0xff]) });
@@ -102,6 +111,8 @@ describe('geminga produce and consume', () => {
       [['produce', 't', 'm', '--url', gone.url], /nothing is listening/],
       [['consume', 'a/b', '--url', serviceUrl], /is not of the form/],
       [args('produce', '--property', 'x'), /name=value/],
+      [args('produce', '--delay', '5'), /ms, s, m, h or d/],
+      [args('produce', '--tls-ca', 'no-such.pem'), /ENOENT/],
       [args('consume', '--from', '2026-02-30'), /earliest, latest or a time/],
       [args('consume', '--count', '0'), /whole number/],
       [args('consume', '--type', 'Shared'), /needs --subscription/],

@@ -1,22 +1,14 @@
 import assert from 'node:assert/strict';
-import { draftOf, encodeEntry } from '../../client/entry-writer.js';
-import type { Consumer, Reader } from '../../client/index.js';
+import type { Consumer, ConsumerOptions, Reader } from '../../client/index.js';
 import { encodePayload } from '../../lib/wire/payload.js';
-import type { DeliveryInput } from '../../proto/generated/pulsar/Delivery.js';
-import { useScriptedBrokers, type Received, type ScriptedBroker } from './scripted-broker.js';
-
-type Flow = Received<{ consumerId: string }>;
-
-/** Each letter is a message. */
-function deliver({ body: { consumerId }, reply }: Flow, entryId: number, letters: string, fields: DeliveryInput = {}) {
-  const header = { producerName: 'p', sequenceId: 0n, publishTimeMs: 1, compression: 'none' as const };
-  const drafts = Array.from(letters, (data) => draftOf({ data }));
-  reply({ delivery: { consumerId, messageId: { ledgerId: 7, entryId }, ...fields } }, encodeEntry(header, drafts));
-}
-
-function confirm({ body: { consumerId, requestId }, reply }: Received<{ consumerId: string; requestId: string }>) {
-  reply({ ackResponse: { consumerId, requestId } });
-}
+import { eventually } from '../support/eventually.js';
+import {
+  confirmAck as confirm,
+  confirmSend,
+  deliver,
+  useScriptedBrokers,
+  type ScriptedBroker,
+} from './scripted-broker.js';
 
 async function take(source: Consumer | Reader, count: number) {
   const messages = await Promise.all(Array.from({ length: count }, () => source.receive()));
@@ -121,6 +113,147 @@ describe("the client's consumer", () => {
       await consumer.close();
     }
     assert.deepEqual(seen, ['a']);
+  });
+
+  it('grants few permits for large messages, and many once they are small', async () => {
+    const { broker, client } = await start();
+    const consumer = await client.subscribe({ topic: 't', subscription: 's', receiveQueueBytes: 4 << 20 });
+    let granted = (await broker.nth('flow', 0)).body.permits;
+    const flow = await broker.nth('flow', 0);
+    const mostAhead = async (count: number, sizeBytes: number) => {
+      let most = 0;
+      for (let index = 0; index < count; index++) {
+        const flows = broker.all('flow').length;
+        deliver(flow, index, [Buffer.alloc(sizeBytes)]);
+        await consumer.ack(await consumer.receive());
+        for (const { body } of broker.all('flow').slice(flows)) granted += body.permits;
+        most = Math.max(most, --granted);
+      }
+      return most;
+    };
+    broker.on.ack = confirm;
+    assert.equal(await mostAhead(10, 1 << 20), 4);
+    assert((await mostAhead(150, 10)) >= 500);
+  });
+
+  it('takes its permits back when messages turn out far larger than those before, and loses none', async () => {
+    const { broker, client } = await start();
+    const reader = await client.createReader({ topic: 't', start: 'earliest', receiveQueueBytes: 10_000 });
+    const flow = await broker.nth('flow', 0);
+    deliver(flow, 0, 'x'.repeat(1000));
+    await take(reader, 1000);
+    for (let entryId = 1; entryId <= 50; entryId++) deliver(flow, entryId, [Buffer.alloc(15_000)]);
+    await broker.nth('closeConsumer', 0);
+    const { body } = await broker.nth('subscribe', 1);
+    assert.equal(body.startMessageId?.entryId, '4');
+    assert.equal((await take(reader, 4)).length, 60_000);
+  });
+
+  it('hears a Failover notice that comes ahead of the answer, and stands down when its connection ends', async () => {
+    const { broker, client } = await start();
+    broker.on.subscribe = ({ body: { consumerId, requestId }, reply }) => {
+      reply({ activeConsumerChange: { consumerId, isActive: true } });
+      reply({ success: { requestId } });
+    };
+    const notices: boolean[] = [];
+    await client.subscribe({
+      topic: 't',
+      subscription: 's',
+      type: 'Failover',
+      onActiveChange: (is) => notices.push(is),
+    });
+    (await broker.nth('flow', 0)).socket.destroy();
+    await broker.nth('flow', 1);
+    assert.deepEqual(notices, [true, false, true]);
+    assert.equal(new Set(broker.all('subscribe').map(({ body }) => body.consumerName)).size, 1);
+  });
+
+  it('asks once for a batch with several negative acks, and not for one that was acknowledged since', async () => {
+    const { broker, client } = await start();
+    broker.on.ack = confirm;
+    const consumer = await client.subscribe({ topic: 't', subscription: 's', type: 'Shared', nackDelayMs: 0 });
+    const flow = await broker.nth('flow', 0);
+    ['ab', 'c', 'd'].forEach((letters, entryId) => {
+      deliver(flow, entryId, letters);
+    });
+    const [a, b, c, d] = [
+      await consumer.receive(),
+      await consumer.receive(),
+      await consumer.receive(),
+      await consumer.receive(),
+    ];
+    consumer.nack(a);
+    consumer.nack(b, 100);
+    consumer.nack(c);
+    consumer.nack(d, 300);
+    await consumer.ack(c);
+    await eventually(() => {
+      assert.equal(
+        broker
+          .all('redeliver')
+          .flatMap(({ body }) => body.messageIds.map((id) => id.entryId))
+          .join(),
+        '0,2',
+      );
+    });
+  });
+
+  it('acknowledges a dead letter only once it is stored, and tries again if that fails', async () => {
+    const errors: Error[] = [];
+    const { broker, client } = await start({ onError: (error) => errors.push(error) });
+    const deadLetter = { maxRedeliveries: 1, topic: 'dead' };
+    await client.subscribe({ topic: 't', subscription: 's', type: 'Shared', deadLetter, nackDelayMs: 0 });
+    const flow = await broker.nth('flow', 0);
+    deliver(flow, 0, 'a', { redeliveryCount: 2 });
+    const refused = await broker.nth('send', 0);
+    refused.reply({ sendError: { ...refused.body, error: 'NotAllowedError', message: 'not now' } });
+    await broker.nth('redeliver', 0);
+    deliver(flow, 0, 'a', { redeliveryCount: 3 });
+    const second = await broker.nth('send', 1);
+    assert.deepEqual([broker.all('ack'), errors.map(({ message }) => message)], [[], ['not now (NotAllowedError)']]);
+    confirmSend(second);
+    confirm(await broker.nth('ack', 0));
+  });
+
+  it('passes over its own dead-letter topics and those of Pulsar itself when it goes by a pattern', async () => {
+    const { broker, client } = await start();
+    const named = (local: string) => `persistent://public/default/${local}`;
+    broker.on.getTopics = ({ body: { requestId }, reply }) => {
+      reply({ getTopicsResponse: { requestId, topics: ['a', 'a-s-DLQ', '__change_events', 'b'].map(named) } });
+    };
+    const deadLetter = { maxRedeliveries: 1 };
+    const consumer = await client.subscribe({ topic: /./g, subscription: 's', type: 'Shared', deadLetter });
+    assert.deepEqual(consumer.topics, ['a', 'b'].map(named));
+  });
+
+  it('refuses options that do not fit together, before it connects', async () => {
+    const { broker, client } = await start();
+    const cases: [Partial<ConsumerOptions>, RegExp][] = [
+      [{ deadLetter: { maxRedeliveries: 1 } }, /deadLetter is for Shared and Key_Shared/],
+      [{ type: 'Shared', readCompacted: true }, /readCompacted is for/],
+      [{ type: 'Key_Shared', hashRanges: [] }, /hashRanges/],
+      [{ type: 'Key_Shared', hashRanges: [[0, 65_536]] }, /hashRanges/],
+      [
+        {
+          type: 'Key_Shared',
+          hashRanges: [
+            [5, 9],
+            [0, 5],
+          ],
+        },
+        /hashRanges/,
+      ],
+      [{ topic: [] }, /empty/],
+      [{ namespace: 'a/b' }, /only with a pattern/],
+      [{ ackTimeoutMs: 0 }, /ackTimeoutMs/],
+    ];
+    for (const [options, message] of cases) {
+      await assert.rejects(client.subscribe({ topic: 't', subscription: 's', ...options }), {
+        code: 'invalidArgument',
+        message,
+      });
+    }
+    assert.deepEqual(broker.all('connect'), []);
   });
 
   it('resumes a reader after the last message taken, even inside a batch', async () => {

@@ -3,7 +3,7 @@ import { constants, deflateSync } from 'node:zlib';
 import fc from 'fast-check';
 import { Chunks } from '../../client/chunks.js';
 import { readEntry } from '../../client/entry-reader.js';
-import { draftOf, encodeEntry } from '../../client/entry-writer.js';
+import { draftOf, encodeChunks, encodeEntry } from '../../client/entry-writer.js';
 import { ClientError, MessageId } from '../../client/index.js';
 import { decodePayload, encodePayload } from '../../lib/wire/payload.js';
 import type { MessageMetadataInput } from '../../proto/generated/pulsar/MessageMetadata.js';
@@ -94,6 +94,36 @@ describe("the client's entries", () => {
       }
     });
   }
+
+  it('puts chunks together in any order, interleaved or stored twice, under an id that covers them all', () => {
+    const header = { producerName: 'p', sequenceId: 0n, publishTimeMs: 1, compression: 'none' as const };
+    const datas = fc.uniqueArray(fc.string({ minLength: 25, maxLength: 60 }), { minLength: 1, maxLength: 4 });
+    const property = fc.property(datas, fc.gen(), (sent, generate) => {
+      const cut = sent.map((data) => encodeChunks(header, draftOf({ data }), 10));
+      const payloads = cut.flat();
+      const order = generate(() => fc.shuffledSubarray(payloads, { minLength: payloads.length }));
+      const chunks = new Chunks(() => assert.fail());
+      const arrivals = [...order.slice(0, 1), ...order].flatMap((payload, at) => {
+        const id = new MessageId(1n, BigInt(at));
+        return readEntry({ topic: 't', id, redeliveryCount: 0, ackSet: [], payload }, chunks).arrivals;
+      });
+      const got = arrivals.map(({ outcome }) => (outcome instanceof ClientError ? '' : outcome.data.toString()));
+      assert.deepEqual(got.sort(), sent.toSorted());
+      assert.equal(arrivals.flatMap(({ id }) => [id, ...id.earlierChunks]).length, payloads.length + 1);
+      for (const { id } of arrivals) assert.deepEqual(MessageId.parse(String(id)), id);
+    });
+    fc.assert(property, { seed: 1 });
+  });
+
+  it('gives up the oldest incomplete message beyond a thousand', () => {
+    const givenUp: bigint[] = [];
+    const chunks = new Chunks((id) => givenUp.push(id.entryId));
+    for (let entryId = 0n; entryId < 1002n; entryId++) {
+      const payload = entryOf({ chunkUuid: String(entryId), chunkCount: 2 });
+      readEntry({ topic: 't', id: new MessageId(1n, entryId), redeliveryCount: 0, ackSet: [], payload }, chunks);
+    }
+    assert.deepEqual(givenUp, [0n, 1n]);
+  });
 
   it('reads a zlib stream that was flushed and not ended', () => {
     const body = deflateSync('text', { finishFlush: constants.Z_SYNC_FLUSH });

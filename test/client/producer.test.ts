@@ -1,13 +1,9 @@
 import assert from 'node:assert/strict';
-import { MessageId } from '../../client/index.js';
+import { MessageId, type Batching } from '../../client/index.js';
 import { partitionOfKey } from '../../client/routing.js';
-import type { Send } from '../../proto/generated/pulsar/Send.js';
+import { decodePayload } from '../../lib/wire/payload.js';
 import { eventually } from '../support/eventually.js';
-import { useScriptedBrokers, type Received } from './scripted-broker.js';
-
-function confirm({ body: { producerId, sequenceId }, reply }: Received<Send>): void {
-  reply({ sendReceipt: { producerId, sequenceId, messageId: { ledgerId: '9007199254740993', entryId: sequenceId } } });
-}
+import { confirmSend as confirm, useScriptedBrokers } from './scripted-broker.js';
 
 describe("the client's producer", () => {
   const { start } = useScriptedBrokers();
@@ -35,6 +31,60 @@ describe("the client's producer", () => {
     assert.deepEqual(await entriesOf(2100, 1), [1000, 1000, 100]);
     assert.deepEqual(await entriesOf(5, 50_000), [2, 2, 1]);
     assert.deepEqual(await entriesOf(3, 1, false), [1, 1, 1]);
+  });
+
+  it('puts one key in a batch, unless told to mix them, and keeps the order of all sends by default', async () => {
+    const { broker, client } = await start();
+    broker.on.send = confirm;
+    const entriesOf = async (batching?: Batching) => {
+      const producer = await client.createProducer({ topic: 't', batching });
+      const before = broker.all('send').length;
+      await Promise.all(Array.from('aab--a', (key) => producer.send({ data: '', key: key === '-' ? undefined : key })));
+      const sends = broker.all('send').slice(before);
+      return sends
+        .map(({ body, payload }) => `${decodePayload(payload).metadata.partitionKey}${body.messageCount}`)
+        .join();
+    };
+    assert.deepEqual(
+      [await entriesOf(), await entriesOf('byKey'), await entriesOf('mixed')],
+      ['a2,b1,2,a1', 'a3,b1,2', 'a6'],
+    );
+  });
+
+  it('resends only the chunks that have no receipt', async () => {
+    const { broker, client } = await start();
+    broker.on.connect = ({ reply }) => {
+      reply({ connected: { serverVersion: 'scripted', maxMessageSize: 100 } });
+    };
+    const producer = await client.createProducer({ topic: 't', chunking: true });
+    await assert.rejects(producer.send({ data: Buffer.alloc(250), key: 'k'.repeat(51) }), { code: 'tooLarge' });
+    const sent = producer.send({ data: Buffer.alloc(250) });
+    const { socket } = await broker.nth('send', 2);
+    confirm(await broker.nth('send', 0));
+    broker.on.send = confirm;
+    socket.end();
+    assert.equal((await sent).earlierChunks.length, 2);
+    assert.equal(
+      broker
+        .all('send')
+        .map(({ payload }) => decodePayload(payload).metadata.chunkIndex)
+        .join(),
+      '0,1,2,1,2',
+    );
+  });
+
+  it('waits for exclusive access beyond the operation time-out, and names its epoch on a reconnect', async () => {
+    const { broker, client } = await start({ operationTimeoutMs: 1000, keepAliveMs: 1200 });
+    broker.on.producer = ({ body: { requestId }, reply }) => {
+      reply({ producerSuccess: { requestId, producerName: 'p', ready: false } });
+    };
+    const opening = client.createProducer({ topic: 't', accessMode: 'WaitForExclusive' });
+    await broker.nth('ping', 0);
+    const { body, reply, socket } = await broker.nth('producer', 0);
+    reply({ producerSuccess: { requestId: body.requestId, producerName: 'p', topicEpoch: 4 } });
+    await opening;
+    socket.destroy();
+    assert.equal((await broker.nth('producer', 1)).body.topicEpoch, '4');
   });
 
   it('keeps all 64 bits of ids and sequence ids', async () => {
@@ -153,7 +203,15 @@ describe("the client's producer", () => {
     broker.on.send = confirm;
     const producer = await client.createProducer({ topic: 't' });
     await assert.rejects(producer.send({ data: Buffer.alloc((5 << 20) + 1) }), { code: 'tooLarge' });
-    for (const fields of [{ data: 1 }, { key: 1 }, { properties: { a: 1 } }, { eventTime: NaN }]) {
+    for (const fields of [
+      { data: 1 },
+      { key: 1 },
+      { properties: { a: 1 } },
+      { eventTime: NaN },
+      { orderingKey: 1 },
+      { deliverAfterMs: NaN },
+      { deliverAt: 1, deliverAfterMs: 1 },
+    ]) {
       await assert.rejects(producer.send({ data: '', ...(fields as object) }), { code: 'invalidArgument' });
     }
     assert.equal((await producer.send({ data: 'a' })).entryId, 0n);

@@ -1,8 +1,12 @@
 import { once } from 'node:events';
-import { createServer, type AddressInfo, type Socket } from 'node:net';
+import { createServer, type AddressInfo, type Server, type Socket } from 'node:net';
+import { createServer as createTlsServer, type TlsOptions } from 'node:tls';
+import { draftOf, encodeEntry, type EntryHeader } from '../../client/entry-writer.js';
 import { Client, type ClientOptions } from '../../client/index.js';
 import { decodeCommand, encodeCommand, type Command, type OutgoingCommand } from '../../lib/wire/commands.js';
 import { FrameSplitter } from '../../lib/wire/frames.js';
+import type { DeliveryInput } from '../../proto/generated/pulsar/Delivery.js';
+import type { Send } from '../../proto/generated/pulsar/Send.js';
 import { eventually } from '../support/eventually.js';
 
 type Kind = Exclude<keyof Command, 'type'>;
@@ -21,9 +25,7 @@ export class ScriptedBroker {
   url = '';
   readonly #sockets = new Set<Socket>();
   readonly #log: (Received<unknown> & { kind: string })[] = [];
-  readonly #server = createServer((socket) => {
-    this.#accept(socket);
-  });
+  readonly #server: Server;
 
   readonly on: Handlers = {
     connect: ({ reply }) => {
@@ -36,7 +38,7 @@ export class ScriptedBroker {
       reply({ partitionsResponse: { requestId, partitions: 0 } });
     },
     lookup: ({ body: { requestId }, reply }) => {
-      reply({ lookupResponse: { requestId, outcome: 'connect', brokerUrl: this.url } });
+      reply({ lookupResponse: { requestId, outcome: 'connect', [this.tls ? 'brokerUrlTls' : 'brokerUrl']: this.url } });
     },
     producer: ({ body: { requestId, producerName }, reply }) => {
       reply({ producerSuccess: { requestId, producerName: producerName || 'generated' } });
@@ -46,9 +48,15 @@ export class ScriptedBroker {
     closeConsumer: succeed,
   };
 
+  constructor(private readonly tls?: TlsOptions) {
+    const accept = this.#accept.bind(this);
+    this.#server = tls ? createTlsServer(tls, accept) : createServer(accept);
+  }
+
+  /** After a `stop`, it comes back on the same port. */
   async start(): Promise<this> {
-    await once(this.#server.listen(0, '127.0.0.1'), 'listening');
-    this.url = `pulsar://127.0.0.1:${(this.#server.address() as AddressInfo).port}`;
+    await once(this.#server.listen(Number(URL.parse(this.url)?.port ?? 0), '127.0.0.1'), 'listening');
+    this.url = `pulsar${this.tls ? '+ssl' : ''}://127.0.0.1:${(this.#server.address() as AddressInfo).port}`;
     return this;
   }
 
@@ -95,6 +103,33 @@ function succeed({ body: { requestId }, reply }: Received<{ requestId: string }>
   reply({ success: { requestId } });
 }
 
+/** Each letter is a message. */
+export function deliver(
+  { body: { consumerId }, reply }: Received<{ consumerId: string }>,
+  entryId: number,
+  letters: string | Buffer[],
+  fields: DeliveryInput = {},
+  header: Partial<EntryHeader> = {},
+) {
+  const drafts = Array.from<string | Buffer>(letters).map((data) => draftOf({ data }));
+  const payload = encodeEntry(
+    { producerName: 'p', sequenceId: 0n, publishTimeMs: 1, compression: 'none', ...header },
+    drafts,
+  );
+  reply({ delivery: { consumerId, messageId: { ledgerId: 7, entryId }, ...fields } }, payload);
+}
+
+export function confirmAck({
+  body: { consumerId, requestId },
+  reply,
+}: Received<{ consumerId: string; requestId: string }>) {
+  reply({ ackResponse: { consumerId, requestId } });
+}
+
+export function confirmSend({ body: { producerId, sequenceId }, reply }: Received<Send>) {
+  reply({ sendReceipt: { producerId, sequenceId, messageId: { ledgerId: '9007199254740993', entryId: sequenceId } } });
+}
+
 /** Call inside `describe`. What it starts is stopped after each test. */
 export function useScriptedBrokers() {
   const brokers: ScriptedBroker[] = [];
@@ -103,8 +138,8 @@ export function useScriptedBrokers() {
     await Promise.all(clients.splice(0).map((client) => client.close()));
     for (const broker of brokers.splice(0)) broker.stop();
   });
-  const startBroker = async () => {
-    const broker = await new ScriptedBroker().start();
+  const startBroker = async (tls?: TlsOptions) => {
+    const broker = await new ScriptedBroker(tls).start();
     brokers.push(broker);
     return broker;
   };

@@ -1,0 +1,191 @@
+import assert from 'node:assert/strict';
+import type { FailoverOptions } from '../../client/index.js';
+import { decodePayload } from '../../lib/wire/payload.js';
+import { eventually } from '../support/eventually.js';
+import { receiveMany, texts } from '../support/messages.js';
+import { TestRegion } from '../support/test-region.js';
+import { confirmAck, confirmSend, deliver, useScriptedBrokers } from './scripted-broker.js';
+
+describe("the client's failover between clusters", () => {
+  const { startBroker, connect } = useScriptedBrokers();
+  const setUp = async (failover: FailoverOptions = {}, connectTimeoutMs?: number) => {
+    const [east, west] = [await startBroker(), await startBroker()];
+    const moves: string[] = [];
+    const client = connect({
+      serviceUrl: [east.url, { serviceUrl: west.url, token: 'for west' }],
+      token: 'for east',
+      connectTimeoutMs,
+      failover: { afterMs: 100, backAfterMs: 100, onMove: (url) => moves.push(url), ...failover },
+    });
+    return { east, west, client, moves };
+  };
+
+  it('starts in the first cluster that answers, with its own token, and says when none does', async () => {
+    const { east, west, client, moves } = await setUp({ afterMs: 600_000 });
+    east.stop();
+    west.stop();
+    await assert.rejects(client.createProducer({ topic: 't' }), { code: 'unreachable', message: /no other cluster/ });
+    await west.start();
+    await client.createProducer({ topic: 't' });
+    assert.deepEqual([client.serviceUrl, moves], [west.url, [west.url]]);
+    assert.deepEqual(new Set(west.all('connect').map(({ body }) => body.authData.toString())), new Set(['for west']));
+  });
+
+  it('stays through an outage that is shorter than its patience', async () => {
+    const { east, west, client } = await setUp({ afterMs: 600_000 });
+    const producer = await client.createProducer({ topic: 't' });
+    const accept = east.on.connect;
+    east.on.connect = (received) => (east.all('connect').length < 6 ? received.socket.destroy() : accept?.(received));
+    east.on.send = confirmSend;
+    (await east.nth('producer', 0)).socket.destroy();
+    await Promise.all([producer.send({ data: 'a' }), client.createProducer({ topic: 'u' })]);
+    assert.deepEqual(west.all('connect'), []);
+  });
+
+  it('leaves a cluster that has gone silent, and resends there byte for byte', async () => {
+    const { east, west, client } = await setUp({}, 1000);
+    const producer = await client.createProducer({ topic: 't' });
+    delete east.on.connect;
+    delete east.on.ping;
+    west.on.send = confirmSend;
+    await producer.send({ data: 'a' });
+    assert.deepEqual((await west.nth('send', 0)).payload, (await east.nth('send', 0)).payload);
+  });
+
+  it("numbers its sends anew where the next cluster's deduplication would drop them, and leaves its epoch behind", async () => {
+    const { east, west, client } = await setUp();
+    for (const [broker, lastSequenceId] of [
+      [east, -1],
+      [west, 41],
+    ] as const) {
+      broker.on.producer = ({ body: { requestId }, reply }) => {
+        reply({ producerSuccess: { requestId, producerName: 'p', lastSequenceId, topicEpoch: 3 } });
+      };
+    }
+    const producer = await client.createProducer({ topic: 't', name: 'p', accessMode: 'Exclusive', batching: false });
+    const sends = Promise.all(['a', 'b'].map((data) => producer.send({ data })));
+    west.on.send = confirmSend;
+    east.stop();
+    await sends;
+    const stored = west.all('send').map(({ payload }) => decodePayload(payload));
+    assert.deepEqual(
+      stored.map(({ metadata, body }) => `${metadata.sequenceId}${body.toString()}`),
+      ['42a', '43b'],
+    );
+    assert.equal((await west.nth('producer', 0)).body.topicEpoch, '-1');
+  });
+
+  it('goes back only once its sends are confirmed, so that each goes to one cluster', async () => {
+    const { east, west, client, moves } = await setUp();
+    east.stop();
+    const producer = await client.createProducer({ topic: 't' });
+    east.on.send = confirmSend;
+    // One receipt is always owed, for as long as the client writes.
+    west.on.send = (send) => setTimeout(confirmSend, 30, send);
+    await east.start();
+    const sends = [];
+    while (east.all('send').length === 0) {
+      sends.push(producer.send({ data: '' }));
+      await new Promise(setImmediate);
+    }
+    await Promise.all(sends);
+    const counts = [...west.all('send'), ...east.all('send')].map(({ body }) => body.messageCount);
+    assert.deepEqual([counts.reduce((a, b) => a + b), moves], [sends.length, [west.url, east.url]]);
+  });
+
+  it("shows the next cluster none of the old one's ids, and drops what it had queued", async () => {
+    const { east, west, client } = await setUp();
+    const consumer = await client.subscribe({ topic: 't', subscription: 's', ackTimeoutMs: 60_000 });
+    deliver(await east.nth('flow', 0), 5, 'abc');
+    const [a, b] = [await consumer.receive(), await consumer.receive()];
+    const pending = consumer.ack(a);
+    await east.nth('ack', 0);
+    east.stop();
+    const flow = await west.nth('flow', 0);
+    consumer.nack(b, 0);
+    consumer.redeliver([b]);
+    assert.deepEqual([await pending, await consumer.ack(b), await consumer.ackCumulative(b)], [false, false, false]);
+    await assert.rejects(consumer.seek(b.id), { code: 'invalidArgument', message: /another cluster/ });
+    west.on.ack = confirmAck;
+    deliver(flow, 0, 'x');
+    const x = await consumer.receive();
+    assert.deepEqual([x.data.toString(), await consumer.ackCumulative(x)], ['x', true]);
+    assert.deepEqual(
+      west.all('ack').map(({ body }) => body.messageIds[0]?.entryId),
+      ['0'],
+    );
+    assert.deepEqual(west.all('redeliver'), []);
+    const { initialPosition, replicateState } = (await west.nth('subscribe', 0)).body;
+    assert.deepEqual([initialPosition, replicateState], ['earliest', true]);
+  });
+
+  it('resumes a reader by time in a new cluster and by its own place in a known one, each message once', async () => {
+    const { east, west, client } = await setUp({ readerRewindMs: 100_000 });
+    const publishTimeMs = Date.now() - 500_000;
+    const log = async (broker: typeof east, flowIndex: number, firstEntryId: number, letters: string) => {
+      const flow = await broker.nth('flow', flowIndex);
+      Array.from(letters).forEach((letter, at) => {
+        deliver(flow, firstEntryId + at, letter, {}, { sequenceId: BigInt(letter.charCodeAt(0)), publishTimeMs });
+      });
+    };
+    west.on.getLastMessageId = ({ body: { requestId }, reply }) => {
+      const id = { ledgerId: 7, entryId: 49 };
+      reply({ getLastMessageIdResponse: { requestId, lastMessageId: id, markDeletePosition: id } });
+    };
+    const reader = await client.createReader({ topic: 't', start: 'earliest', receiveQueueSize: 40 });
+    await log(east, 0, 0, 'ab');
+    assert.equal(texts(await receiveMany(reader, 2)).join(''), 'ab');
+    east.stop();
+    await log(west, 0, 50, 'xaby');
+    const { startMessageId, startRollbackSeconds } = (await west.nth('subscribe', 0)).body;
+    assert.deepEqual([startMessageId?.entryId, Math.floor(Number(startRollbackSeconds) / 100)], ['-1', 6]);
+    assert.equal(texts(await receiveMany(reader, 2)).join(''), 'xy');
+    await east.start();
+    await log(east, 1, 1, 'bcxyd');
+    assert.equal((await east.nth('subscribe', 1)).body.startMessageId?.entryId, '1');
+    assert.equal(texts(await receiveMany(reader, 2)).join(''), 'cd');
+  });
+
+  it('takes a producer, a consumer and a reader to another region of Geminga and back, with nothing lost', async () => {
+    const [east, west] = await Promise.all([TestRegion.start('east'), TestRegion.start('west')]);
+    try {
+      const [eastBroker, westBroker] = await Promise.all([east.startBroker(), west.startBroker()]);
+      const [eastLink, westLink] = await Promise.all([east.startReplicator(), west.startReplicator()]);
+      await Promise.all([eastLink.addPeer('west', westLink.address), westLink.addPeer('east', eastLink.address)]);
+      await eastBroker.admin.write('PUT', 'tenants/acme', { allowedClusters: ['east', 'west'] });
+      await eastBroker.admin.write('PUT', 'namespaces/acme/geo', { replication_clusters: ['east', 'west'] });
+      await eventually(() => westBroker.admin.get('namespaces/acme/geo'));
+      const topic = 'acme/geo/t';
+      const serviceUrl = [eastBroker.serviceUrl, westBroker.serviceUrl];
+      const client = connect({ serviceUrl, failover: { afterMs: 200, backAfterMs: 200 } });
+      const consumer = await client.subscribe({ topic, subscription: 's', type: 'Shared' });
+      const reader = await client.createReader({ topic, start: 'latest' });
+      const producer = await client.createProducer({ topic, batching: false });
+      const consumed = new Set<string>();
+      const consuming = (async () => {
+        for await (const message of consumer) {
+          consumed.add(message.data.toString());
+          await consumer.ack(message);
+        }
+      })();
+      const values: string[] = [];
+      const sendUntilIn = async (url: string) => {
+        for (let sentThere = 0; sentThere < 20; sentThere += Number(client.serviceUrl === url)) {
+          await producer.send({ data: String(values.push(String(values.length)) - 1) });
+        }
+      };
+      await sendUntilIn(eastBroker.serviceUrl);
+      await eastBroker.stop();
+      await sendUntilIn(westBroker.serviceUrl);
+      await east.startBroker({ port: Number(new URL(eastBroker.serviceUrl).port) });
+      await sendUntilIn(eastBroker.serviceUrl);
+      assert.deepEqual(new Set(texts(await receiveMany(reader, values.length))), new Set(values));
+      await eventually(() => {
+        assert.deepEqual(consumed, new Set(values));
+      });
+      await Promise.all([client.close(), consuming]);
+    } finally {
+      await Promise.all([east.stop(), west.stop()]);
+    }
+  });
+});
