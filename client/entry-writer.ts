@@ -12,6 +12,7 @@ import { encodePayload } from './payload.js';
 export type Compression = 'none' | 'zlib' | 'snappy';
 
 const PROPERTY_FRAMING_BYTES = 16;
+const CHUNK_FRAMING_BYTES = 1024;
 const NO_BYTES = Buffer.alloc(0);
 const COMPRESSORS: Record<Compression, (body: Buffer) => Buffer> = {
   none: (body) => body,
@@ -91,7 +92,8 @@ export function encodeEntry(header: EntryHeader, drafts: readonly Draft[]): Buff
 /** One message as entries that each stay within `entryBytesMax`. It is compressed before it is cut. */
 export function encodeChunks(header: EntryHeader, draft: Draft, entryBytesMax: number): Buffer[] {
   const { metadata, body } = pack(header, [draft]);
-  const chunkBytes = Math.max(entryBytesMax >> 1, entryBytesMax - (draft.sizeBytes - draft.data.length));
+  const metadataBytes = draft.sizeBytes - draft.data.length + CHUNK_FRAMING_BYTES;
+  const chunkBytes = Math.max(entryBytesMax >> 1, entryBytesMax - metadataBytes);
   const chunkCount = Math.ceil(body.length / chunkBytes);
   if (chunkCount <= 1) return [encodePayload(metadata, body)];
   const shared = { ...metadata, chunkUuid: randomUUID(), chunkCount, chunkedSize: body.length };

@@ -54,11 +54,11 @@ describe("the client's producer", () => {
   it('resends only the chunks that have no receipt', async () => {
     const { broker, client } = await start();
     broker.on.connect = ({ reply }) => {
-      reply({ connected: { serverVersion: 'scripted', maxMessageSize: 100 } });
+      reply({ connected: { serverVersion: 'scripted', maxMessageSize: 10_000 } });
     };
     const producer = await client.createProducer({ topic: 't', chunking: true });
-    await assert.rejects(producer.send({ data: Buffer.alloc(250), key: 'k'.repeat(51) }), { code: 'tooLarge' });
-    const sent = producer.send({ data: Buffer.alloc(250) });
+    await assert.rejects(producer.send({ data: Buffer.alloc(25_000), key: 'k'.repeat(5001) }), { code: 'tooLarge' });
+    const sent = producer.send({ data: Buffer.alloc(25_000) });
     const { socket } = await broker.nth('send', 2);
     confirm(await broker.nth('send', 0));
     broker.on.send = confirm;
