@@ -2,15 +2,15 @@ import { crc32c } from '@node-rs/crc32';
 import { ObjectError } from './store.js';
 
 /*
- * A footer or a page is a protobuf message followed by this trailer, so it can be found from the end of an object.
- * Numbers are little-endian.
+ * A footer, a page or a gap list is a protobuf message followed by this trailer, so it can be found from the end of an
+ * object. Numbers are little-endian.
  *
  *    0  u32  size of the message      8  4 ASCII bytes that name the kind
  *    4  u32  format version          12  u32  CRC32C of the message and of the trailer before this
  */
 export const TRAILER_BYTES = 16;
 const FORMAT_VERSION = 1;
-const MAGIC = { footer: 'GMSG', page: 'GMPG' } as const;
+const MAGIC = { footer: 'GMSG', page: 'GMPG', 'gap list': 'GMGP' } as const;
 
 type Kind = keyof typeof MAGIC;
 

@@ -7,6 +7,7 @@ import { stampName } from '../metadata/stamps.js';
  *   <start offset>/<attempt>.segment     a ledger
  *   <start offset>/<attempt>.head        the top page of the manifest, as of this segment
  *   <start offset>/<attempt>.page<n>     a page of height n that this segment filled
+ *   gaps/<entries removed>-<random>.gaps what retention has removed
  *
  * Every attempt to offload a segment has a random name, so no key is ever written twice. The region's identity is
  * random too, so a new cluster shares no folder with an old one, even if its clock repeats an origin.
@@ -45,6 +46,14 @@ export function lifeFolder(
 }
 
 // The names below are relative to a life's folder.
+
+export const GAPS_FOLDER = 'gaps/';
+
+/** Undefined for an object that is in no segment's folder. */
+export function startOffsetOf(name: string): number | undefined {
+  const digits = /^(\d{16})\//.exec(name)?.[1];
+  return digits === undefined ? undefined : Number(digits);
+}
 
 export function segmentFolder(startOffset: number): string {
   return `${stampName(startOffset)}/`;

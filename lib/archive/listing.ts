@@ -1,7 +1,9 @@
 import path from 'node:path';
 import type { SegmentFooter } from '../../proto/generated/geminga/SegmentFooter.js';
+import { gapAt, heldFrom, type Gap } from '../log/gaps.js';
 import { positionFromRecord } from '../log/position.js';
-import { SEGMENT_SUFFIX, segmentFolder } from './keys.js';
+import { readGapList } from './gap-lists.js';
+import { SEGMENT_SUFFIX, segmentFolder, startOffsetOf } from './keys.js';
 import { findFooter } from './segment-reader.js';
 import { ObjectError, type ListedObject, type ObjectStore } from './store.js';
 
@@ -14,11 +16,13 @@ export interface ListedSegment {
 export async function* listHistory(store: ObjectStore, topicFolder: string): AsyncGenerator<ListedSegment> {
   let life = '';
   let nextOffset = 0;
+  let gaps: Gap[] = [];
   for await (const { folder, copies } of copiesBySegment(store, topicFolder)) {
     const segmentLife = `${path.posix.dirname(folder)}/`;
-    if (segmentLife !== life) nextOffset = 0;
+    if (segmentLife !== life) [nextOffset, gaps] = [0, await readGapList(store, segmentLife)];
     life = segmentLife;
-    const expected = life + segmentFolder(nextOffset);
+    if (gapAt(gaps, startOffsetOf(folder.slice(life.length)) ?? -1)) continue;
+    const expected = life + segmentFolder(heldFrom(gaps, nextOffset));
     if (folder !== expected) throw new ObjectError('missing', expected, `the next segment listed is ${folder}`);
     const segment = await firstReadable(store, copies);
     nextOffset = positionFromRecord(segment.footer.end).offset;

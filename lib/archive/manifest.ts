@@ -1,5 +1,6 @@
 import { archiveRecords } from '../../proto/archive.js';
 import type { ManifestEntry } from '../../proto/generated/geminga/ManifestEntry.js';
+import { heldFrom, type Gap } from '../log/gaps.js';
 import type { Target } from '../log/position.js';
 import { firstPast } from './bisect.js';
 import { unwrap, wrap } from './envelope.js';
@@ -9,6 +10,7 @@ import { attemptOf, headName, pageName } from './keys.js';
  * A topic's segments are listed in a tree that grows only at its right edge, and that whole edge is one page: the head.
  * When the head ends with a pageful of entries of one height, they move to a page of their own, which is final. So an
  * append supersedes nothing but the head, and up to 512 x 512 segments are within one page of it.
+ * What retention removes leaves the head at the next append. A final page goes once all that it lists has gone.
  */
 export const PAGE_ENTRIES = 512;
 
@@ -43,7 +45,7 @@ export function appendSegment(
     if (first?.height !== height - 1) return { filled, head: { name: headName(attempt), entries } };
     const name = pageName(attempt, height);
     filled.push({ name, entries: entries.splice(-pageEntries) });
-    const unused = { ledgerId: 0, headerBytes: 0, blocksBytes: 0, footerBytes: 0 };
+    const unused = { ledgerId: 0, headerBytes: 0, blocksBytes: 0, footerBytes: 0, writtenAtMs: 0 };
     entries.push({ name, height, startOffset: first.startOffset, end: segment.end, ...unused });
   }
 }
@@ -55,13 +57,38 @@ export async function findSegment(load: PageLoader, page: string, target: Target
   return entry && entry.height > 0 ? findSegment(load, entry.name, target) : entry;
 }
 
+/** False if the segment, or every segment of the page, is in a gap. */
+export function isHeld({ startOffset, end }: ManifestEntry, gaps: readonly Gap[]): boolean {
+  return heldFrom(gaps, startOffset) < (end?.offset ?? 0);
+}
+
+/** The segments that are held and end after the offset, in order, and before each the pages that lead to it. */
+export async function* heldEntries(
+  load: PageLoader,
+  page: string,
+  gaps: readonly Gap[],
+  offset = 0,
+): AsyncGenerator<ManifestEntry> {
+  for (const entry of await load(page)) {
+    if (!isHeld(entry, gaps) || (entry.end?.offset ?? 0) <= offset) continue;
+    yield entry;
+    if (entry.height > 0) yield* heldEntries(load, entry.name, gaps, offset);
+  }
+}
+
 /** Oldest first. */
-export async function newestSegments(load: PageLoader, page: string, countMax: number): Promise<ManifestEntry[]> {
+export async function newestSegments(
+  load: PageLoader,
+  page: string,
+  countMax: number,
+  gaps: readonly Gap[] = [],
+): Promise<ManifestEntry[]> {
   const segments: ManifestEntry[] = [];
   for (const entry of (await load(page)).toReversed()) {
     const wanted = countMax - segments.length;
     if (wanted <= 0) break;
-    segments.unshift(...(entry.height > 0 ? await newestSegments(load, entry.name, wanted) : [entry]));
+    if (!isHeld(entry, gaps)) continue;
+    segments.unshift(...(entry.height > 0 ? await newestSegments(load, entry.name, wanted, gaps) : [entry]));
   }
   return segments;
 }

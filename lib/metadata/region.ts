@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import type { AlarmRecord } from '../../proto/generated/geminga/AlarmRecord.js';
 import type { AnnexRecord } from '../../proto/generated/geminga/AnnexRecord.js';
 import type { ArchiveRoot } from '../../proto/generated/geminga/ArchiveRoot.js';
 import type { BookieOrders } from '../../proto/generated/geminga/BookieOrders.js';
@@ -7,6 +8,7 @@ import type { BucketRecord } from '../../proto/generated/geminga/BucketRecord.js
 import type { CursorLogRecord } from '../../proto/generated/geminga/CursorLogRecord.js';
 import type { LedgerRecord } from '../../proto/generated/geminga/LedgerRecord.js';
 import type { NodeRecord } from '../../proto/generated/geminga/NodeRecord.js';
+import type { PolicySurvey } from '../../proto/generated/geminga/PolicySurvey.js';
 import type { RegionRecord } from '../../proto/generated/geminga/RegionRecord.js';
 import type { SegmentRecord } from '../../proto/generated/geminga/SegmentRecord.js';
 import type { SettingRecord } from '../../proto/generated/geminga/SettingRecord.js';
@@ -91,6 +93,12 @@ export class Region {
   readonly archives: Table<ArchiveRoot>;
   /** By `stampName(origin)`. */
   readonly trash: Table<TrashRecord>;
+  /** By `stampName(origin)`. */
+  readonly alarms: Table<AlarmRecord>;
+  /** The same records, by `stampName(dueAtMs)` and then the origin's. */
+  readonly alarmsByTime: Table<AlarmRecord>;
+  /** By the setting's name. */
+  readonly policySurveys: Table<PolicySurvey>;
   /** One row, with an empty name. */
   readonly bucket: Table<BucketRecord>;
   /** By kind and name: see settings.ts. */
@@ -124,6 +132,9 @@ export class Region {
     this.annexes = new Table(store, `${prefix}annexes/`, records.AnnexRecord);
     this.archives = new Table(store, `${prefix}archives/`, records.ArchiveRoot);
     this.trash = new Table(store, `${prefix}trash/`, records.TrashRecord);
+    this.alarms = new Table(store, `${prefix}alarms/`, records.AlarmRecord);
+    this.alarmsByTime = new Table(store, `${prefix}alarms-by-time/`, records.AlarmRecord);
+    this.policySurveys = new Table(store, `${prefix}policy-surveys/`, records.PolicySurvey);
     this.bucket = new Table(store, `${prefix}bucket`, records.BucketRecord);
     this.settings = new Table(store, `${prefix}settings/`, records.SettingRecord);
   }

@@ -1,8 +1,20 @@
+import type { ArchiveRoot } from '../../proto/generated/geminga/ArchiveRoot.js';
 import type { SegmentRecord } from '../../proto/generated/geminga/SegmentRecord.js';
 import type { Region } from './region.js';
 import { stampName } from './stamps.js';
 import { commit } from './store.js';
 import type { Row } from './table.js';
+
+export const EMPTY_ROOT: ArchiveRoot = {
+  end: null,
+  lastLedgerId: 0,
+  sizeBytes: 0,
+  segmentCount: 0,
+  page: '',
+  gaps: [],
+  topic: '',
+  prunedEntries: 0,
+};
 
 /** The ledgers that one life of a topic has on the bookies, oldest first. */
 export function listSegments(region: Region, origin: number): Promise<Row<SegmentRecord>[]> {

@@ -1,9 +1,18 @@
+import { isDeepStrictEqual } from 'node:util';
 import { LRUCache } from 'lru-cache';
 import { lifeFolder } from '../../lib/archive/keys.js';
-import { decodePage, findSegment, newestSegments, type Page, type PageLoader } from '../../lib/archive/manifest.js';
+import {
+  decodePage,
+  findSegment,
+  heldEntries,
+  newestSegments,
+  type Page,
+  type PageLoader,
+} from '../../lib/archive/manifest.js';
 import { CHUNK_BYTES } from '../../lib/archive/segment-encoder.js';
 import { chunkOf, readFooter, type Chunk } from '../../lib/archive/segment-reader.js';
 import { ObjectError, type ObjectStore } from '../../lib/archive/store.js';
+import { gapHolding, gapsFromRecords, type Gap } from '../../lib/log/gaps.js';
 import { TopicName } from '../../lib/log/names.js';
 import { isPast, positionFromRecord, type Target } from '../../lib/log/position.js';
 import type { Mirror } from '../../lib/metadata/mirror.js';
@@ -62,16 +71,18 @@ export class Catalog {
     return this.#pages.forceFetch(key, { context: async () => decodePage(key, await this.store.read(key)) });
   }
 
-  /** Undefined if the archive ends before the target. */
+  /** Undefined if the archive ends before the target, or if that is in a gap. */
   async findSegment(life: Life, target: Target): Promise<ManifestEntry | undefined> {
     const holdsTarget = (root: ArchiveRoot | undefined): boolean => isPast(positionFromRecord(root?.end), target);
     const known = this.roots.get(stampName(life.origin))?.value;
     const root = holdsTarget(known) ? known : await this.#latestRoot(life);
     if (!holdsTarget(root)) return undefined;
-    return this.#search(life, root, (load, head) => findSegment(load, head, target));
+    return this.#search(life, root, async (load, head, gaps) =>
+      gapHolding(gaps, target) ? undefined : findSegment(load, head, target),
+    );
   }
 
-  /** Undefined if the archive ends before the target. */
+  /** Undefined where `findSegment` is. */
   async findChunk(life: Life, target: Target): Promise<Chunk | undefined> {
     const segment = await this.findSegment(life, target);
     if (!segment) return undefined;
@@ -95,26 +106,46 @@ export class Catalog {
 
   async newestSegments(life: Life, countMax: number): Promise<ManifestEntry[]> {
     const root = await this.#latestRoot(life);
-    return (await this.#search(life, root, (load, head) => newestSegments(load, head, countMax))) ?? [];
+    return (await this.#search(life, root, (load, head, gaps) => newestSegments(load, head, countMax, gaps))) ?? [];
+  }
+
+  async segmentsFrom(life: Life, startOffset: number, countMax: number): Promise<ManifestEntry[]> {
+    const found = await this.#search(life, await this.#latestRoot(life), async (load, head, gaps) => {
+      const segments: ManifestEntry[] = [];
+      for await (const entry of heldEntries(load, head, gaps, startOffset)) {
+        if (segments.length === countMax) break;
+        if (entry.height === 0) segments.push(entry);
+      }
+      return segments;
+    });
+    return found ?? [];
+  }
+
+  /** The last segment that is held before the offset. */
+  async segmentBefore(life: Life, offset: number): Promise<ManifestEntry | undefined> {
+    const gaps = gapsFromRecords(this.roots.get(stampName(life.origin))?.value.gaps);
+    const endOffset = gaps.find(({ end }) => end.offset === offset)?.start.offset ?? offset;
+    const segment = await this.findSegment(life, { kind: 'offset', value: endOffset - 1 });
+    return segment && segment.startOffset < endOffset ? segment : undefined;
   }
 
   async #latestRoot(life: Life): Promise<ArchiveRoot | undefined> {
     return (await this.roots.refresh(stampName(life.origin)))?.value;
   }
 
-  /** A head is removed only once a later root lists all that it did, so a search that misses one starts again there. */
+  /** A page is removed only once a later root does without it, so a search that misses one starts again there. */
   async #search<Result>(
     life: Life,
     firstRoot: ArchiveRoot | undefined,
-    search: (load: PageLoader, head: string) => Promise<Result>,
+    search: (load: PageLoader, head: string, gaps: readonly Gap[]) => Promise<Result>,
   ): Promise<Result | undefined> {
-    for (let root = firstRoot; root;) {
+    for (let root = firstRoot; root?.page;) {
       try {
-        return await search((name) => this.page(life, name), root.page);
+        return await search((name) => this.page(life, name), root.page, gapsFromRecords(root.gaps));
       } catch (error) {
         if (!(error instanceof ObjectError) || error.code !== 'missing') throw error;
         const latest = await this.#latestRoot(life);
-        if (latest?.page === root.page) throw error;
+        if (isDeepStrictEqual(latest, root)) throw error;
         root = latest;
       }
     }

@@ -39,7 +39,11 @@ export class ColdReads {
     this.#calls++;
     try {
       const chunk = await this.catalog.findChunk(life, target);
-      if (!chunk) throw new RpcError(status.OUT_OF_RANGE, `the archive of ${life.topic.full} ends before the target`);
+      if (!chunk)
+        throw new RpcError(
+          status.OUT_OF_RANGE,
+          `the archive of ${life.topic.full} ends before the target, or no longer holds it`,
+        );
       const loading = this.cache.read(chunk);
       const reader = readerName === '' ? undefined : this.#readerOf(life, readerName);
       reader?.visit(chunk);

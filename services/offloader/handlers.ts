@@ -54,12 +54,17 @@ export function offloaderHandlers(catalog: Catalog, uploader: Uploader, reads: C
       if (request.countMax > LISTED_SEGMENTS_MAX) {
         throw new RpcError(status.INVALID_ARGUMENT, `at most ${LISTED_SEGMENTS_MAX} segments can be listed`);
       }
-      const entries = await catalog.newestSegments(catalog.lifeOf(request), request.countMax);
-      const segments = entries.map(({ ledgerId, startOffset, end, blocksBytes }) => ({
+      const life = catalog.lifeOf(request);
+      const entries = await (request.isForward
+        ? catalog.segmentsFrom(life, request.startOffset, request.countMax)
+        : catalog.newestSegments(life, request.countMax));
+      const segments = entries.map(({ ledgerId, startOffset, end, blocksBytes, writtenAtMs }) => ({
         ledgerId,
         startOffset,
         endOffset: positionFromRecord(end).offset,
         sizeBytes: blocksBytes,
+        end,
+        writtenAtMs,
       }));
       return { segments };
     }),

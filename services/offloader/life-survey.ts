@@ -1,8 +1,11 @@
-import { attemptOf, headName, lifeFolder, regionFolder, SEGMENT_SUFFIX } from '../../lib/archive/keys.js';
+import { readGapList } from '../../lib/archive/gap-lists.js';
+import { attemptOf, GAPS_FOLDER, headName, lifeFolder, regionFolder, SEGMENT_SUFFIX } from '../../lib/archive/keys.js';
 import { decodePage, newestSegments, type Page } from '../../lib/archive/manifest.js';
 import { findFooter } from '../../lib/archive/segment-reader.js';
 import { ObjectError, type ObjectStore } from '../../lib/archive/store.js';
+import { gapAt, gapsFromRecords, gapsToRecords, joinGaps, type Gap } from '../../lib/log/gaps.js';
 import { TopicName } from '../../lib/log/names.js';
+import { EMPTY_ROOT } from '../../lib/metadata/segments.js';
 import type { Region } from '../../lib/metadata/region.js';
 import { stampName } from '../../lib/metadata/stamps.js';
 import type { ArchiveRoot } from '../../proto/generated/geminga/ArchiveRoot.js';
@@ -35,18 +38,22 @@ export class LifeSurvey {
 
   /**
    * That of the head which lists the newest ledger. It need not have been committed: a head is written only after its
-   * segment has been verified, and on top of one that was.
+   * segment has been verified, and on top of one that was. Its gaps are those of the bucket and of the backup together.
    */
   async root({ folder, origin, sizes }: ListedLife): Promise<ArchiveRoot | undefined> {
-    const roots: ArchiveRoot[] = [];
+    const backedUp = (await this.region.archives.get(stampName(origin)))?.value;
+    const hasGaps = [...sizes.keys()].some((name) => name.startsWith(GAPS_FOLDER));
+    const listed = hasGaps ? await readGapList(this.store, folder).catch(ignoreDamage) : undefined;
+    const gaps = joinGaps([...(listed ?? []), ...gapsFromRecords(backedUp?.gaps)]);
+    const roots: ArchiveRoot[] = gaps.length > 0 ? [EMPTY_ROOT] : [];
     for (const name of sizes.keys()) {
-      const root = name === headName(attemptOf(name)) && (await this.#readHead(folder, name));
+      const root = name === headName(attemptOf(name)) && (await this.#readHead(folder, name, gaps));
       if (root) roots.push(root);
     }
-    const backedUp = (await this.region.archives.get(stampName(origin)))?.value;
     if (backedUp && sizes.has(backedUp.page)) roots.push(backedUp);
     const rank = ({ page }: ArchiveRoot): number => Number(sizes.has(attemptOf(page) + SEGMENT_SUFFIX));
-    return roots.sort((one, other) => one.lastLedgerId - other.lastLedgerId || rank(one) - rank(other)).at(-1);
+    const root = roots.sort((one, other) => one.lastLedgerId - other.lastLedgerId || rank(one) - rank(other)).at(-1);
+    return root && { ...root, gaps: gapsToRecords(gaps), prunedEntries: 0 };
   }
 
   /** The full name. Empty if neither the folder's name, nor the backup, nor a footer tells it. */
@@ -70,14 +77,18 @@ export class LifeSurvey {
   }
 
   /** Undefined if its last segment cannot be told. The totals leave out any other page that is damaged. */
-  async #readHead(folder: string, page: string): Promise<ArchiveRoot | undefined> {
+  async #readHead(folder: string, page: string, gaps: readonly Gap[]): Promise<ArchiveRoot | undefined> {
     const read = async (name: string): Promise<Page> => decodePage(folder + name, await this.store.read(folder + name));
     const load = async (name: string): Promise<Page> => (await read(name).catch(ignoreDamage)) ?? [];
     const head = await load(page);
-    const segments = await newestSegments(async (name) => (name === page ? head : load(name)), page, Infinity);
+    const segments = await newestSegments(async (name) => (name === page ? head : load(name)), page, Infinity, gaps);
+    const edge = head.at(-1);
+    if (!edge) return undefined;
+    const gap = gapAt(gaps, (edge.end?.offset ?? 0) - 1);
     const last = segments.at(-1);
-    if (!last || last.end?.offset !== head.at(-1)?.end?.offset) return undefined;
+    const lastLedgerId = gap?.lastLedgerId ?? (last?.end?.offset === edge.end?.offset ? last?.ledgerId : undefined);
+    if (lastLedgerId === undefined) return undefined;
     const sizeBytes = segments.reduce((sum, { blocksBytes }) => sum + blocksBytes, 0);
-    return { end: last.end, lastLedgerId: last.ledgerId, sizeBytes, segmentCount: segments.length, page };
+    return { ...EMPTY_ROOT, end: edge.end, lastLedgerId, sizeBytes, segmentCount: segments.length, page };
   }
 }

@@ -1,4 +1,5 @@
 import { status } from '@grpc/grpc-js';
+import { gapsFromRecords, heldFrom } from '../../lib/log/gaps.js';
 import { positionFromRecord } from '../../lib/log/position.js';
 import type { Region } from '../../lib/metadata/region.js';
 import { listSegments } from '../../lib/metadata/segments.js';
@@ -77,11 +78,13 @@ export class OffloadWaiters {
   async #progressOf(origin: number): Promise<{ archivedEnd: number; sealedEnd: number }> {
     // Read before the root: a segment that is dropped in between is then covered by it.
     const segments = await listSegments(this.region, origin);
-    const archivedEnd = positionFromRecord((await this.region.archives.get(stampName(origin)))?.value.end).offset;
+    const root = (await this.region.archives.get(stampName(origin)))?.value;
+    const gaps = gapsFromRecords(root?.gaps);
+    const archivedEnd = heldFrom(gaps, positionFromRecord(root?.end).offset);
     let sealedEnd = archivedEnd;
     for (const { value } of segments) {
       if (value.sealedAtMs > 0 && positionFromRecord(value.start).offset === sealedEnd) {
-        sealedEnd = positionFromRecord(value.end).offset;
+        sealedEnd = heldFrom(gaps, positionFromRecord(value.end).offset);
       }
     }
     return { archivedEnd, sealedEnd };

@@ -20,6 +20,7 @@ import { ChunkCache } from './chunk-cache.js';
 import { ColdReads } from './cold-reads.js';
 import type { OffloaderConfig } from './config.js';
 import { offloaderHandlers } from './handlers.js';
+import { Pruner } from './pruner.js';
 import { surveyAfterRestore } from './restore-survey.js';
 import { SegmentDropper } from './segment-dropper.js';
 import { SegmentIndex } from './segment-index.js';
@@ -80,6 +81,7 @@ export async function startOffloaderOn(
     const index = new SegmentIndex(segments);
     const parts = { region, logger, store, marker, ledgers, catalog, segments: index, reconciled, stopping };
     own(new SegmentDropper(parts, namespaces));
+    own(new Pruner(parts, roots));
     own(new TrashCollector(parts, trash));
     const handlers = offloaderHandlers(catalog, own(new Uploader(parts)), own(new ColdReads(catalog, cache)));
 

@@ -14,7 +14,7 @@ type SurveyParts = Pick<Parts, 'region' | 'logger' | 'store' | 'marker' | 'stopp
 
 const LIVES_AT_ONCE = 16;
 const RETRY_MS_MAX = 10_000;
-const OBJECT_IN_LIFE = /^(.*\/(\d{16})\/([^/]+)\/)(\d{16}\/[^/]+)$/;
+const OBJECT_IN_LIFE = /^(.*\/(\d{16})\/([^/]+)\/)((?:\d{16}|gaps)\/[^/]+)$/;
 
 /** A few lives at a time. A listing is sorted, so it has each one's objects together. */
 async function* listLives(store: ObjectStore, folder: string, identity: string): AsyncGenerator<ListedLife[]> {

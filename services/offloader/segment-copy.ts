@@ -15,7 +15,7 @@ const LEDGER_READ_BYTES = 1 << 20;
 export async function copySegment(
   { ledgers, store }: { readonly ledgers: Ledgers; readonly store: ObjectStore },
   life: Life,
-  { origin, ledgerId, start, end }: SegmentRecord,
+  { origin, ledgerId, start, end, writtenAtMs, sealedAtMs }: SegmentRecord,
   attempt: string,
 ): Promise<ManifestEntry> {
   const startOffset = positionFromRecord(start).offset;
@@ -40,5 +40,15 @@ export async function copySegment(
   const name = segmentObjectName(attempt);
   await putVerified(store, life.folder + name, content());
   const { headerBytes, blocksBytes } = encoder;
-  return { name, height: 0, startOffset, end, ledgerId, headerBytes, blocksBytes, footerBytes };
+  return {
+    name,
+    height: 0,
+    startOffset,
+    end,
+    ledgerId,
+    headerBytes,
+    blocksBytes,
+    footerBytes,
+    writtenAtMs: writtenAtMs ?? sealedAtMs,
+  };
 }

@@ -42,8 +42,8 @@ export async function tidySegment(
   const sizeBytes = recorded.blocksBytes + recorded.footerBytes;
   if (storedBytes !== sizeBytes) throw new ObjectError('damaged', key, `it has ${storedBytes} of ${sizeBytes} bytes`);
 
-  const previous = await catalog.findSegment(life, { kind: 'offset', value: startOffset - 1 });
-  if (previous && previous.startOffset < startOffset) garbage.push(life.folder + headName(attemptOf(previous.name)));
+  const previous = await catalog.segmentBefore(life, startOffset);
+  if (previous) garbage.push(life.folder + headName(attemptOf(previous.name)));
   for (const unneeded of garbage) if (!foreignAttempts.has(attemptOf(unneeded))) await store.remove(unneeded);
   return true;
 }

@@ -1,12 +1,13 @@
-import { attemptOf, newAttempt, segmentFolder } from '../../lib/archive/keys.js';
-import { appendSegment, encodePage } from '../../lib/archive/manifest.js';
+import { attemptOf, newAttempt, SEGMENT_SUFFIX, segmentFolder } from '../../lib/archive/keys.js';
+import { appendSegment, encodePage, isHeld } from '../../lib/archive/manifest.js';
 import { putVerified } from '../../lib/archive/verified-put.js';
+import { gapAt, gapsFromRecords, heldFrom } from '../../lib/log/gaps.js';
 import { positionFromRecord } from '../../lib/log/position.js';
 import { stampName } from '../../lib/metadata/stamps.js';
 import { commit } from '../../lib/metadata/store.js';
-import type { Row } from '../../lib/metadata/table.js';
 import { messageOf, toError } from '../../lib/runtime/errors.js';
 import type { ArchiveRoot } from '../../proto/generated/geminga/ArchiveRoot.js';
+import type { ManifestEntry } from '../../proto/generated/geminga/ManifestEntry.js';
 import type { Life } from './catalog.js';
 import { OffloadWaiters } from './offload-waiters.js';
 import type { Parts } from './parts.js';
@@ -57,8 +58,8 @@ export class Uploader implements Worker {
     await this.parts.reconciled;
     await this.#settle(origin);
     if (!segments.oldest(origin, ({ offloadedAtMs }) => offloadedAtMs === 0)) return undefined;
-    const root = await region.archives.get(stampName(origin));
-    const startOffset = positionFromRecord(root?.value.end).offset;
+    const root = (await region.archives.get(stampName(origin)))?.value;
+    const startOffset = heldFrom(gapsFromRecords(root?.gaps), positionFromRecord(root?.end).offset);
     const segment = segments.oldest(origin, ({ start }) => positionFromRecord(start).offset === startOffset);
     // The index lags, or an earlier segment is not sealed yet. Either way a change will wake this life.
     if (!segment) return undefined;
@@ -82,33 +83,52 @@ export class Uploader implements Worker {
     this.#waiters.fail(origin, toError(error));
   }
 
-  async #attempt(attempt: Attempt, root: Row<ArchiveRoot> | undefined): Promise<void> {
-    const { region, store, catalog, logger, stopping } = this.parts;
+  async #attempt(attempt: Attempt, root: ArchiveRoot | undefined): Promise<void> {
+    const { store, catalog, logger } = this.parts;
     const { life, segment } = attempt;
-    const previousHead = root ? await catalog.page(life, root.value.page) : [];
+    const gaps = gapsFromRecords(root?.gaps);
+    const previousHead = root?.page ? await catalog.page(life, root.page) : [];
     const entry = await copySegment(this.parts, life, segment.value, attempt.name);
-    const { filled, head } = appendSegment(previousHead, entry);
+    const { filled, head } = appendSegment(
+      previousHead.filter((listed) => isHeld(listed, gaps)),
+      entry,
+    );
     for (const page of [...filled, head]) await putVerified(store, life.folder + page.name, [encodePage(page.entries)]);
-
-    const rootName = stampName(life.origin);
-    const transaction = {
-      guards: [region.segments.guard(segment.name, segment), region.archives.guard(rootName, root)],
-      puts: [
-        region.archives.put(rootName, {
-          end: entry.end,
-          lastLedgerId: entry.ledgerId,
-          sizeBytes: (root?.value.sizeBytes ?? 0) + entry.blocksBytes,
-          segmentCount: (root?.value.segmentCount ?? 0) + 1,
-          page: head.name,
-        }),
-        region.segments.put(segment.name, { ...segment.value, offloadedAtMs: Date.now() }),
-      ],
-    };
-    attempt.commitSent = true;
-    if ((await commit(region.store, transaction, stopping)) !== undefined) {
+    if (await this.#commit(attempt, entry, root?.page ?? '', head.name)) {
       logger.info({ topic: life.topic.full, ledgerId: entry.ledgerId, bytes: entry.blocksBytes }, 'offloaded a ledger');
     }
     await this.parts.segments.refresh(segment);
+  }
+
+  /** Retention changes the root too, which must not cost an upload unless it has removed this very segment. */
+  async #commit(attempt: Attempt, entry: ManifestEntry, previousPage: string, page: string): Promise<boolean> {
+    const { region, stopping } = this.parts;
+    const { life, segment } = attempt;
+    const name = stampName(life.origin);
+    for (let lostTo: number | undefined; ;) {
+      const row = await region.archives.get(name);
+      const root = row?.value;
+      const guard = region.archives.guard(name, row);
+      if (guard.revision === lostTo || (root?.page ?? '') !== previousPage) return false;
+      if (!isHeld(entry, gapsFromRecords(root?.gaps))) return false;
+      const transaction = {
+        guards: [region.segments.guard(segment.name, segment), guard],
+        puts: [
+          region.archives.put(name, {
+            ...root,
+            end: entry.end,
+            lastLedgerId: entry.ledgerId,
+            sizeBytes: (root?.sizeBytes ?? 0) + entry.blocksBytes,
+            segmentCount: (root?.segmentCount ?? 0) + 1,
+            page,
+          }),
+          region.segments.put(segment.name, { ...segment.value, offloadedAtMs: Date.now() }),
+        ],
+      };
+      attempt.commitSent = true;
+      if ((await commit(region.store, transaction, stopping)) !== undefined) return true;
+      lostTo = guard.revision;
+    }
   }
 
   /** Goes by the manifest, never by the commit's reply: a commit that seems to have lost may have been applied. */
@@ -121,7 +141,11 @@ export class Uploader implements Worker {
     const mayYetCommit = attempt.commitSent && (await region.segments.get(segment.name))?.revision === segment.revision;
     const isListed = attempt.commitSent && (await tidySegment(store, catalog, life, startOffset));
     if (!isListed && !mayYetCommit && (!attempt.commitSent || (await region.isStoreOurs()))) {
+      // If it was committed and then trimmed, its pages may still lead to other segments. They are left to the pruner.
+      const root = attempt.commitSent ? await region.archives.get(stampName(origin)) : undefined;
+      const keepsPages = gapAt(gapsFromRecords(root?.value.gaps), startOffset) !== undefined;
       for await (const { key } of store.list(life.folder + segmentFolder(startOffset))) {
+        if (keepsPages && !key.endsWith(SEGMENT_SUFFIX)) continue;
         if (attemptOf(key) === life.folder + attempt.name) await store.remove(key);
       }
     }

@@ -1,24 +1,17 @@
 import assert from 'node:assert';
-import { isPast, LOG_START, type Position, type Target } from '../../../lib/log/position.js';
+import { gapAt, heldFrom, type Gap } from '../../../lib/log/gaps.js';
+import { isPast, LOG_START, type Target } from '../../../lib/log/position.js';
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
 import { sequenceIn, type Vector } from '../../../lib/log/vector.js';
 import type { TopicCache } from './block-cache.js';
 import { RunIndex, type Run } from './run-index.js';
-import type { StoredBlocks } from './stored-blocks.js';
+import { RemovedError, type StoredBlocks } from './stored-blocks.js';
 import type { TopicLog } from './topic-log.js';
 
 const FETCH_BYTES = 1 << 20;
 
-/** Entries that retention has removed. */
-export interface Gap {
-  readonly start: Position;
-  readonly end: Position;
-}
-
 /** The reading end of a topic: cached blocks, searches, and the translation of offsets into origins and sequences. */
 export class LogReader {
-  /** In order, and never touching. */
-  gaps: readonly Gap[] = [];
   readonly #runs = new RunIndex();
   readonly #fetches = new Map<number, Promise<TopicBlock>>();
   /** Covers the whole log for as long as that has one origin, which spares most topics every look-up. */
@@ -36,15 +29,19 @@ export class LogReader {
     return this.log.end.offset;
   }
 
-  /** Every entry that can be read. It moves in place. */
+  /** It is replaced, never changed in place. */
+  get gaps(): readonly Gap[] {
+    return this.log.segments.gaps;
+  }
+
+  /** Every entry that can be read, or has been removed. It moves in place. */
   get vector(): Vector {
     return this.log.end.vector;
   }
 
   /** The first offset from this one on that is in no gap. */
   heldFrom(offset: number): number {
-    for (const { start, end } of this.gaps) if (offset < end.offset) return offset < start.offset ? offset : end.offset;
-    return offset;
+    return heldFrom(this.gaps, offset);
   }
 
   /** For a block that was read from elsewhere, so that acks of its entries need no read. */
@@ -56,7 +53,12 @@ export class LogReader {
   offer(block: TopicBlock): void {
     this.#newest = block;
     if (this.vector.size === 1) return;
-    if (this.#onlyRun) this.#runs.startWith({ ...this.#onlyRun, endOffset: block.firstOffset });
+    const only = this.#onlyRun;
+    if (only) {
+      const endOffset = sequenceIn(block.start.vector, only.origin);
+      // The second origin may have begun with a gap, and then the first may have gone on after that.
+      if (endOffset === block.firstOffset) this.#runs.startWith({ ...only, endOffset });
+    }
     this.#onlyRun = undefined;
     this.#runs.learn(block);
   }
@@ -91,16 +93,30 @@ export class LogReader {
     if (span.endOffset < this.endOffset) this.fetch(span.endOffset, reader).catch(() => undefined);
   }
 
-  /** The blocks that hold a half-open range of offsets. */
-  async *scan(firstOffset: number, endOffset: number): AsyncGenerator<TopicBlock> {
-    for (let offset = firstOffset; offset < endOffset;) {
-      const block = await this.fetch(offset, 'scan');
-      yield block;
-      offset = block.endOffset;
+  /** Like `fetch`, but undefined if retention has removed the entry. */
+  async fetchHeld(offset: number, reader = ''): Promise<TopicBlock | undefined> {
+    if (this.heldFrom(offset) > offset) return undefined;
+    try {
+      return await this.fetch(offset, reader);
+    } catch (error) {
+      if (error instanceof RemovedError) return undefined;
+      throw error;
     }
   }
 
-  /** The offset of the target, or the log's end if no entry is it yet. */
+  /** The blocks that hold what is left of a half-open range of offsets. */
+  async *scan(firstOffset: number, endOffset: number): AsyncGenerator<TopicBlock> {
+    for (let offset = firstOffset; offset < endOffset;) {
+      const block = await this.fetchHeld(offset, 'scan');
+      if (block) yield block;
+      offset = block?.endOffset ?? this.heldFrom(offset);
+    }
+  }
+
+  /**
+   * The offset of the target, or the log's end if no entry is it yet. In a gap, what it would take a read to tell is
+   * rounded back to the gap's start, since compaction may have kept some of those entries.
+   */
   async find(target: Target): Promise<number> {
     if (!isPast(this.log.end, target)) return this.endOffset;
     if (target.kind === 'offset') return target.value;
@@ -109,8 +125,13 @@ export class LogReader {
       if (only) return sequenceIn(target.covered, only.origin);
       if ([...target.covered.values()].every((sequence) => sequence === 0)) return 0;
     }
-    const [block] = await this.stored.read(target, 1);
-    return block.offsetOf(target);
+    try {
+      const [block] = await this.stored.read(target, 1);
+      return block.offsetOf(target);
+    } catch (error) {
+      if (error instanceof RemovedError) return error.gap.start.offset;
+      throw error;
+    }
   }
 
   /** Undefined if it takes a `fetch` to know. */
@@ -127,10 +148,19 @@ export class LogReader {
     return run;
   }
 
-  /** Covers the entries before the offset. */
+  /** Covers the entries before the offset. In a gap it may be rounded back, as in `find`. */
   async vectorAt(offset: number): Promise<Vector> {
     if (offset >= this.endOffset) return new Map(this.vector);
-    return offset === 0 ? LOG_START.vector : vectorThrough(await this.learnRunAt(offset - 1), offset - 1);
+    if (offset === 0) return LOG_START.vector;
+    if (!this.runAt(offset - 1)) {
+      const block = await this.fetchHeld(offset - 1);
+      if (block) this.#runs.learn(block);
+    }
+    const run = this.runAt(offset - 1);
+    if (run) return vectorThrough(run, offset - 1);
+    const gap = gapAt(this.gaps, offset - 1);
+    assert(gap);
+    return (offset === gap.end.offset ? gap.end : gap.start).vector;
   }
 
   close(): void {

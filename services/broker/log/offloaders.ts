@@ -45,9 +45,11 @@ export class Offloaders {
     );
   }
 
-  async listSegments(life: TopicLife, countMax: number): Promise<SegmentSummary[]> {
+  /** Oldest first: the newest ones, or else the first ones from `startOffset` on. */
+  async listSegments(life: TopicLife, countMax: number, startOffset?: number): Promise<SegmentSummary[]> {
+    const request = { ...life, countMax, isForward: startOffset !== undefined, startOffset: startOffset ?? 0 };
     const reply = await this.#call<ListSegmentsReply>(life, READ_TIMEOUT_MS, (client, options, done) =>
-      client.listSegments({ ...life, countMax }, options, done),
+      client.listSegments(request, options, done),
     );
     return reply.segments;
   }

@@ -26,16 +26,27 @@ export class RunIndex {
     this.#runs = [run];
   }
 
+  /** Blocks may overlap, since compaction keeps parts of them. */
   learn(block: TopicBlock): void {
     const { origin, firstOffset, firstSequence, endOffset } = block;
-    const index = this.#firstEndingAfter(firstOffset);
-    if ((this.#runs[index]?.firstOffset ?? Infinity) <= firstOffset) return;
+    let index = this.#firstEndingAfter(firstOffset);
     const previous = this.#runs[index - 1];
-    if (previous?.endOffset === firstOffset && previous.origin === origin) {
-      previous.endOffset = endOffset;
-      return;
+    if (previous?.endOffset === firstOffset && previous.origin === origin) index--;
+    let run = this.#runs[index];
+    if (run && run.firstOffset <= firstOffset) {
+      if (run.endOffset >= endOffset) return;
+      run.endOffset = endOffset;
+    } else {
+      run = { origin, firstOffset, firstSequence, endOffset, vectorBefore: block.start.vector };
+      this.#runs.splice(index, 0, run);
     }
-    this.#runs.splice(index, 0, { origin, firstOffset, firstSequence, endOffset, vectorBefore: block.start.vector });
+    for (
+      let next;
+      (next = this.#runs[index + 1]) && next.firstOffset < run.endOffset;
+      this.#runs.splice(index + 1, 1)
+    ) {
+      run.endOffset = Math.max(run.endOffset, next.endOffset);
+    }
     // Acks follow deliveries closely, so the runs just before this one are the ones to keep.
     if (this.#runs.length > RUNS_MAX) this.#runs = this.#runs.slice(Math.max(0, index - RUNS_MAX / 2), index + 1);
   }

@@ -2,6 +2,7 @@ import assert from 'node:assert';
 import type { SegmentRecord } from '../../../proto/generated/geminga/SegmentRecord.js';
 import type { LedgerWriter, WriterListener } from '../../../lib/ledger/ledgers.js';
 import type { Placement } from '../../../lib/ledger/placement.js';
+import { countRemoved, gapAt, gapsFromRecords, heldFrom, joinGaps, type Gap } from '../../../lib/log/gaps.js';
 import { TopicName } from '../../../lib/log/names.js';
 import { positionFromRecord, positionToRecord, type Position } from '../../../lib/log/position.js';
 import { encodeLedgerHeader, FIRST_TOPIC_ENTRY, TopicBlock } from '../../../lib/log/topic-block.js';
@@ -12,6 +13,7 @@ import { outwaitOutage } from '../../../lib/metadata/store.js';
 import type { Row } from '../../../lib/metadata/table.js';
 import { BrokerError } from '../errors.js';
 import { commitAsOwner, guarded, type Tenure } from '../ownership/tenure.js';
+import { recordInRoot } from './gap-records.js';
 import type { TopicLife } from './offloaders.js';
 
 export interface Segment {
@@ -19,16 +21,28 @@ export interface Segment {
   readonly start: Position;
   /** Undefined while it is being written. */
   end: Position | undefined;
+  /** 0 until its sealing is recorded. */
+  sizeBytes: number;
+  /** When its last entry was stored, or soon after. */
+  writtenAtMs: number;
 }
 
-/** The ledgers of a topic that are on the bookies. Whatever is before the first of them is in the archive. */
+/** Two deletions for each, and etcd takes 128 operations in a transaction. */
+const DROPS_A_TRANSACTION = 32;
+
+/** The ledgers of a topic that are on the bookies. Whatever is before the first of them is in the archive or a gap. */
 export class SegmentList {
   #segments: Segment[] = [];
   /** Of the last ledger that holds entries; 0 if there is none. */
   lastStamp = 0;
+  /** They count from here on, whether or not they are recorded yet. */
+  gaps: readonly Gap[] = [];
   /** For the ledgers that it creates from now on. */
   placement: Partial<Placement> = {};
   #lastCreated = 0;
+  /** The ledgers in gaps that may still have records. */
+  #doomed: number[] = [];
+  #recordedEntries = 0;
 
   private constructor(
     private readonly tenure: Tenure,
@@ -43,19 +57,29 @@ export class SegmentList {
     const root = (await tenure.region.archives.get(stampName(life.origin)))?.value;
     // Also those that are about to be discarded: a restore goes by the order of stamps, and brokers' clocks differ.
     segments.#lastCreated = rows.at(-1)?.value.ledgerId ?? 0;
+    const gaps = (segments.gaps = gapsFromRecords(root?.gaps));
+    segments.#recordedEntries = countRemoved(gaps);
     for (const row of rows) {
       const sealed = row.value.sealedAtMs > 0 ? row.value : await segments.#recoverOpen(row);
       if (!sealed) continue;
       const [start, end] = [positionFromRecord(sealed.start), positionFromRecord(sealed.end)];
+      if (gapAt(gaps, start.offset)) {
+        segments.#doomed.push(sealed.ledgerId);
+        continue;
+      }
       // Pages of a long listing are read at different times, and the offloader may have dropped segments in between.
-      if (segments.#segments.at(-1)?.end?.offset !== start.offset) segments.#segments = [];
-      segments.#segments.push({ ledgerId: sealed.ledgerId, start, end });
+      if (heldFrom(gaps, segments.all.at(-1)?.end?.offset ?? 0) !== start.offset) segments.#segments = [];
+      const { ledgerId, sizeBytes, writtenAtMs, sealedAtMs } = sealed;
+      segments.#segments.push({ ledgerId, start, end, sizeBytes, writtenAtMs: writtenAtMs ?? sealedAtMs });
     }
     const archiveEnd = positionFromRecord(root?.end);
     if ((segments.all.at(-1)?.end?.offset ?? 0) < archiveEnd.offset) segments.#segments = [];
-    assert((segments.all[0]?.start.offset ?? 0) <= archiveEnd.offset, `${life.topic} has a gap between its ledgers`);
-    segments.lastStamp = segments.all.at(-1)?.ledgerId ?? root?.lastLedgerId ?? 0;
-    return { segments, end: segments.all.at(-1)?.end ?? archiveEnd };
+    assert((segments.all[0]?.start.offset ?? 0) <= heldFrom(gaps, archiveEnd.offset), `${life.topic} lacks a ledger`);
+    const heldEnd = segments.all.at(-1)?.end ?? archiveEnd;
+    const lastGap = gapAt(gaps, heldEnd.offset);
+    segments.lastStamp = lastGap?.lastLedgerId ?? segments.all.at(-1)?.ledgerId ?? root?.lastLedgerId ?? 0;
+    await segments.recordGaps();
+    return { segments, end: lastGap?.end ?? heldEnd };
   }
 
   get all(): readonly Segment[] {
@@ -90,8 +114,15 @@ export class SegmentList {
   start(ledgerId: number, start: Position): Buffer {
     const last = this.#segments.at(-1);
     if (last) last.end ??= start;
-    this.#segments.push({ ledgerId, start, end: undefined });
+    this.#segments.push({ ledgerId, start, end: undefined, sizeBytes: 0, writtenAtMs: Date.now() });
     return encodeLedgerHeader({ ...this.life, predecessor: this.lastStamp, start: positionToRecord(start) });
+  }
+
+  /** For each confirmed block. */
+  noteWritten(ledgerId: number): void {
+    this.lastStamp = ledgerId;
+    const open = this.#segments.at(-1);
+    if (open) open.writtenAtMs = Date.now();
   }
 
   /** Records where a closed ledger starts and ends, which is also what makes the offloader take it. */
@@ -101,8 +132,52 @@ export class SegmentList {
     assert(segment);
     segment.end ??= logEnd;
     const row = await outwaitOutage(signal, () => region.segments.get(segmentName(this.life.origin, ledgerId)));
-    if (row?.value.sealedAtMs === 0) await this.#record(row, segment.start, segment.end, sizeBytes);
+    if (row?.value.sealedAtMs === 0)
+      await this.#record(row, segment.start, segment.end, sizeBytes, segment.writtenAtMs);
+    segment.sizeBytes = sizeBytes;
     if (segment.end.offset === segment.start.offset) this.#segments = this.#segments.filter((kept) => kept !== segment);
+  }
+
+  /** Makes whole, sealed segments unreadable at once. Nothing is deleted before `recordGaps`. */
+  remove(gaps: readonly Gap[]): void {
+    this.gaps = joinGaps([...this.gaps, ...gaps]);
+    const isRemoved = ({ start, sizeBytes }: Segment): boolean =>
+      sizeBytes > 0 && gapAt(this.gaps, start.offset) !== undefined;
+    for (const segment of this.#segments) if (isRemoved(segment)) this.#doomed.push(segment.ledgerId);
+    this.#segments = this.#segments.filter((segment) => !isRemoved(segment));
+  }
+
+  get hasUnrecordedGaps(): boolean {
+    return this.#doomed.length > 0 || countRemoved(this.gaps) > this.#recordedEntries;
+  }
+
+  /** Puts the gaps in the root, which has the offloader empty them in the bucket, and then deletes their ledgers. */
+  async recordGaps(): Promise<void> {
+    const { region } = this.tenure;
+    const doomed = [...this.#doomed];
+    if (countRemoved(this.gaps) > this.#recordedEntries)
+      this.#recordedEntries = await recordInRoot(this.tenure, this.life, this.gaps);
+    for (let at = 0; at < doomed.length; at += DROPS_A_TRANSACTION) {
+      const deletes = doomed
+        .slice(at, at + DROPS_A_TRANSACTION)
+        .flatMap((id) => [region.segments.key(segmentName(this.life.origin, id)), region.ledgers.key(stampName(id))]);
+      await commitAsOwner(this.tenure, { deletes });
+    }
+    this.#doomed = this.#doomed.filter((ledgerId) => !doomed.includes(ledgerId));
+  }
+
+  /** Ends the open segment at a gap that stands for entries which this region never had. `onMade` runs in that turn. */
+  async appendGap(gap: Gap, onMade: () => void): Promise<void> {
+    const { region, signal } = this.tenure;
+    const open = this.#segments.at(-1);
+    assert(open);
+    const row = await outwaitOutage(signal, () => region.segments.get(segmentName(this.life.origin, open.ledgerId)));
+    if (row?.value.sealedAtMs !== 0) throw new BrokerError('tryAgain', `ledger ${open.ledgerId} is no longer open`);
+    // Any later load seals this row, and so either sees the gap or keeps it from being recorded.
+    this.#recordedEntries = await recordInRoot(this.tenure, this.life, [gap], row);
+    for (const segment of this.#segments) segment.end ??= gap.start;
+    this.gaps = joinGaps([...this.gaps, gap]);
+    onMade();
   }
 
   /** Forgets the segments that the offloader has dropped. */
@@ -136,10 +211,11 @@ export class SegmentList {
     start: Position,
     end: Position,
     sizeBytes: number,
+    writtenAtMs = Date.now(),
   ): Promise<SegmentRecord | undefined> {
     if (end.offset === start.offset) return this.#discard(row);
     const bounds = { start: positionToRecord(start), end: positionToRecord(end) };
-    const sealed = { ...row.value, ...bounds, sizeBytes, sealedAtMs: Date.now() };
+    const sealed = { ...row.value, ...bounds, sizeBytes, writtenAtMs, sealedAtMs: Date.now() };
     await commitAsOwner(this.tenure, { guards: [row], puts: [this.tenure.region.segments.put(row.name, sealed)] });
     return sealed;
   }

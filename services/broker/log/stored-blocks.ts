@@ -1,8 +1,10 @@
 import assert from 'node:assert';
 import { LedgerError, type Ledgers } from '../../../lib/ledger/ledgers.js';
+import { gapHolding, type Gap } from '../../../lib/log/gaps.js';
 import { isPast, type Target } from '../../../lib/log/position.js';
 import { FIRST_TOPIC_ENTRY, TopicBlock } from '../../../lib/log/topic-block.js';
 import type { LimitFunction } from 'p-limit';
+import { BrokerError } from '../errors.js';
 import type { Offloaders, TopicLife } from './offloaders.js';
 import type { Segment } from './segment-list.js';
 import type { TopicLog } from './topic-log.js';
@@ -17,6 +19,13 @@ export interface BlockSources {
   readonly limitColdReads: LimitFunction;
 }
 
+/** What was to be read is in a gap, which may have been made during the read. */
+export class RemovedError extends BrokerError {
+  constructor(readonly gap: Gap) {
+    super('tryAgain', `retention has removed the entries from offset ${gap.start.offset} to ${gap.end.offset - 1}`);
+  }
+}
+
 /** Reads a topic's confirmed blocks from wherever they are: the bookies, or the archive. */
 export class StoredBlocks {
   constructor(
@@ -27,6 +36,21 @@ export class StoredBlocks {
 
   /** Consecutive blocks, from the one that contains the target, which must be before the log's end. */
   async read(target: Target, bytesMax: number, reader = ''): Promise<Blocks> {
+    this.#checkHeld(target);
+    try {
+      return await this.#readAnywhere(target, bytesMax, reader);
+    } catch (error) {
+      this.#checkHeld(target);
+      throw error;
+    }
+  }
+
+  #checkHeld(target: Target): void {
+    const gap = gapHolding(this.log.segments.gaps, target);
+    if (gap) throw new RemovedError(gap);
+  }
+
+  async #readAnywhere(target: Target, bytesMax: number, reader: string): Promise<Blocks> {
     for (;;) {
       const segment = this.log.segments.all.find(({ end }) => isPast(end ?? this.log.end, target));
       if (!segment || isPast(segment.start, target)) return this.#readArchive(target, bytesMax, reader);
@@ -34,6 +58,8 @@ export class StoredBlocks {
         return await this.#readSegment(segment, target, bytesMax);
       } catch (error) {
         if (!(error instanceof LedgerError) || !segment.end) throw error;
+        // Unlike the offloader, retention may take a segment and leave earlier ones.
+        this.#checkHeld(target);
         // The segment may be in the archive as well, waiting out its deletion lag.
         if (error.code !== 'deleted')
           return this.#readArchive(target, bytesMax, reader).catch(() => Promise.reject(error));

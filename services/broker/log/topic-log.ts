@@ -5,7 +5,9 @@ import { ENTRY_HEADER_BYTES, type NewEntry } from '../../../lib/log/entry.js';
 import type { Position } from '../../../lib/log/position.js';
 import { encodeTopicBlock, TopicBlock } from '../../../lib/log/topic-block.js';
 import { sequenceIn } from '../../../lib/log/vector.js';
+import { positionAfter } from '../../../lib/log/void-runs.js';
 import { deferred, type Deferred } from '../../../lib/runtime/async.js';
+import { toError } from '../../../lib/runtime/errors.js';
 import { atTurnEnd, type TurnTask } from '../../../lib/runtime/turn.js';
 import { RollingWriter } from './rolling-writer.js';
 import type { SegmentList } from './segment-list.js';
@@ -58,6 +60,8 @@ export class TopicLog implements TurnTask {
   /** The entries of each unconfirmed block. */
   #unconfirmed: Append[][] = [];
   #waiters: { offset: number; done: Deferred<void> }[] = [];
+  /** While a gap is being appended: that work, and the entries that wait for it. */
+  #skip: { done: Promise<void>; held: { origin: number; entry: Append }[] } | undefined;
   #ended: Error | undefined;
 
   constructor(
@@ -97,13 +101,18 @@ export class TopicLog implements TurnTask {
 
   /** The highest sequence of the origin that has been appended, confirmed or not. */
   lastSequence(origin: number): number {
-    return sequenceIn(this.#cut.vector, origin) + (origin === this.#gatheredOrigin ? this.#gathered.length : 0);
+    const held = this.#skip?.held.filter((waiting) => waiting.origin === origin).length ?? 0;
+    return sequenceIn(this.#cut.vector, origin) + (origin === this.#gatheredOrigin ? this.#gathered.length : 0) + held;
   }
 
   /** The entry gets the origin's next sequence. The caller bounds what is unconfirmed. */
   append(origin: number, entry: Append): void {
     if (this.#ended) {
       entry.release?.();
+      return;
+    }
+    if (this.#skip) {
+      this.#skip.held.push({ origin, entry });
       return;
     }
     const bytes = ENTRY_HEADER_BYTES + entry.payload.length;
@@ -124,11 +133,32 @@ export class TopicLog implements TurnTask {
   /** Resolves when everything appended so far is confirmed. */
   settle(): Promise<void> {
     if (this.#ended) return Promise.reject(this.#ended);
+    if (this.#skip) return this.#skip.done.then(() => this.settle());
     const offset = this.#cut.offset + this.#gathered.length;
     if (offset === this.#confirmed.offset) return Promise.resolve();
     let waiter = this.#waiters.at(-1);
     if (waiter?.offset !== offset) this.#waiters.push((waiter = { offset, done: deferred() }));
     return waiter.done.promise;
+  }
+
+  /** Moves an origin on to a sequence, over a gap, for entries that its region removed before this one could get them. */
+  async skipThrough(origin: number, sequence: number): Promise<void> {
+    while (this.#skip) await this.#skip.done;
+    const entryCount = sequence - this.lastSequence(origin);
+    if (entryCount <= 0) return;
+    const held: { origin: number; entry: Append }[] = [];
+    const done = this.settle()
+      .then(() => this.#appendGap(origin, entryCount))
+      .catch((error: unknown) => {
+        // The gap may or may not be recorded, so only a new load can tell where the log ends.
+        this.#writer.failed(toError(error));
+      })
+      .then(() => {
+        this.#skip = undefined;
+        for (const waiting of held) this.append(waiting.origin, waiting.entry);
+      });
+    this.#skip = { done, held };
+    await this.settle();
   }
 
   /** A change takes effect at once, in a new ledger. */
@@ -165,6 +195,22 @@ export class TopicLog implements TurnTask {
     for (const { done } of this.#waiters.splice(0)) done.reject(reason);
   }
 
+  async #appendGap(origin: number, entryCount: number): Promise<void> {
+    // The gap is recorded against an open ledger, and there may be none.
+    await this.#writer.roll();
+    const start = copyOf(this.#confirmed);
+    const end = positionAfter(start, origin, entryCount);
+    await this.segments.appendGap({ start, end, lastLedgerId: this.segments.lastStamp }, () => {
+      for (const position of [this.#confirmed, this.#cut]) {
+        position.offset = end.offset;
+        position.messages = end.messages;
+        position.vector.set(origin, sequenceIn(end.vector, origin));
+      }
+    });
+    // A ledger's entries have consecutive offsets.
+    await this.#writer.roll();
+  }
+
   #cutBlock(): void {
     const entries = this.#gathered;
     if (entries.length === 0) return;
@@ -181,7 +227,7 @@ export class TopicLog implements TurnTask {
     const entries = this.#unconfirmed.shift();
     assert(entries && block.firstOffset === this.#confirmed.offset);
     advance(this.#confirmed, block.origin, entries);
-    this.segments.lastStamp = block.stamp;
+    this.segments.noteWritten(block.stamp);
     let offset = block.firstOffset;
     for (const entry of entries) {
       entry.stored?.(block.stamp, offset);

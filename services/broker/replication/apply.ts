@@ -12,10 +12,12 @@ export function applyUpdate(topic: Topic, update: TopicUpdate): Promise<unknown>
   topic.checkOpen();
   for (const record of update.cursors) topic.subscriptions.mergeFromPeer(record);
   if (update.runs.length > 0) topic.checkRoom();
-  for (const { origin, firstSequence, entries } of update.runs) {
+  const skips: Promise<void>[] = [];
+  for (const { origin, firstSequence, entries, removedCount } of update.runs) {
     if (tagOf(origin) === tagOf(topic.life.origin)) throw new Error(`origin ${origin} is this region's own`);
     const nextSequence = topic.log.lastSequence(origin) + 1;
     if (firstSequence > nextSequence) throw new Error(`sequence ${firstSequence} came where ${nextSequence} was due`);
+    if (removedCount > 0) skips.push(topic.log.skipThrough(origin, firstSequence + removedCount - 1));
     for (const entry of readEntries(entries).slice(nextSequence - firstSequence)) {
       const { payload } = entry;
       const isVoid = payload.length === 0;
@@ -23,5 +25,5 @@ export function applyUpdate(topic: Topic, update: TopicUpdate): Promise<unknown>
       topic.log.append(origin, entry);
     }
   }
-  return Promise.all([topic.log.settle(), update.cursors.length > 0 && topic.cursors.save()]);
+  return Promise.all([...skips, topic.log.settle(), update.cursors.length > 0 && topic.cursors.save()]);
 }

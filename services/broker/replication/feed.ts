@@ -3,6 +3,7 @@ import type { CursorRecord } from '../../../proto/generated/geminga/CursorRecord
 import type { EntryRun } from '../../../proto/generated/geminga/EntryRun.js';
 import type { TopicReply } from '../../../proto/generated/geminga/TopicReply.js';
 import type { TopicUpdate } from '../../../proto/generated/geminga/TopicUpdate.js';
+import { gapAt, type Gap } from '../../../lib/log/gaps.js';
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
 import { sequenceIn, vectorFromRecord, type Vector } from '../../../lib/log/vector.js';
 import { tagOf } from '../../../lib/metadata/stamps.js';
@@ -38,6 +39,8 @@ interface Session {
   /** Undefined until it has been derived from the peer's vector. */
   nextOffset: number | undefined;
   isReading: boolean;
+  /** The end of the last gap that the peer was told of. */
+  toldGapEnd: number;
 }
 
 const CREDIT_BYTES = 8 << 20;
@@ -85,6 +88,11 @@ export class Feed {
     return count;
   }
 
+  /** Whether the peer is still to get any of the entries between two vectors. */
+  lacksAny(start: Vector, end: Vector): boolean {
+    return this.#lacked(start, end).length > 0;
+  }
+
   get isCaughtUp(): boolean {
     return this.isConnected && this.entryBacklog === 0 && this.cursorBacklog === 0;
   }
@@ -100,6 +108,7 @@ export class Feed {
       phase: 'greeting',
       nextOffset: undefined,
       isReading: false,
+      toldGapEnd: 0,
     };
     carrier.noteReady(this);
   }
@@ -162,6 +171,14 @@ export class Feed {
     return tagOf(origin) === tagOf(this.source.cursors.state.origin);
   }
 
+  /** The origins of which the peer is still to get entries between two vectors, each with its last sequence there. */
+  #lacked(start: Vector, end: Vector): [origin: number, sequence: number][] {
+    return [...end].filter(
+      ([origin, last]) =>
+        this.#isLocal(origin) && last > Math.max(sequenceIn(start, origin), sequenceIn(this.peerVector, origin)),
+    );
+  }
+
   #takeCursors(session: Session, into: CursorRecord[]): number {
     if (session.cursorRecords.length === 0) {
       for (const changes of session.cursorChanges.values()) session.cursorRecords.push(...changes.toRecords());
@@ -190,19 +207,36 @@ export class Feed {
     let bytes = 0;
     while (bytes < UPDATE_BYTES_TARGET && session.nextOffset < reader.endOffset) {
       const offset: number = session.nextOffset;
+      const gap = gapAt(reader.gaps, offset);
+      if (gap && this.lacksAny(gap.start.vector, gap.end.vector)) return bytes || this.#takeGap(session, gap, into);
+      if (gap) {
+        session.nextOffset = gap.end.offset;
+        continue;
+      }
       const block = reader.cached(offset);
       if (!block) {
-        this.#read(session, () => reader.fetch(offset, `peer ${this.peer}`));
+        this.#read(session, () => reader.fetchHeld(offset, `peer ${this.peer}`));
         break;
       }
       reader.readAhead(offset, `peer ${this.peer}`);
       session.nextOffset = block.endOffset;
       if (!this.#isLocal(block.origin)) continue;
       const entries = block.bytes.subarray(block.entryAt(offset));
-      into.push({ origin: block.origin, firstSequence: block.sequenceAt(offset), entries });
+      into.push({ origin: block.origin, firstSequence: block.sequenceAt(offset), entries, removedCount: 0 });
       bytes += entries.length;
     }
     return bytes;
+  }
+
+  /** For a peer that came after the removal. It takes a while to make a gap there, so no entries follow until it has. */
+  #takeGap(session: Session, { start, end }: Gap, into: EntryRun[]): number {
+    if (session.toldGapEnd === end.offset) return 0;
+    session.toldGapEnd = end.offset;
+    for (const [origin, last] of this.#lacked(start.vector, end.vector)) {
+      const before = sequenceIn(start.vector, origin);
+      into.push({ origin, firstSequence: before + 1, entries: Buffer.alloc(0), removedCount: last - before });
+    }
+    return UPDATE_OVERHEAD_BYTES;
   }
 
   #read(session: Session, read: () => Promise<unknown>): void {

@@ -1,5 +1,6 @@
 import type { Resumption } from '../../../proto/generated/geminga/Resumption.js';
 import { entryBatchSize } from '../../../lib/log/entry.js';
+import { gapAt } from '../../../lib/log/gaps.js';
 import { tagOf } from '../../../lib/metadata/stamps.js';
 import { BrokerError } from '../errors.js';
 import type { LogReader } from '../log/log-reader.js';
@@ -38,7 +39,8 @@ export class MessageIds {
     if (offset >= this.#lostFrom(stamp)) return this.#lostFrom(stamp);
     if (offset < 0 || offset >= this.reader.endOffset) return offset < 0 ? 0 : this.reader.endOffset;
     // A client names "just before L:E" as L:E-1. If that entry is in an earlier ledger, it would not know to drop it.
-    return (await this.reader.fetch(offset)).stamp < stamp ? offset + 1 : offset;
+    const block = await this.reader.fetchHeld(offset);
+    return block && block.stamp < stamp ? offset + 1 : offset;
   }
 
   async requireStartOf(id: EntryId): Promise<number> {
@@ -48,17 +50,23 @@ export class MessageIds {
     throw new BrokerError('notAllowed', `message id ${id.stamp}:${id.offset} ${cause}`);
   }
 
-  /** The id of the entry at an offset, or of the place before the first entry for -1. */
+  /** The id of the entry at an offset, or of the place before the first entry for -1. A removed one gets its gap's stamp. */
   async at(offset: number): Promise<EntryId & { batchSize: number }> {
     if (offset < 0) return { stamp: this.origin, offset: -1, batchSize: 0 };
-    const block = await this.reader.fetch(offset);
+    const block = await this.reader.fetchHeld(offset);
+    if (!block)
+      return { stamp: Math.max(this.origin, gapAt(this.reader.gaps, offset)?.lastLedgerId ?? 0), offset, batchSize: 0 };
     return { stamp: block.stamp, offset, batchSize: entryBatchSize(block.bytes, block.entryAt(offset)) };
   }
 
-  /** Never a void entry, which a reader would wait for in vain. */
+  /** Never a void or a removed entry, which a reader would wait for in vain. */
   async last(): Promise<EntryId & { batchSize: number }> {
     for (let endOffset = this.reader.endOffset; endOffset > 0;) {
-      const block = await this.reader.fetch(endOffset - 1);
+      const block = await this.reader.fetchHeld(endOffset - 1);
+      if (!block) {
+        endOffset = gapAt(this.reader.gaps, endOffset - 1)?.start.offset ?? 0;
+        continue;
+      }
       let last = -1;
       for (let offset = block.firstOffset; offset < endOffset; offset++) if (!block.isVoidAt(offset)) last = offset;
       if (last >= 0) return this.at(last);
