@@ -34,6 +34,7 @@ function build(entryCounts: number[], pageEntries?: number) {
       headerBytes: 1,
       blocksBytes: 2,
       footerBytes: 3,
+      writtenAtMs: 4,
     };
     segments.push(segment);
     const next = appendSegment(head.entries, segment, pageEntries);
