@@ -6,6 +6,8 @@ import { BrokerError } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
 import type { Connection } from './connection.js';
 import { serveRequest } from './requests.js';
+import { hashOfTopics, TopicPattern } from './topic-pattern.js';
+import { TopicWatchers } from './topic-watchers.js';
 
 const LISTS_AT_ONCE = 2;
 /** A tag, and a length of up to two bytes. */
@@ -13,35 +15,56 @@ const NAME_FRAMING_BYTES = 3;
 
 /** A few bytes ask for megabytes. So few lists are built at once, and none for a client that is not reading. */
 export class TopicLists {
+  readonly watchers: TopicWatchers;
   readonly #limit = pLimit(LISTS_AT_ONCE);
   readonly #turns = new WeakMap<Connection, LimitFunction>();
 
-  constructor(private readonly parts: BrokerParts) {}
-
-  onGetTopics(connection: Connection, { requestId, namespace, mode }: GetTopics): void {
-    const inTurn = this.#turns.get(connection) ?? pLimit(1);
-    this.#turns.set(connection, inTurn);
-    const answer = async (): Promise<undefined> => {
-      if (!(await connection.awaitRoom())) return;
-      const topics = mode === 'nonPersistent' ? [] : await this.#limit(() => this.#list(namespace));
-      connection.outbox.send({ getTopicsResponse: { requestId, topics } });
-    };
-    serveRequest(connection, requestId, () => inTurn(answer));
+  constructor(private readonly parts: BrokerParts) {
+    this.watchers = new TopicWatchers(parts.region.topics, this);
   }
 
-  async #list(namespace: string): Promise<string[]> {
+  onGetTopics(connection: Connection, { requestId, namespace, mode, pattern, topicsHash: known }: GetTopics): void {
+    const answer = async (): Promise<void> => {
+      await this.checkNamespace(namespace);
+      // The client matches a list that is not marked as filtered.
+      const filter = pattern ? TopicPattern.compile(pattern) : undefined;
+      const topics = mode === 'nonPersistent' ? [] : await this.list(namespace, filter);
+      const topicsHash = hashOfTopics(topics);
+      const changed = topicsHash !== known;
+      connection.outbox.send({
+        getTopicsResponse: { requestId, topics: changed ? topics : [], filtered: !!filter, topicsHash, changed },
+      });
+    };
+    serveRequest(connection, requestId, () => this.inTurn(connection, answer));
+  }
+
+  /** Runs `answer` once the connection has room for it, unless the connection ends first. */
+  inTurn(connection: Connection, answer: () => Promise<void>): Promise<undefined> {
+    const turns = this.#turns.get(connection) ?? pLimit(1);
+    this.#turns.set(connection, turns);
+    return turns(async () => {
+      if (await connection.awaitRoom()) await this.#limit(answer);
+      return undefined;
+    });
+  }
+
+  async checkNamespace(namespace: string): Promise<void> {
     for (const part of namespace.split('/')) checkPlainName('namespace', part);
     await this.parts.catalog.namespace(namespace);
+  }
+
+  async list(namespace: string, pattern: TopicPattern | undefined): Promise<string[]> {
     const topics: string[] = [];
     let sizeBytes = 0;
     for await (const { name } of this.parts.region.topics.scan(`${namespace}/`)) {
       const topic = `persistent://${name}`;
+      if (pattern && !(await pattern.matches(topic))) continue;
       sizeBytes += Buffer.byteLength(topic) + NAME_FRAMING_BYTES;
       if (sizeBytes > MESSAGE_BYTES_MAX) {
         throw new BrokerError(
           'notAllowed',
           `the names of the topics of ${namespace} do not fit in one frame of ${MESSAGE_BYTES_MAX >> 20} MiB: ` +
-            'list them with the admin API, or spread them over more namespaces',
+            'list them with the admin API, send a pattern that fewer match, or spread them over more namespaces',
         );
       }
       topics.push(topic);
