@@ -67,12 +67,26 @@ describe('a cursor', () => {
     fc.assert(property, { seed: 2, numRuns: 300 });
   });
 
-  it('keeps every one of 200,000 holes, in records that each fit a block', () => {
+  it('keeps every one of a million holes, in small records that each fit a block', () => {
     const cursor = new Cursor('s', FIRST_EPOCH, new Map());
-    for (let sequence = 2; sequence <= 400_000; sequence += 2) cursor.ack(EAST, sequence, sequence + 1);
+    for (let sequence = 2; sequence <= 2_000_000; sequence += 2) cursor.ack(EAST, sequence, sequence + 1);
     const stored = cursor.toRecords();
     assert(stored.length > 1);
-    assert(stored.every((record) => records.CursorRecord.serialize(record).length < 1 << 20));
-    assert.deepEqual([...mergeAll(stored.reverse()).ackedRanges()], [...cursor.ackedRanges()]);
+    assert(Buffer.concat(stored.map((record) => records.CursorRecord.serialize(record))).length < 400_000);
+    for (const merged of [mergeAll(stored), mergeAll(stored.reverse())]) {
+      let next = 2;
+      for (const [, first, end] of merged.ackedRanges()) if (first === next && end === next + 1) next += 2;
+      assert.equal(next, 2_000_002);
+      assert.equal(merged.backlog(new Map([[EAST, 2_000_000]])), 1_000_000);
+    }
+  });
+
+  it('forgets the batch bits and the counts of entries whose acks arrive packed', () => {
+    const [here, there] = [new Cursor('s', FIRST_EPOCH, new Map()), new Cursor('s', FIRST_EPOCH, new Map())];
+    here.ackInBatch(EAST, 10, 5n);
+    here.noteRedeliveries(EAST, 12, 3);
+    for (let sequence = 2; sequence <= 400; sequence += 2) there.ack(EAST, sequence, sequence + 1);
+    for (const record of there.toRecords()) here.absorb(record);
+    assert.deepEqual(here.toRecords(), there.toRecords());
   });
 });

@@ -15,10 +15,11 @@ export function encodeEntry(entry: Partial<CursorLogEntry>): Buffer {
 }
 
 export function estimateChangeBytes(change: TopicChange): number {
-  const marks = change.checkpoint?.producers ?? [];
+  const marks = [...(change.checkpoint?.producers ?? []), ...(change.checkpoint?.admission?.sequences ?? [])];
   return (
     change.cursors.reduce((bytes, record) => bytes + estimateRecordBytes(record), 16) +
     change.forgottenCursors.reduce((bytes, name) => bytes + name.length, 0) +
+    (change.checkpoint?.delays?.table?.rows.length ?? 0) +
     marks.reduce((bytes, mark) => bytes + 32 + mark.name.length, 0)
   );
 }

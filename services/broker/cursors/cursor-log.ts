@@ -24,6 +24,8 @@ export interface CursorLogOptions {
 }
 
 const DELTA_LEDGERS_MAX = 4;
+/** Changes take far more memory than the state that they add up to, so a topic with more is read at the start. */
+const REPLAYED_CHANGES_MAX = 256;
 /** While the bookies are full, the deltas of all the shards together must fit in their reserve. */
 const DELTA_BYTES_MAX_WHEN_FULL = 16 << 10;
 
@@ -174,16 +176,23 @@ export class CursorLog implements TurnTask {
     this.#deltaLedgers++;
     for await (const { changes } of readEntries(this.tenure.ledgers, ledgerId, 0, lastEntry)) {
       for (const change of changes) {
-        const earlier = this.#replayed.get(change.origin);
-        if (earlier) earlier.push(change);
-        else this.#replayed.set(change.origin, [change]);
+        const { origin } = change;
+        const earlier = this.#replayed.get(origin);
+        if (this.#states.has(origin)) this.#states.get(origin)?.apply(change);
+        else if (!earlier) this.#replayed.set(origin, [change]);
+        else if (earlier.push(change) > REPLAYED_CHANGES_MAX) {
+          const state = await this.#readState(origin);
+          this.#replayed.delete(origin);
+          this.#states.set(origin, state);
+          this.#newerThanSnapshot.add(state);
+        }
       }
     }
   }
 
   async #readState(origin: number): Promise<TopicState> {
     const state = new TopicState(origin);
-    for (const change of await this.snapshot.read(origin)) state.apply(change);
+    for await (const change of this.snapshot.read(origin)) state.apply(change);
     for (const change of this.#replayed.get(origin) ?? []) state.apply(change);
     return state;
   }

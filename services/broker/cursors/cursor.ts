@@ -8,6 +8,7 @@ import {
   vectorToRecord,
   type Vector,
 } from '../../../lib/log/vector.js';
+import { PackedRanges } from './packed-ranges.js';
 import { RangeSet } from './range-set.js';
 import { SequenceMap } from './sequence-map.js';
 
@@ -22,6 +23,8 @@ export const FIRST_EPOCH: Epoch = { counter: 0, region: '' };
 /** A record is cut at about this size, so that any cursor fits in blocks and frames. */
 const RECORD_BYTES_MAX = 256 << 10;
 const RANGE_BYTES = 8;
+/** A page with more ranges than this is stored packed. */
+const LISTED_RANGES_MAX = 32;
 /** Further messages are not counted until some of these are acknowledged. */
 const REDELIVERY_COUNTS_MAX = 200_000;
 
@@ -36,6 +39,7 @@ export function compareEpochs(one: Epoch, other: Epoch): number {
 export function estimateRecordBytes(record: CursorRecord): number {
   let bytes = 64 + record.name.length + 16 * (record.start.length + record.expired.length);
   for (const { ranges } of record.acks) bytes += (ranges.length / 2) * RANGE_BYTES;
+  for (const { packed } of record.packedAcks) bytes += 24 + packed.length;
   for (const { pending } of record.batches) bytes += 24 + pending.length;
   for (const { counts } of record.redeliveries) bytes += counts.length * RANGE_BYTES;
   return bytes;
@@ -97,6 +101,12 @@ export class Cursor {
     return this.#acks.get(origin)?.firstMissing(sequence) ?? sequence;
   }
 
+  /** The same, passing over the given sequences too. */
+  firstUnackedOutside(origin: number, fromSequence: number, others: RangeSet): number {
+    const sequence = Math.max(fromSequence, this.#firstOwed(origin));
+    return this.#acks.get(origin)?.firstMissingFromBoth(others, sequence) ?? others.firstMissing(sequence);
+  }
+
   pendingInBatch(origin: number, sequence: number): bigint | undefined {
     return this.#batches?.get(origin, sequence);
   }
@@ -125,9 +135,7 @@ export class Cursor {
 
   /** Acknowledges a half-open range, and says whether any of it was new. */
   ack(origin: number, firstSequence: number, endSequence: number): boolean {
-    let acks = this.#acks.get(origin);
-    if (!acks) this.#acks.set(origin, (acks = new RangeSet()));
-    if (acks.add(firstSequence, endSequence) === 0) return false;
+    if (this.#acksOf(origin).add(firstSequence, endSequence) === 0) return false;
     this.#batches?.delete(origin, firstSequence, endSequence);
     this.#redeliveries?.delete(origin, firstSequence, endSequence);
     return true;
@@ -170,6 +178,7 @@ export class Cursor {
       const other = record.start.find((item) => item.origin === origin)?.sequence ?? 0;
       if (other < sequence) this.#start = new Map(this.#start).set(origin, other);
     }
+    for (const { origin, start, packed } of record.packedAcks) this.#ackPage(origin, new PackedRanges(start, packed));
     for (const { origin, ranges } of record.acks) {
       for (let at = 0, end = 0; at < ranges.length; at += 2) {
         const start = end + (ranges[at] ?? 0);
@@ -197,13 +206,17 @@ export class Cursor {
       records.push((record = this.#blankRecord()));
       recordBytes = bytes;
     };
-    let previousEnd = 0;
-    for (const [origin, start, end] of this.ackedRanges()) {
-      makeRoom(RANGE_BYTES);
-      const current = record.acks.at(-1);
-      if (current?.origin === origin) current.ranges.push(start - previousEnd, end - start);
-      else record.acks.push({ origin, ranges: [start, end - start] });
-      previousEnd = end;
+    for (const [origin, acks] of this.#acks) {
+      for (const page of acks.pages) {
+        if (page instanceof PackedRanges || page.length > 2 * LISTED_RANGES_MAX) {
+          const { start, bytes } = page instanceof PackedRanges ? page : PackedRanges.of(page);
+          makeRoom(24 + bytes.length);
+          record.packedAcks.push({ origin, start, packed: bytes });
+        } else {
+          makeRoom((page.length / 2) * RANGE_BYTES);
+          record.acks.push({ origin, ranges: page.map((bound, at) => bound - (page[at - 1] ?? 0)) });
+        }
+      }
     }
     for (const [origin, sequence, bits] of this.#batches?.entries() ?? []) {
       const pending = bitsToBytes(bits);
@@ -220,6 +233,21 @@ export class Cursor {
     return records;
   }
 
+  #acksOf(origin: number): RangeSet {
+    let acks = this.#acks.get(origin);
+    if (!acks) this.#acks.set(origin, (acks = new RangeSet()));
+    return acks;
+  }
+
+  #ackPage(origin: number, page: PackedRanges): void {
+    if (!this.#batches?.size && !this.#redeliveries?.size) {
+      this.#acksOf(origin).addPage(page);
+      return;
+    }
+    const bounds = page.unpack();
+    for (let at = 0; at < bounds.length; at += 2) this.ack(origin, bounds[at] ?? 0, bounds[at + 1] ?? 0);
+  }
+
   #firstOwed(origin: number): number {
     const passed = sequenceIn(this.#start, origin);
     return 1 + (this.#expired.size === 0 ? passed : Math.max(passed, sequenceIn(this.#expired, origin)));
@@ -233,6 +261,7 @@ export class Cursor {
       unsubscribed: this.unsubscribed,
       start: vectorToRecord(this.#start),
       acks: [],
+      packedAcks: [],
       batches: [],
       expired: vectorToRecord(this.#expired),
       redeliveries: [],

@@ -38,26 +38,28 @@ export class Snapshot {
     return this.index.keys();
   }
 
-  async read(origin: number): Promise<TopicChange[]> {
+  async *read(origin: number): AsyncGenerator<TopicChange> {
     const place = this.index.get(origin);
-    if (!place) return [];
-    let changes = this.#lastRead?.firstEntry === place.firstEntry ? this.#lastRead.changes : undefined;
-    if (!changes) {
-      changes = [];
-      for await (const entry of readEntries(this.ledgers, this.ledgerId, place.firstEntry, place.lastEntry)) {
-        changes.push(...entry.changes);
-      }
+    if (!place) return;
+    const isOurs = (change: TopicChange): boolean => change.origin === origin;
+    if (this.#lastRead?.firstEntry === place.firstEntry) {
+      yield* this.#lastRead.changes.filter(isOurs);
+      return;
+    }
+    for await (const { changes } of readEntries(this.ledgers, this.ledgerId, place.firstEntry, place.lastEntry)) {
       // Copying a snapshot asks for each topic of a group in turn.
       if (place.firstEntry === place.lastEntry) this.#lastRead = { firstEntry: place.firstEntry, changes };
+      yield* changes.filter(isOurs);
     }
-    return changes.filter((change) => change.origin === origin);
   }
 }
 
 export class SnapshotWriter {
   readonly #index: Index = new Map();
-  #group: TopicChange[] = [];
-  #groupBytes = 0;
+  readonly #groupOrigins = new Set<number>();
+  #groupFirstEntry: number | undefined;
+  #unwritten: TopicChange[] = [];
+  #unwrittenBytes = 0;
 
   private constructor(
     private readonly ledgers: Ledgers,
@@ -71,17 +73,20 @@ export class SnapshotWriter {
   }
 
   /** Takes all the changes of one topic. */
-  async add(changes: readonly TopicChange[]): Promise<void> {
+  async add(changes: Iterable<TopicChange>): Promise<void> {
     for (const change of changes) {
-      this.#group.push(change);
-      this.#groupBytes += estimateChangeBytes(change);
+      this.#groupOrigins.add(change.origin);
+      this.#unwritten.push(change);
+      this.#unwrittenBytes += estimateChangeBytes(change);
+      if (this.#unwrittenBytes < GROUP_BYTES) continue;
+      this.#write();
+      await this.writer.awaitRoom();
     }
-    if (this.#groupBytes >= GROUP_BYTES) this.#writeGroup();
-    await this.writer.awaitRoom();
+    if (this.#groupFirstEntry !== undefined) this.#endGroup();
   }
 
   async finish(): Promise<Snapshot> {
-    this.#writeGroup();
+    this.#endGroup();
     const places = [...this.#index.values()];
     const index = encodeEntry({
       endsSnapshot: true,
@@ -98,12 +103,19 @@ export class SnapshotWriter {
     this.writer.abandon();
   }
 
-  #writeGroup(): void {
-    const firstEntry = this.writer.nextEntry;
-    for (const block of encodeChanges(this.#group)) this.writer.append(block);
-    const place = { firstEntry, lastEntry: this.writer.nextEntry - 1 };
-    for (const { origin } of this.#group) this.#index.set(origin, place);
-    this.#group = [];
-    this.#groupBytes = 0;
+  /** Returns the group's first entry. */
+  #write(): number {
+    this.#groupFirstEntry ??= this.writer.nextEntry;
+    for (const block of encodeChanges(this.#unwritten)) this.writer.append(block);
+    this.#unwritten = [];
+    this.#unwrittenBytes = 0;
+    return this.#groupFirstEntry;
+  }
+
+  #endGroup(): void {
+    const place = { firstEntry: this.#write(), lastEntry: this.writer.nextEntry - 1 };
+    for (const origin of this.#groupOrigins) this.#index.set(origin, place);
+    this.#groupOrigins.clear();
+    this.#groupFirstEntry = undefined;
   }
 }

@@ -25,9 +25,11 @@ export class TopicState {
     this.checkpoint = change.checkpoint ?? this.checkpoint;
   }
 
-  toChanges(): TopicChange[] {
-    const records = [...this.cursors.values()].flatMap((cursor) => cursor.toRecords());
-    const changes = records.map((record) => topicChange(this.origin, { cursors: [record] }));
-    return this.checkpoint ? [...changes, topicChange(this.origin, { checkpoint: this.checkpoint })] : changes;
+  /** Each cursor is as it stands when its turn comes. */
+  *toChanges(): Generator<TopicChange> {
+    for (const cursor of [...this.cursors.values()]) {
+      for (const record of cursor.toRecords()) yield topicChange(this.origin, { cursors: [record] });
+    }
+    if (this.checkpoint) yield topicChange(this.origin, { checkpoint: this.checkpoint });
   }
 }
