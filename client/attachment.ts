@@ -38,6 +38,7 @@ export class Attachment implements Traveller {
   #attaching: Link | undefined;
   /** Why there is no link. */
   #lastFailure: Error | undefined;
+  #firstCluster: number | undefined;
   #failures = 0;
   #attachedAtMs = 0;
   readonly #ending = new AbortController();
@@ -51,6 +52,11 @@ export class Attachment implements Traveller {
     private readonly topic: TopicName,
     private readonly owner: Attachable,
   ) {}
+
+  /** Whether the client is in another cluster than the one in which this was opened. */
+  get isAway(): boolean {
+    return this.#firstCluster !== undefined && this.#firstCluster !== this.brokers.failover.current.index;
+  }
 
   get endedBy(): Error | undefined {
     return this.#ending.signal.aborted ? toError(this.#ending.signal.reason) : undefined;
@@ -154,6 +160,7 @@ export class Attachment implements Traveller {
       this.#attaching = undefined;
     }
     this.link = link;
+    this.#firstCluster ??= provenance.cluster;
     this.#lastFailure = undefined;
     this.#attachedAtMs = performance.now();
     this.owner.onAttached(link);
@@ -185,11 +192,19 @@ export class Attachment implements Traveller {
         await this.#attach();
         return;
       } catch (error) {
-        if (isFinal(error)) this.end(error);
+        if (this.#isFinal(error)) this.end(error);
         if (hasCode(error, 'full')) this.owner.onFull?.(error);
         this.#lastFailure = toError(error);
       }
     }
+  }
+
+  /** "Busy" passes: it is this client's own earlier link, until the broker sees that it is dead. So may a bad token. */
+  #isFinal(error: unknown): error is ClientError {
+    // The topic may not have reached this cluster yet, and is still there in the first.
+    if (hasCode(error, 'notFound')) return !this.isAway;
+    const isRefusal = hasCode(error, 'notAllowed', 'notSupported', 'invalidArgument');
+    return isRefusal && error.serverError !== 'AuthenticationError';
   }
 
   /** A failure needs no action: a broker frees whatever was on a connection that has ended. */
@@ -197,12 +212,6 @@ export class Attachment implements Traveller {
     connection.removeChannel(id);
     await connection.request((requestId) => this.owner.closeCommand(id, requestId)).catch(() => undefined);
   }
-}
-
-/** "Busy" passes: it is this client's own earlier link, until the broker sees that it is dead. So may a bad token. */
-function isFinal(error: unknown): error is ClientError {
-  const isRefusal = hasCode(error, 'notFound', 'notAllowed', 'notSupported', 'invalidArgument');
-  return isRefusal && error.serverError !== 'AuthenticationError';
 }
 
 interface Openable {

@@ -85,7 +85,9 @@ export class Client {
   }
 
   async #track<Opened extends Closable>(open: (onClosed: () => void) => Promise<Opened>): Promise<Opened> {
-    const opened: Opened = await open(() => this.#open.delete(opened));
+    // One that fails to open may close itself on the way.
+    let opened: Opened | undefined = undefined;
+    opened = await open(() => opened !== undefined && this.#open.delete(opened));
     this.#open.add(opened);
     return opened;
   }

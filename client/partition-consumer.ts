@@ -25,7 +25,6 @@ export class PartitionConsumer extends PartitionReceiver {
   readonly #deadLettering = new Unsettled();
   /** Rises with each rewind, so that deliveries already on their way can be told apart. */
   #epoch = 0;
-  #firstCluster: number | undefined;
   #isActive: boolean | undefined;
 
   constructor(
@@ -99,13 +98,11 @@ export class PartitionConsumer extends PartitionReceiver {
   }
 
   async attach(link: Link): Promise<void> {
-    const { cluster } = link.provenance;
     const { fields } = this.subscription;
     // Should the subscription not have reached another cluster, starting it at latest there would skip its backlog.
-    const isNew = this.context.isLate || (this.#firstCluster ?? cluster) !== cluster;
+    const isNew = this.context.isLate || this.attachment.isAway;
     const initialPosition = isNew ? 'earliest' : fields.initialPosition;
     await this.subscribe(link, () => ({ ...fields, initialPosition, consumerEpoch: this.#epoch }));
-    this.#firstCluster ??= cluster;
   }
 
   override onDetached(): void {

@@ -226,6 +226,20 @@ describe("the client's consumer", () => {
     assert.deepEqual(consumer.topics, ['a', 'b'].map(named));
   });
 
+  it('fails to open a table view over a message that it cannot read, and leaves nothing open', async () => {
+    const { broker, client } = await start();
+    broker.on.getLastMessageId = ({ body: { requestId }, reply }) => {
+      const [lastMessageId, markDeletePosition] = [0, -1].map((entryId) => ({ ledgerId: 7, entryId }));
+      reply({ getLastMessageIdResponse: { requestId, lastMessageId, markDeletePosition } });
+    };
+    broker.on.flow = ({ body: { consumerId }, reply }) => {
+      reply({ delivery: { consumerId, messageId: { ledgerId: 7, entryId: 0 } } }, Buffer.from('damaged'));
+      delete broker.on.flow;
+    };
+    await assert.rejects(client.createTableView({ topic: 't' }), { code: 'corruptMessage' });
+    assert.equal(broker.all('closeConsumer').length, 1);
+  });
+
   it('refuses options that do not fit together, before it connects', async () => {
     const { broker, client } = await start();
     const cases: [Partial<ConsumerOptions>, RegExp][] = [

@@ -75,6 +75,19 @@ describe("the client's failover between clusters", () => {
     assert.equal((await west.nth('producer', 0)).body.topicEpoch, '-1');
   });
 
+  it('waits for a topic that the next cluster does not have yet', async () => {
+    const { east, west, client } = await setUp();
+    const producer = await client.createProducer({ topic: 't' });
+    const accept = west.on.producer;
+    west.on.producer = ({ body: { requestId }, reply }) => {
+      reply({ error: { requestId, error: 'TopicNotFound', message: 'not yet' } });
+      Object.assign(west.on, { producer: accept, send: confirmSend });
+    };
+    east.stop();
+    await producer.send({ data: 'a' });
+    assert.equal(west.all('producer').length, 2);
+  });
+
   it('goes back only once its sends are confirmed, so that each goes to one cluster', async () => {
     const { east, west, client, moves } = await setUp();
     east.stop();
