@@ -3,6 +3,8 @@ export class NameError extends Error {
 }
 
 export const NAME_BYTES_MAX = 255;
+/** Starts the last part of a non-persistent topic's path. No name may hold it, so the two kinds never clash. */
+const NON_PERSISTENT_MARK = '\u001f';
 const PARTITION_SUFFIX = /-partition-(0|[1-9]\d{0,8})$/;
 
 /** For tenants and namespaces, which take the characters that Pulsar allows in them. */
@@ -23,9 +25,9 @@ export function checkName(kind: string, name: string): string {
 }
 
 export class TopicName {
-  /** `persistent://tenant/namespace/local`. */
+  /** `persistent://tenant/namespace/local`, or the same with `non-persistent`. */
   readonly full: string;
-  /** `tenant/namespace/local`, where no part holds a slash. */
+  /** `tenant/namespace/local`, where no part holds a slash. It is the topic's key, and `parse` takes it. */
   readonly path: string;
   /** `tenant/namespace`. */
   readonly namespace: string;
@@ -36,26 +38,32 @@ export class TopicName {
     readonly tenant: string,
     namespace: string,
     readonly local: string,
+    readonly isPersistent = true,
   ) {
     this.namespace = `${checkPlainName('tenant', tenant)}/${checkPlainName('namespace', namespace)}`;
     checkName('topic', local.replace(PARTITION_SUFFIX, ''));
     if (local.includes('/')) throw new NameError(`topic name ${JSON.stringify(local)} may not hold a slash`);
-    this.path = `${this.namespace}/${local}`;
-    this.full = `persistent://${this.path}`;
+    this.path = `${this.namespace}/${isPersistent ? '' : NON_PERSISTENT_MARK}${local}`;
+    this.full = `${this.domain}://${this.namespace}/${local}`;
     this.partition = Number(PARTITION_SUFFIX.exec(local)?.[1] ?? -1);
   }
 
   /** Takes a full name, `tenant/namespace/topic`, or a bare topic in `public/default`. */
   static parse(text: string): TopicName {
-    if (text.startsWith('non-persistent://')) throw new NameError('non-persistent topics are not supported');
-    const path = text.replace(/^persistent:\/\//, '');
+    const path = text.replace(/^(non-)?persistent:\/\//, '');
     if (path === text && !text.includes('/')) return new TopicName('public', 'default', text);
     const [tenant = '', namespace = '', local, ...rest] = path.split('/');
     if (local === undefined || rest.length > 0) {
       const shown = JSON.stringify(text.slice(0, NAME_BYTES_MAX));
       throw new NameError(`topic name ${shown} is not of the form persistent://tenant/namespace/topic`);
     }
-    return new TopicName(tenant, namespace, local);
+    if (path === text && local.startsWith(NON_PERSISTENT_MARK))
+      return new TopicName(tenant, namespace, local.slice(1), false);
+    return new TopicName(tenant, namespace, local, !text.startsWith('non-persistent://'));
+  }
+
+  get domain(): 'persistent' | 'non-persistent' {
+    return this.isPersistent ? 'persistent' : 'non-persistent';
   }
 
   /** The partitioned topic that this is a partition of, or else itself. */

@@ -16,6 +16,12 @@ import {
 import type { Guard } from '../../lib/metadata/store.js';
 import { BrokerError } from './errors.js';
 
+/** Of one kind of topic, or of both. */
+function fullNames(paths: readonly string[], isPersistent: boolean | undefined): string[] {
+  const names = paths.map((path) => TopicName.parse(path));
+  return names.filter((name) => name.isPersistent === (isPersistent ?? name.isPersistent)).map(({ full }) => full);
+}
+
 /** Answers what exists: namespaces, partitioned topics and topics. */
 export class Catalog {
   constructor(
@@ -82,14 +88,17 @@ export class Catalog {
   }
 
   /** Full names, with each partition listed singly. */
-  async listTopics(namespace: string): Promise<string[]> {
+  async listTopics(namespace: string, isPersistent?: boolean): Promise<string[]> {
     await this.#checkListable(namespace);
-    return (await this.region.topics.list(`${namespace}/`)).map((row) => `persistent://${row.name}`);
+    return fullNames(
+      (await this.region.topics.list(`${namespace}/`)).map((row) => row.name),
+      isPersistent,
+    );
   }
 
-  async listPartitioned(namespace: string): Promise<string[]> {
+  async listPartitioned(namespace: string, isPersistent?: boolean): Promise<string[]> {
     await this.#checkListable(namespace);
-    return (await listSettings(this.region, 'partitioned', `${namespace}/`)).map((path) => TopicName.parse(path).full);
+    return fullNames(await listSettings(this.region, 'partitioned', `${namespace}/`), isPersistent);
   }
 
   async #checkListable(namespace: string): Promise<void> {

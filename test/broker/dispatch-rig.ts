@@ -43,12 +43,11 @@ export class DispatchRig implements ReadableLog {
       name: TopicName.parse(topic),
       reader: this,
       ids: { isOurs: () => true },
-      cursors,
       policies: { ...DEFAULT_POLICIES, ...policies },
       logger: pino({ level: 'silent' }),
       checkOpen: () => undefined,
     };
-    this.subscription = new Subscription(host, cursors.create('s', new Map()), true, () => undefined);
+    this.subscription = new Subscription(host, cursors.create('s', new Map()), cursors, () => undefined);
   }
 
   get vector() {

@@ -4,7 +4,7 @@ import type { Region } from '../../../lib/metadata/region.js';
 import { BrokerError } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
 import { findOwner } from '../protocol/discovery.js';
-import { ADMIN, param, topicOf } from './http.js';
+import { ADMIN, DOMAIN, param, topicOf } from './http.js';
 
 /** This region and its peers. Pulsar calls a region a cluster. */
 export async function knownRegions(region: Region): Promise<string[]> {
@@ -57,7 +57,7 @@ export function addClusterRoutes(app: FastifyInstance, parts: BrokerParts): void
     });
   }
 
-  app.get('/lookup/v2/topic/persistent/:tenant/:namespace/:topic', async (request) => {
+  app.get(`/lookup/v2/topic/${DOMAIN}/:tenant/:namespace/:topic`, async (request) => {
     const { serviceUrl, adminUrl } = await findOwner(parts, topicOf(request));
     return { brokerUrl: serviceUrl, brokerUrlTls: '', httpUrl: adminUrl, nativeUrl: serviceUrl };
   });

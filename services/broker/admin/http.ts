@@ -4,6 +4,8 @@ import { checkPlainName, TopicName } from '../../../lib/log/names.js';
 import { BrokerError } from '../errors.js';
 
 export const ADMIN = '/admin/v2';
+/** The part of a route that says which kind of topic is meant. */
+export const DOMAIN = ':domain(^persistent|non-persistent$)';
 
 /** Sends the client to the topic's owner, with its method and body. */
 export class Redirect extends Error {
@@ -36,8 +38,17 @@ export function namespaceOf(request: FastifyRequest): string {
   return `${tenantOf(request)}/${checkPlainName('namespace', param(request, 'namespace'))}`;
 }
 
+export function isPersistent(request: FastifyRequest): boolean {
+  return param(request, 'domain') !== 'non-persistent';
+}
+
 export function topicOf(request: FastifyRequest): TopicName {
-  return new TopicName(param(request, 'tenant'), param(request, 'namespace'), param(request, 'topic'));
+  return new TopicName(
+    param(request, 'tenant'),
+    param(request, 'namespace'),
+    param(request, 'topic'),
+    isPersistent(request),
+  );
 }
 
 /** Pulsar's admin clients encode this one name twice. */
@@ -50,6 +61,6 @@ export function subscriptionOf(request: FastifyRequest): string {
   }
 }
 
-export function topicUrlPath({ namespace, local }: TopicName): string {
-  return `${ADMIN}/persistent/${namespace}/${encodeURIComponent(local)}`;
+export function topicUrlPath({ domain, namespace, local }: TopicName): string {
+  return `${ADMIN}/${domain}/${namespace}/${encodeURIComponent(local)}`;
 }

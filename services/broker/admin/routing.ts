@@ -5,6 +5,7 @@ import { messageOf } from '../../../lib/runtime/errors.js';
 import { BrokerError, errorForStatus } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
 import { countPartitions, findOwner } from '../protocol/discovery.js';
+import type { ServedTopic } from '../topic/served-topic.js';
 import type { Topic } from '../topic/topic.js';
 import { Redirect, topicOf, topicUrlPath } from './http.js';
 
@@ -34,6 +35,11 @@ export async function requireOwner(parts: BrokerParts, request: FastifyRequest):
 
 export async function openOwned(parts: BrokerParts, request: FastifyRequest): Promise<Topic> {
   return parts.topics.open(await requireOwner(parts, request), 'never');
+}
+
+/** For what a non-persistent topic can do too. */
+export async function serveOwned(parts: BrokerParts, request: FastifyRequest): Promise<ServedTopic> {
+  return parts.topics.serve(await requireOwner(parts, request), 'never');
 }
 
 /** Asks each partition's owner. Resolves to the bodies of those that succeeded, by the partition's full name. */

@@ -6,7 +6,7 @@ import type { Subscription } from '../topic/subscription.js';
 import type { Topic } from '../topic/topic.js';
 import { flag, param, parse, subscriptionOf } from './http.js';
 import { entryIdFromJson } from './message-id-json.js';
-import { openOwned, overPartitions, requireOwner } from './routing.js';
+import { openOwned, overPartitions, requireOwner, serveOwned } from './routing.js';
 import { TOPIC_PATH } from './topic-routes.js';
 
 const resetOptionsSchema = z.object({ excluded: z.boolean().nullish(), batchIndex: z.int().nullish() });
@@ -24,7 +24,7 @@ export function addSubscriptionRoutes(app: FastifyInstance, parts: BrokerParts):
     `${TOPIC_PATH}/subscriptions`,
     overPartitions(
       parts,
-      async (request) => (await openOwned(parts, request)).subscriptions.all.map(({ name }) => name),
+      async (request) => (await serveOwned(parts, request)).subscriptions.all.map(({ name }) => name),
       {
         merge: (lists) => [...new Set(lists.flat())],
       },

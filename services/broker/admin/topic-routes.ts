@@ -3,18 +3,18 @@ import type { TopicName } from '../../../lib/log/names.js';
 import { BrokerError, notSupported } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
 import { countPartitions } from '../protocol/discovery.js';
-import { ADMIN, flag, namespaceOf, topicOf } from './http.js';
+import { ADMIN, DOMAIN, flag, isPersistent, namespaceOf, topicOf } from './http.js';
 import { entryIdFromJson, entryIdToJson } from './message-id-json.js';
 import { OffloadJobs } from './offload-jobs.js';
-import { openOwned, overPartitions, requireOwner } from './routing.js';
+import { openOwned, overPartitions, requireOwner, serveOwned } from './routing.js';
 import { internalStatsOf } from './storage-stats.js';
 import { statsOf } from './topic-stats.js';
 
-export const TOPIC_PATH = `${ADMIN}/persistent/:tenant/:namespace/:topic`;
+export const TOPIC_PATH = `${ADMIN}/${DOMAIN}/:tenant/:namespace/:topic`;
 
 /** A peer would bring the topic back, without what this region had sent it. */
 export function checkDeletable({ catalog }: BrokerParts, topic: TopicName): void {
-  if (catalog.peersOf(topic.namespace).length > 0) {
+  if (topic.isPersistent && catalog.peersOf(topic.namespace).length > 0) {
     throw notSupported(`deleting a replicated topic (first take the other clusters off namespace ${topic.namespace})`);
   }
 }
@@ -23,14 +23,9 @@ export function addTopicRoutes(app: FastifyInstance, parts: BrokerParts): void {
   const { catalog, topics } = parts;
   const offloads = new OffloadJobs(parts);
 
-  app.get(`${ADMIN}/persistent/:tenant/:namespace`, (request) => catalog.listTopics(namespaceOf(request)));
-
-  // Admin clients list both kinds, and join the lists.
-  for (const list of ['', '/partitioned']) {
-    app.get(`${ADMIN}/non-persistent/:tenant/:namespace${list}`, (request) =>
-      catalog.namespace(namespaceOf(request)).then(() => []),
-    );
-  }
+  app.get(`${ADMIN}/${DOMAIN}/:tenant/:namespace`, (request) =>
+    catalog.listTopics(namespaceOf(request), isPersistent(request)),
+  );
 
   app.put(TOPIC_PATH, async (request) => {
     if (Object.keys(request.body ?? {}).length > 0) throw notSupported('topic properties');
@@ -46,7 +41,7 @@ export function addTopicRoutes(app: FastifyInstance, parts: BrokerParts): void {
     await topics.delete(name, flag(request, 'force'));
   });
 
-  app.get(`${TOPIC_PATH}/stats`, async (request) => statsOf(parts, await openOwned(parts, request)));
+  app.get(`${TOPIC_PATH}/stats`, async (request) => statsOf(parts, await serveOwned(parts, request)));
 
   app.get(`${TOPIC_PATH}/internalStats`, async (request) => internalStatsOf(parts, await openOwned(parts, request)));
 

@@ -7,6 +7,8 @@ import { mapConcurrently } from '../../../lib/runtime/async.js';
 import { messageOf } from '../../../lib/runtime/errors.js';
 import type { Catalog } from '../catalog.js';
 import { BrokerError } from '../errors.js';
+import { NonPersistentTopic } from '../non-persistent/non-persistent-topic.js';
+import { requirePersistent, type ServedTopic } from '../topic/served-topic.js';
 import { Topic, type TopicServices } from '../topic/topic.js';
 import type { Shards } from './shards.js';
 import { commitAsOwner, type Tenure } from './tenure.js';
@@ -15,7 +17,7 @@ import { commitAsOwner, type Tenure } from './tenure.js';
 export type Creation = 'never' | 'ifAllowed' | 'always';
 
 interface Loaded {
-  readonly topic: Topic;
+  readonly topic: ServedTopic;
   readonly tenure: Tenure;
   usedAtMs: number;
   /** Abandons the topic, and forgets it. */
@@ -51,7 +53,12 @@ export class TopicRegistry {
     return this.#loaded.has(name.path);
   }
 
+  /** For what only a persistent topic can do. */
   async open(name: TopicName, creation: Creation): Promise<Topic> {
+    return requirePersistent(await this.serve(name, name.isPersistent ? creation : 'never'));
+  }
+
+  async serve(name: TopicName, creation: Creation): Promise<ServedTopic> {
     const loaded = await this.#ensureLoaded(name, creation);
     loaded.usedAtMs = Date.now();
     return loaded.topic;
@@ -59,7 +66,7 @@ export class TopicRegistry {
 
   /** Loads a topic for just as long as its feeds need it. */
   async wake(name: TopicName): Promise<void> {
-    await this.#ensureLoaded(name, 'never');
+    if (name.isPersistent) await this.#ensureLoaded(name, 'never');
   }
 
   create(name: TopicName): Promise<void> {
@@ -80,21 +87,21 @@ export class TopicRegistry {
         throw new BrokerError('notAllowed', `${name.full} has connected producers or consumers`);
       }
       const { region } = tenure;
+      const life = topic instanceof Topic ? topic.life : undefined;
       try {
         // Sealing would only have the ledger offloaded on its way to deletion.
-        await topic.stop();
+        if (topic instanceof Topic) await topic.stop();
         const row = await region.topics.get(name.path);
         await commitAsOwner(tenure, {
           guards: [region.topics.guard(name.path, row)],
-          puts: [region.trash.put(stampName(topic.life.origin), topic.life)],
+          puts: life ? [region.trash.put(stampName(life.origin), life)] : [],
           deletes: [region.topics.key(name.path)],
         });
-        topic.cursors.deleteAll();
-        await topic.cursors.save();
+        if (topic instanceof Topic) await topic.forgetCursors();
       } finally {
         discard();
       }
-      await dropAllSegments(region, topic.life.origin);
+      if (life) await dropAllSegments(region, life.origin);
     });
   }
 
@@ -161,12 +168,11 @@ export class TopicRegistry {
       tenure.signal.removeEventListener('abort', discard);
       topic.abandon();
     };
-    const topic = await Topic.load(name, record, this.services, {
-      tenure,
-      cursorLog: await shard.cursorLog,
-      policies: this.catalog.policiesOf(name),
-      onFailure: discard,
-    });
+    const { services } = this;
+    const policies = this.catalog.policiesOf(name);
+    const topic = name.isPersistent
+      ? await Topic.load(name, record, services, { tenure, cursorLog: await shard.cursorLog, policies, onFailure: discard })
+      : new NonPersistentTopic(name, await tenure.region.stamps.mint(), policies, services.logger);
     const loaded = { topic, tenure, usedAtMs: 0, discard };
     this.#loaded.set(name.path, loaded);
     tenure.signal.addEventListener('abort', discard);
@@ -176,11 +182,13 @@ export class TopicRegistry {
     return loaded;
   }
 
-  #applySettings(topic: Topic): void {
+  #applySettings(topic: ServedTopic): void {
     const { catalog } = this;
     const { namespace } = topic.name;
-    topic.feeds.setPeers(catalog.peersOf(namespace));
-    topic.log.place(catalog.placementOf(namespace));
+    if (topic instanceof Topic) {
+      topic.feeds.setPeers(catalog.peersOf(namespace));
+      topic.log.place(catalog.placementOf(namespace));
+    }
     topic.setPolicies(catalog.policiesOf(topic.name));
     if (!catalog.isWritable(namespace)) for (const producer of topic.producers.all) producer.evict();
   }

@@ -13,6 +13,7 @@ import { BrokerError, notSupported } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
 import { isShared, type Consumer, type KeySharing } from '../topic/consumer.js';
 import type { EntryId } from '../topic/message-ids.js';
+import { requirePersistent, type ServedTopic } from '../topic/served-topic.js';
 import type { Topic } from '../topic/topic.js';
 import { Attachments } from './attachments.js';
 import type { Connection } from './connection.js';
@@ -20,7 +21,7 @@ import type { AckCommand } from './hot-commands.js';
 import { REQUEST_BYTES, serve, serveRequest } from './requests.js';
 
 interface Attached {
-  readonly topic: Topic;
+  readonly topic: ServedTopic;
   readonly consumer: Consumer;
   close(): void;
 }
@@ -32,7 +33,9 @@ function entryIdOf({ ledgerId, entryId }: MessageId): EntryId {
   return { stamp: Number(ledgerId), offset: Number(entryId) };
 }
 
-async function startOffsetOf(command: Subscribe, { ids, reader }: Topic): Promise<number> {
+async function startOffsetOf(command: Subscribe, topic: ServedTopic): Promise<number> {
+  if (!topic.name.isPersistent) return topic.reader.endOffset;
+  const { ids, reader } = requirePersistent(topic);
   const rollbackSeconds = Number(command.startRollbackSeconds);
   if (rollbackSeconds > 0)
     return reader.find({ kind: 'time', value: Math.max(0, Date.now() - rollbackSeconds * 1000) });
@@ -99,7 +102,7 @@ export class Consuming {
 
   onSeek({ consumerId, requestId, messageId, publishTime }: Seek): void {
     serveRequest(this.connection, requestId, async () => {
-      const { topic, consumer } = this.#attached(toInt64(consumerId));
+      const { topic, consumer } = this.#attachedToLog(toInt64(consumerId));
       if (messageId) {
         const pending = messageId.ackSet.length > 0 ? ackSetToBits(messageId.ackSet) : undefined;
         await consumer.subscription.seek(await topic.ids.requireStartOf(entryIdOf(messageId)), pending);
@@ -114,7 +117,7 @@ export class Consuming {
 
   onGetLastMessageId({ consumerId, requestId }: GetLastMessageId): void {
     serveRequest(this.connection, requestId, async () => {
-      const { topic, consumer } = this.#attached(toInt64(consumerId));
+      const { topic, consumer } = this.#attachedToLog(toInt64(consumerId));
       const { partition } = topic.name;
       const acked = await topic.ids.at((await consumer.subscription.firstUnackedOffset()) - 1);
       const last = await topic.ids.last();
@@ -177,6 +180,11 @@ export class Consuming {
     return attached;
   }
 
+  #attachedToLog(consumerId: Int64): { topic: Topic; consumer: Consumer } {
+    const { topic, consumer } = this.#attached(consumerId);
+    return { topic: requirePersistent(topic), consumer };
+  }
+
   #answerAck(command: AckCommand, outcome: Promise<void>): void {
     const receipt =
       command.requestId === undefined
@@ -198,7 +206,8 @@ export class Consuming {
     if (command.readCompacted && isShared(type)) {
       throw new BrokerError('notAllowed', `a ${type} subscription cannot read a compacted topic`);
     }
-    const topic = await this.parts.topics.open(topicName, command.forceTopicCreation ? 'ifAllowed' : 'never');
+    const topic = await this.parts.topics.serve(topicName, command.forceTopicCreation ? 'ifAllowed' : 'never');
+    if (command.readCompacted) requirePersistent(topic);
     const id = toInt64(command.consumerId);
     const consumer = await topic.subscriptions.subscribe(
       { name: command.subscription, isDurable: durable, startOffset: () => startOffsetOf(command, topic) },

@@ -23,7 +23,6 @@ export interface SubscribedTopic {
   readonly name: TopicName;
   readonly reader: ReadableLog;
   readonly ids: Pick<MessageIds, 'isOurs'>;
-  readonly cursors: TopicCursors;
   readonly policies: Policies;
   readonly logger: Logger;
   readonly delays?: Delays;
@@ -50,7 +49,8 @@ export class Subscription implements DispatchHost {
   constructor(
     private readonly host: SubscribedTopic,
     public cursor: Cursor,
-    readonly isDurable: boolean,
+    /** Where the cursor is kept, if it is durable. */
+    private readonly store: TopicCursors | undefined,
     private readonly onDeserted: (subscription: Subscription) => void,
   ) {
     this.readerName = `subscription ${cursor.name}`;
@@ -58,6 +58,10 @@ export class Subscription implements DispatchHost {
 
   get name(): string {
     return this.cursor.name;
+  }
+
+  get isDurable(): boolean {
+    return this.store !== undefined;
   }
 
   get consumers(): readonly Consumer[] {
@@ -142,7 +146,7 @@ export class Subscription implements DispatchHost {
   /** Resolves when every ack so far is durable. */
   async saveAcks(): Promise<void> {
     if (this.#lateAcks) await this.#lateAcks;
-    if (this.isDurable) await this.host.cursors.save();
+    await this.store?.save();
   }
 
   /** No ids means everything that the consumer holds. */
@@ -164,7 +168,7 @@ export class Subscription implements DispatchHost {
 
   /** Resolves once the raised counts would outlive the broker. */
   async countRedeliveries(offsets: readonly number[]): Promise<void> {
-    const { reader, cursors } = this.host;
+    const { reader } = this.host;
     const { cursor } = this;
     this.redeliveredEntries += offsets.length;
     for (const offset of offsets) {
@@ -172,18 +176,18 @@ export class Subscription implements DispatchHost {
       if (!this.#isCurrent(cursor)) return;
       const sequence = sequenceInRun(run, offset);
       const count = cursor.redeliveryCount(run.origin, sequence) + 1;
-      if (cursor.noteRedeliveries(run.origin, sequence, count) && this.isDurable) {
-        cursors.changesTo(cursor).noteRedeliveries(run.origin, sequence, count);
+      if (cursor.noteRedeliveries(run.origin, sequence, count)) {
+        this.store?.changesTo(cursor).noteRedeliveries(run.origin, sequence, count);
       }
     }
-    if (this.isDurable) await cursors.save();
+    await this.store?.save();
   }
 
   /** Gives up, in this region alone, whatever is unacknowledged before the position. */
   expire({ offset, vector }: Pick<Position, 'offset' | 'vector'>): void {
     const backlogBefore = this.backlog;
     if (!this.cursor.expire(vector)) return;
-    if (this.isDurable) this.host.cursors.changesTo(this.cursor).expire(vector);
+    this.store?.changesTo(this.cursor).expire(vector);
     this.expiredEntries += backlogBefore - this.backlog;
     this.group?.skipTo(offset);
     this.resume();
@@ -191,16 +195,16 @@ export class Subscription implements DispatchHost {
 
   /** Makes the entry at the offset the first unacknowledged one, or just the `pending` messages of its batch. */
   async seek(offset: number, pending?: bigint): Promise<void> {
-    const { reader, cursors } = this.host;
+    const { reader } = this.host;
     const start = await reader.vectorAt(offset);
     const run = pending && offset < reader.endOffset ? await reader.learnRunAt(offset) : undefined;
     this.host.checkOpen();
-    if (this.isDurable && !cursors.get(this.name)) {
+    if (this.store && !this.store.get(this.name)) {
       throw new BrokerError('noSubscription', `subscription ${this.name} has been deleted`);
     }
     this.soughtAtMs = Date.now();
     this.replaceCursor(
-      this.isDurable ? cursors.reset(this.name, start) : new Cursor(this.name, this.cursor.epoch, start),
+      this.store?.reset(this.name, start) ?? new Cursor(this.name, this.cursor.epoch, start),
     );
     if (run && pending) this.#ackInBatch(run.origin, sequenceInRun(run, offset), pending);
     await this.saveAcks();
@@ -254,7 +258,7 @@ export class Subscription implements DispatchHost {
   /** False once a seek or an unsubscribe has come between. */
   #isCurrent(cursor: Cursor): boolean {
     this.host.checkOpen();
-    return this.isDurable ? this.host.cursors.get(this.name) === cursor : this.cursor === cursor;
+    return cursor === (this.store ? this.store.get(this.name) : this.cursor);
   }
 
   #ack(consumer: Consumer, run: Run, { offset, pending }: AckedId, isCumulative: boolean): void {
@@ -295,15 +299,14 @@ export class Subscription implements DispatchHost {
   }
 
   #ackRange(origin: number, firstSequence: number, endSequence: number): void {
-    if (this.cursor.ack(origin, firstSequence, endSequence) && this.isDurable) {
-      this.host.cursors.changesTo(this.cursor).ack(origin, firstSequence, endSequence);
+    if (this.cursor.ack(origin, firstSequence, endSequence)) {
+      this.store?.changesTo(this.cursor).ack(origin, firstSequence, endSequence);
     }
   }
 
   #ackInBatch(origin: number, sequence: number, pending: bigint): void {
-    if (this.cursor.ackInBatch(origin, sequence, pending) && this.isDurable) {
-      this.host.cursors
-        .changesTo(this.cursor)
+    if (this.cursor.ackInBatch(origin, sequence, pending)) {
+      this.store?.changesTo(this.cursor)
         .ackInBatch(origin, sequence, this.cursor.pendingInBatch(origin, sequence) ?? 0n);
     }
   }

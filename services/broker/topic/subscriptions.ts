@@ -1,7 +1,9 @@
+import assert from 'node:assert';
 import type { CursorRecord } from '../../../proto/generated/geminga/CursorRecord.js';
 import { checkName } from '../../../lib/log/names.js';
 import type { Policies } from '../../../lib/metadata/policies.js';
 import { Cursor, FIRST_EPOCH } from '../cursors/cursor.js';
+import type { TopicCursors } from '../cursors/topic-cursors.js';
 import { BrokerError } from '../errors.js';
 import { isShared, type Consumer, type ConsumerIdentity } from './consumer.js';
 import { Subscription, type SubscribedTopic } from './subscription.js';
@@ -27,8 +29,12 @@ export class Subscriptions {
     }
   };
 
-  constructor(private readonly topic: SubscribedTopic) {
-    for (const cursor of topic.cursors.all()) this.#add(cursor, true);
+  /** With no cursors, no subscription is durable, whatever it asks for. */
+  constructor(
+    private readonly topic: SubscribedTopic,
+    private readonly cursors?: TopicCursors,
+  ) {
+    for (const cursor of cursors?.all() ?? []) this.#add(cursor, cursors);
   }
 
   get all(): Subscription[] {
@@ -52,6 +58,7 @@ export class Subscriptions {
   /** Resolves once the subscription exists and, if it is durable, would outlive the broker. */
   async open({ name, isDurable, startOffset }: SubscribeRequest): Promise<Subscription> {
     checkName('subscription', name);
+    const store = isDurable ? this.cursors : undefined;
     if (!this.#byName.has(name)) {
       const start = await this.topic.reader.vectorAt(await startOffset());
       this.topic.checkOpen();
@@ -59,11 +66,11 @@ export class Subscriptions {
         throw new BrokerError('notAllowed', `a topic has at most ${SUBSCRIPTIONS_PER_TOPIC_MAX} subscriptions`);
       }
       if (!this.#byName.has(name)) {
-        this.#add(isDurable ? this.topic.cursors.create(name, start) : new Cursor(name, FIRST_EPOCH, start), isDurable);
+        this.#add(store?.create(name, start) ?? new Cursor(name, FIRST_EPOCH, start), store);
       }
     }
     const subscription = this.get(name);
-    if (subscription.isDurable !== isDurable) {
+    if (subscription.isDurable !== (store !== undefined)) {
       throw new BrokerError(
         'notAllowed',
         `${name} is already the name of a ${isDurable ? 'reader' : 'durable subscription'}`,
@@ -71,7 +78,7 @@ export class Subscriptions {
     }
     this.topic.checkOpen();
     // A broker that has lost the topic unawares would resend what the new owner has taken acks for.
-    if (isDurable) await this.topic.cursors.confirmOwnership();
+    await store?.confirmOwnership();
     await subscription.saveAcks();
     return subscription;
   }
@@ -95,20 +102,22 @@ export class Subscriptions {
     }
     options.by?.close();
     this.#remove(subscription);
-    if (subscription.isDurable) this.topic.cursors.unsubscribe(name, options.isReplicated);
+    if (subscription.isDurable) this.cursors?.unsubscribe(name, options.isReplicated);
     return subscription.saveAcks();
   }
 
   mergeFromPeer(record: CursorRecord): void {
     const subscription = this.#byName.get(record.name);
+    const { cursors } = this;
+    assert(cursors);
     const startBefore = subscription?.cursor.start;
-    this.topic.cursors.mergeFromPeer(record);
-    const cursor = this.topic.cursors.get(record.name);
+    cursors.mergeFromPeer(record);
+    const cursor = cursors.get(record.name);
     if (!subscription?.isDurable) {
       if (cursor && subscription) this.#remove(subscription);
-      if (cursor) this.#add(cursor, true);
+      if (cursor) this.#add(cursor, cursors);
     } else if (!cursor) {
-      if (subscription.consumers.length > 0) subscription.cursor = this.topic.cursors.revive(subscription.cursor);
+      if (subscription.consumers.length > 0) subscription.cursor = cursors.revive(subscription.cursor);
       else this.#remove(subscription);
     } else if (cursor !== subscription.cursor) {
       subscription.replaceCursor(cursor);
@@ -154,8 +163,8 @@ export class Subscriptions {
     }
   }
 
-  #add(cursor: Cursor, isDurable: boolean): void {
-    this.#byName.set(cursor.name, new Subscription(this.topic, cursor, isDurable, this.#onDeserted));
+  #add(cursor: Cursor, store: TopicCursors | undefined): void {
+    this.#byName.set(cursor.name, new Subscription(this.topic, cursor, store, this.#onDeserted));
   }
 
   #remove(subscription: Subscription): void {

@@ -107,7 +107,7 @@ export class Topic implements SubscribedTopic {
       new ProducerMarks(checkpoint),
       checkOpen,
     );
-    this.subscriptions = new Subscriptions(this);
+    this.subscriptions = new Subscriptions(this, this.cursors);
     const countLateAcks = (): number => this.subscriptions.all.filter(({ hasLateAcks }) => hasLateAcks).length;
     this.feeds = new Feeds(
       { path: name.path, reader: this.reader, cursors: this.cursors, logger, countLateAcks },
@@ -200,6 +200,12 @@ export class Topic implements SubscribedTopic {
     this.#checkpoint();
     await this.cursors.save();
     await this.log.sealLast();
+  }
+
+  /** For once it has been deleted. */
+  forgetCursors(): Promise<void> {
+    this.cursors.deleteAll();
+    return this.cursors.save();
   }
 
   /** Lets go at once. The next owner recovers whatever was under way. */

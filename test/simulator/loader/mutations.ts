@@ -58,7 +58,7 @@ export const MUTATIONS: Record<string, Mutation> = {
   'subscribe-confirms-ownership': {
     caughtBy: ['cursors'],
     file: 'services/broker/topic/subscriptions.ts',
-    find: 'if (isDurable) await this.cursors.confirmOwnership();',
+    find: 'await store?.confirmOwnership();',
     replace: '',
   },
   'keys-drain-before-moving': {
@@ -76,7 +76,7 @@ export const MUTATIONS: Record<string, Mutation> = {
   'redelivery-counts-are-stored': {
     caughtBy: ['dispatch'],
     file: 'services/broker/topic/subscription.ts',
-    find: 'cursors.changesTo(cursor).noteRedeliveries(run.origin, sequence, count);',
+    find: 'this.store?.changesTo(cursor).noteRedeliveries(run.origin, sequence, count);',
     replace: '',
   },
 };
