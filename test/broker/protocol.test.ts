@@ -74,7 +74,6 @@ describe("the broker's binary protocol", () => {
   for (const [feature, metadata] of [
     ['delayed delivery', { deliverAtTime: Date.now() + 86_400_000 }],
     ['choosing regions', { replicateTo: ['__local__'] }],
-    ['chunked messages', { chunkCount: 2 }],
   ] as [string, MessageMetadataInput][]) {
     it(`refuses ${feature} in its turn, and lets no later send overtake the refused one`, async () => {
       const raw = await RawClient.producer(broker.serviceUrl, topic);
@@ -92,7 +91,7 @@ describe("the broker's binary protocol", () => {
     const raw = await RawClient.open(broker.serviceUrl, false);
     await raw.ask({ connect: { clientVersion: 'Pulsar-Go-0.20.0', protocolVersion: 20 } }, 'connected');
     const producer = { topic, producerId: 1, requestId: 1, producerName: 'p' };
-    const payload = payloadOf(0, 'part', { chunkCount: 2 });
+    const payload = payloadOf(0, 'local', { replicateTo: ['__local__'] });
     for (let round = 0; round < 2; round++) {
       await raw.ask({ producer }, 'producerSuccess');
       raw.send(0, payload);
@@ -100,7 +99,7 @@ describe("the broker's binary protocol", () => {
     }
     const { error, message } = await raw.ask({ producer }, 'error');
     assert.equal(error, 'ProducerFenced');
-    assert.match(message, /not supported: chunked/);
+    assert.match(message, /not supported: choosing regions/);
   });
 
   it('lets a producer register "no schema", and refuses a real one for good', async () => {

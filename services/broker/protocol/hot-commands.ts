@@ -80,10 +80,14 @@ export interface MessageFacts {
   readonly nameAt: number;
   readonly nameEnd: number;
   readonly sequenceId: Int64;
+  /** Of a batch's last message, where the client says it. Never below `sequenceId`. */
+  readonly highestSequenceId: Int64;
   readonly publishTime: number;
   readonly batchSize: number;
   readonly deliverAtTime: number;
-  readonly isChunk: boolean;
+  /** Whether more chunks of the same message follow. */
+  readonly isUnfinished: boolean;
+  readonly isEncrypted: boolean;
   readonly namesRegions: boolean;
 }
 
@@ -96,7 +100,10 @@ export function readMessageFacts(reader: FieldReader, payload: Buffer): MessageF
   let publishTime: number | undefined;
   let batchSize = 0;
   let deliverAtTime = 0;
-  let isChunk = false;
+  let highestSequenceId: Int64 | undefined;
+  let chunkCount = 1;
+  let chunkIndex = 0;
+  let isEncrypted = false;
   let namesRegions = false;
   while (reader.at < reader.end) {
     const fieldTag = reader.number();
@@ -114,21 +121,30 @@ export function readMessageFacts(reader: FieldReader, payload: Buffer): MessageF
         throw new ProtocolError(`a batch cannot hold ${batchSize} messages`);
     } else if (fieldTag === tag(19, VARINT)) {
       deliverAtTime = reader.number();
+    } else if (fieldTag === tag(24, VARINT)) {
+      highestSequenceId = reader.int64();
     } else if (fieldTag === tag(27, VARINT)) {
-      isChunk = reader.number() > 1;
+      chunkCount = Math.max(1, reader.number());
+    } else if (fieldTag === tag(29, VARINT)) {
+      chunkIndex = reader.number();
     } else {
       if (fieldTag === tag(7, DELIMITED)) namesRegions = true;
+      else if (fieldTag === tag(13, DELIMITED)) isEncrypted = true;
       reader.skip(fieldTag);
     }
   }
+  sequenceId = required(sequenceId, "a message's sequence id");
   return {
     nameAt: required(nameAt, "a message's producer name"),
     nameEnd,
-    sequenceId: required(sequenceId, "a message's sequence id"),
+    sequenceId,
+    highestSequenceId:
+      highestSequenceId !== undefined && highestSequenceId > sequenceId ? highestSequenceId : sequenceId,
     publishTime: required(publishTime, "a message's publish time"),
     batchSize,
     deliverAtTime,
-    isChunk,
+    isUnfinished: chunkIndex < chunkCount - 1,
+    isEncrypted,
     namesRegions,
   };
 }

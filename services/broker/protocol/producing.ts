@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import type { CloseProducer } from '../../../proto/generated/pulsar/CloseProducer.js';
 import type { Producer as ProducerCommand } from '../../../proto/generated/pulsar/Producer.js';
 import { checkName, TopicName } from '../../../lib/log/names.js';
@@ -6,9 +5,10 @@ import type { FieldReader } from '../../../lib/wire/field-reader.js';
 import { MESSAGE_BYTES_MAX, ProtocolError } from '../../../lib/wire/frames.js';
 import { toInt64 } from '../../../lib/wire/int64.js';
 import { hasChecksum, isChecksumRight, withChecksum } from '../../../lib/wire/payload.js';
-import { BrokerError, notSupported } from '../errors.js';
+import { BrokerError, notSupported, toBrokerError } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
-import type { Producer } from '../topic/producer.js';
+import { makeUpName } from '../topic/producer-identity.js';
+import type { Admission, Producer } from '../topic/producer.js';
 import { Attachments } from './attachments.js';
 import type { Connection } from './connection.js';
 import { readMessageFacts, readSend, type MessageFacts, type SendCommand } from './hot-commands.js';
@@ -20,10 +20,12 @@ const UNREADABLE: MessageFacts = {
   nameAt: 0,
   nameEnd: 0,
   sequenceId: 0,
+  highestSequenceId: 0,
   publishTime: 0,
   batchSize: 0,
   deliverAtTime: 0,
-  isChunk: false,
+  isUnfinished: false,
+  isEncrypted: false,
   namesRegions: false,
 };
 
@@ -36,7 +38,6 @@ function refusalOf(command: SendCommand, facts: MessageFacts, payload: Buffer, n
   }
   if (command.isTransactional) return notSupported('transactions');
   if (facts.deliverAtTime > nowMs) return notSupported('delayed delivery');
-  if (facts.isChunk) return notSupported('chunked messages');
   if (facts.namesRegions) return notSupported('choosing regions message by message');
   return undefined;
 }
@@ -58,10 +59,7 @@ export class Producing {
       await this.#producers.attach(
         toInt64(command.producerId),
         () => this.#open(command),
-        ({ identity }) => {
-          const producerSuccess = { requestId, producerName: identity.name, schemaVersion: Buffer.alloc(0) };
-          connection.outbox.send({ producerSuccess: { ...producerSuccess, lastSequenceId: -1, ready: true } });
-        },
+        this.#announce.bind(this, requestId),
       );
       return undefined;
     });
@@ -76,6 +74,7 @@ export class Producing {
       if (this.#hasEvicted) return;
       throw new ProtocolError(`a send names producer ${command.producerId}, which does not exist`);
     }
+    if (!producer.admission) throw new ProtocolError(`a send names producer ${command.producerId}, which is waiting`);
     const nowMs = this.connection.readAtMs;
     // Some clients discard a delivery that has no checksum.
     const payload = hasChecksum(received) ? received : withChecksum(received);
@@ -110,10 +109,9 @@ export class Producing {
   async #open(command: ProducerCommand): Promise<Producer> {
     const { catalog, topics, region } = this.parts;
     const topicName = TopicName.parse(command.topic);
-    if (command.accessMode !== 'Shared') throw notSupported(`the producer access mode ${command.accessMode}`);
     if (command.schema && command.schema.type > 0) throw notSupported('schemas (send bytes instead)');
     const isNewName = command.producerName === '';
-    const name = isNewName ? `${region.name}-${randomUUID().slice(-12)}` : checkName('producer', command.producerName);
+    const name = isNewName ? makeUpName(region.name) : checkName('producer', command.producerName);
     await catalog.checkWritable(topicName);
     const topic = await topics.open(topicName, 'ifAllowed');
     topic.checkRoom();
@@ -129,6 +127,32 @@ export class Producing {
       this.#hasEvicted = true;
       this.#producers.take(id);
     };
-    return topic.producers.attach({ link: this.connection, id, name, onEvicted }, isNewName);
+    const { accessMode, encrypted: isEncrypted, metadata } = command;
+    const terms = { accessMode, topicEpoch: Number(command.topicEpoch), isEncrypted, metadata };
+    return topic.producers.attach({ link: this.connection, id, name, onEvicted }, isNewName, terms);
+  }
+
+  /** One that has to wait gets two answers: that it is in the queue, and what came of it. */
+  #announce(requestId: string, producer: Producer): void {
+    const { outbox } = this.connection;
+    const common = { requestId, producerName: producer.identity.name, schemaVersion: Buffer.alloc(0) };
+    const tellAdmitted = ({ lastSequenceId, topicEpoch }: Admission): void => {
+      const admitted = { ready: true, lastSequenceId: String(lastSequenceId), ...(topicEpoch >= 0 && { topicEpoch }) };
+      outbox.send({ producerSuccess: { ...common, ...admitted } });
+    };
+    if (producer.admission) {
+      tellAdmitted(producer.admission);
+      return;
+    }
+    outbox.send({ producerSuccess: { ...common, ready: false, lastSequenceId: -1 } });
+    producer.turn
+      .then((admission) => {
+        if (this.#producers.get(producer.identity.id) === producer) tellAdmitted(admission);
+        else throw new BrokerError('tryAgain', 'the producer was closed as its turn came');
+      })
+      .catch((cause: unknown) => {
+        const { serverError: error, message } = toBrokerError(cause);
+        outbox.send({ error: { requestId, error, message } });
+      });
   }
 }

@@ -1,9 +1,6 @@
 import type { TopicCheckpoint } from '../../../proto/generated/geminga/TopicCheckpoint.js';
-import { entryPayload } from '../../../lib/log/entry.js';
-import type { TopicBlock } from '../../../lib/log/topic-block.js';
-import { FieldReader } from '../../../lib/wire/field-reader.js';
 import { toInt64, type Int64 } from '../../../lib/wire/int64.js';
-import { readMessageFacts } from '../protocol/hot-commands.js';
+import type { MessageFacts } from '../protocol/hot-commands.js';
 
 /** Bounds what a producer has stored. A send beyond either the sequence id or the time cannot be a resend. */
 export interface ProducerMark {
@@ -40,7 +37,7 @@ export class ProducerMarks {
     return { highestSequenceId: Infinity, latestPublishTime: this.#forgottenThroughTime, lastOffset: endOffset - 1 };
   }
 
-  note(name: string, sequenceId: Int64, publishTime: number, offset: number): void {
+  note(name: string, { sequenceId, publishTime }: MessageFacts, offset: number): void {
     let mark = this.#marks.get(name);
     if (!mark)
       this.#marks.set(name, (mark = { highestSequenceId: sequenceId, latestPublishTime: 0, lastOffset: offset }));
@@ -49,17 +46,12 @@ export class ProducerMarks {
     mark.lastOffset = offset;
   }
 
-  /** For the entries that were appended after the checkpoint. */
-  noteBlock(block: TopicBlock): void {
-    const reader = new FieldReader();
-    for (let offset = block.firstOffset; offset < block.endOffset; offset++) {
-      if (block.isVoidAt(offset)) continue;
-      const payload = entryPayload(block.bytes, block.entryAt(offset));
-      const { nameAt, nameEnd, sequenceId, publishTime } = readMessageFacts(reader, payload);
-      this.note(payload.toString('utf8', nameAt, nameEnd), sequenceId, publishTime, offset);
-      // The name in a message is the client's word, and may not be the one that its producer attaches under.
-      this.#forgottenThroughTime = Math.max(this.#forgottenThroughTime, Math.min(publishTime, Number.MAX_SAFE_INTEGER));
-    }
+  /** For an entry after the checkpoint. */
+  noteReplayed(name: string, facts: MessageFacts, offset: number): void {
+    this.note(name, facts, offset);
+    // The name in a message is the client's word, and may not be the one that its producer attaches under.
+    const publishTime = Math.min(facts.publishTime, Number.MAX_SAFE_INTEGER);
+    this.#forgottenThroughTime = Math.max(this.#forgottenThroughTime, publishTime);
   }
 
   /** Also forgets the producers that have been absent longest. */

@@ -1,34 +1,41 @@
+import { deferred, type Deferred } from '../../../lib/runtime/async.js';
 import { messageOf } from '../../../lib/runtime/errors.js';
 import type { Int64 } from '../../../lib/wire/int64.js';
-import type { BrokerError } from '../errors.js';
+import { BrokerError } from '../errors.js';
 import type { Append, TopicLog } from '../log/topic-log.js';
 import type { MessageFacts, SendCommand } from '../protocol/hot-commands.js';
-import type { ClientLink } from './client-link.js';
+import type { EntryId } from './message-ids.js';
 import { Meter } from './meter.js';
-import { boundedPublishTime, type ProducerMarks } from './producer-marks.js';
+import type { ProducerHistory } from './producer-history.js';
+import type { ProducerIdentity, ProducerTerms } from './producer-identity.js';
+import { boundedPublishTime } from './producer-marks.js';
 import type { RefusedSends } from './refused-sends.js';
 import type { ResendSearch } from './resend-search.js';
+
+export type ProducerLog = Pick<TopicLog, 'append' | 'settle'>;
 
 export interface ProducerHost {
   readonly fullName: string;
   readonly origin: number;
-  readonly log: TopicLog;
-  readonly marks: ProducerMarks;
+  readonly log: ProducerLog;
+  readonly history: ProducerHistory | undefined;
   readonly meter: Meter;
   readonly refused: RefusedSends;
+  /** Why the topic's policies forbid the send, if they do. */
+  refusalOf(facts: MessageFacts): BrokerError | undefined;
   detach(producer: Producer): void;
 }
 
-export interface ProducerIdentity {
-  readonly link: ClientLink;
-  readonly id: Int64;
-  readonly name: string;
-  /** Called when the broker, not the client, has closed the producer. */
-  readonly onEvicted: () => void;
+/** What a producer is told when it may begin. Each is -1 where it does not apply. */
+export interface Admission {
+  readonly lastSequenceId: Int64;
+  readonly topicEpoch: number;
 }
 
 /** What a waiting send costs beyond its payload. */
 const SEND_OVERHEAD_BYTES = 300;
+/** The id in a duplicate's receipt. */
+const NOT_STORED: EntryId = { stamp: -1, offset: -1 };
 
 class Send implements Append {
   readonly batchSize: number;
@@ -60,32 +67,52 @@ class Send implements Append {
 export class Producer {
   readonly meter = new Meter();
   readonly attachedAtMs = Date.now();
-  /** Sends that wait behind one that needs a search or a refusal. Undefined while they go straight to the log. */
+  /** Undefined until it may send. */
+  admission: Admission | undefined;
+  #turn: Deferred<Admission> | undefined;
+  #resends: ResendSearch | undefined;
+  /** Sends that wait behind one that may be answered without being stored. Undefined while they go straight to the log. */
   #queue: Send[] | undefined;
   #draining: Promise<void> | undefined;
+  #unconfirmedSends = 0;
+  /** It takes no more sends, but may still be owed receipts. */
+  #isDetached = false;
   #isClosed = false;
 
   constructor(
     private readonly host: ProducerHost,
     readonly identity: ProducerIdentity,
-    private resends: ResendSearch | undefined,
+    readonly terms: ProducerTerms,
   ) {}
 
+  /** For one that has not been admitted yet. Rejects if it is closed first. */
+  get turn(): Promise<Admission> {
+    return (this.#turn ??= deferred()).promise;
+  }
+
+  admit(admission: Admission, resends: ResendSearch | undefined): void {
+    this.admission = admission;
+    this.#resends = resends;
+    this.#turn?.resolve(admission);
+  }
+
   send(command: SendCommand, facts: MessageFacts, payload: Buffer, nowMs: number, refusal?: BrokerError): void {
-    const send = new Send(this, command, facts, payload, nowMs, refusal);
+    if (this.#isDetached) return;
+    const send = new Send(this, command, facts, payload, nowMs, refusal ?? this.host.refusalOf(facts));
     this.identity.link.hold(payload.length + SEND_OVERHEAD_BYTES);
     if (this.#queue) {
       this.#queue.push(send);
-    } else if (refusal || this.resends?.mayBeResend(facts)) {
+    } else if (this.#isPlainlyNew(send)) {
+      this.#append(send);
+    } else {
       this.#queue = [send];
       this.#draining = this.#drainQueue();
-    } else {
-      this.#append(send);
     }
   }
 
   onStored(send: Send, stamp: number, offset: number): void {
-    this.host.marks.note(this.identity.name, send.facts.sequenceId, send.facts.publishTime, offset);
+    this.#unconfirmedSends--;
+    this.host.history?.noteStored(this.identity.name, send.facts, offset);
     this.host.meter.add(send.batchSize || 1, send.payload.length);
     this.meter.add(send.batchSize || 1, send.payload.length);
     this.#sendReceipt(send, stamp, offset);
@@ -98,23 +125,48 @@ export class Producer {
     await this.host.log.settle();
   }
 
-  /** Tells the client to reconnect and resend what has no receipt. */
-  evict(): void {
+  /** Tells the client to reconnect and resend what has no receipt. One that was waiting gets the cause as its answer. */
+  evict(cause?: BrokerError): void {
     if (this.#isClosed) return;
-    this.close();
-    this.identity.link.outbox.send({ closeProducer: { producerId: String(this.identity.id), requestId: -1 } });
-    this.identity.onEvicted();
+    const { link, id, onEvicted } = this.identity;
+    this.close(cause);
+    if (this.admission) link.outbox.send({ closeProducer: { producerId: String(id), requestId: -1 } });
+    onEvicted();
   }
 
-  close(): void {
-    if (this.#isClosed) return;
+  /** Evicts one that may not come back. It appends nothing more, and first gets the receipts for what it has appended. */
+  dismiss(cause: BrokerError): void {
+    this.#detach();
+    const evict = this.evict.bind(this, cause);
+    if (this.#unconfirmedSends === 0) evict();
+    else this.host.log.settle().then(evict, evict);
+  }
+
+  close(cause?: BrokerError): void {
     this.#isClosed = true;
+    this.#turn?.reject(cause ?? new BrokerError('tryAgain', 'the producer was closed before its turn came'));
+    this.#detach();
+  }
+
+  #detach(): void {
+    if (this.#isDetached) return;
+    this.#isDetached = true;
     this.host.detach(this);
+  }
+
+  #isPlainlyNew({ refusal, facts }: Send): boolean {
+    return !refusal && !this.#resends?.mayBeResend(facts) && !this.#isDuplicate(facts);
+  }
+
+  #isDuplicate(facts: MessageFacts): boolean {
+    return this.host.history?.deduplication?.isDuplicate(this.identity.name, facts) ?? false;
   }
 
   #append(send: Send): void {
     // What a client resends comes before anything new.
-    this.resends = undefined;
+    this.#resends = undefined;
+    this.#unconfirmedSends++;
+    this.host.history?.deduplication?.noteAppended(this.identity.name, send.facts);
     this.host.log.append(this.host.origin, send);
   }
 
@@ -128,9 +180,8 @@ export class Producer {
     for (let sends = this.#queue ?? []; sends.length > 0; sends = this.#queue) {
       this.#queue = [];
       for (const send of sends) {
-        const needsAnswer = send.refusal ?? this.resends?.mayBeResend(send.facts);
-        if (needsAnswer && !this.#isClosed && (await this.#answerWithoutStoring(send))) send.release();
-        else if (this.#isClosed) send.release();
+        const isAnswered = !this.#isDetached && !this.#isPlainlyNew(send) && (await this.#answerWithoutStoring(send));
+        if (isAnswered || this.#isDetached) send.release();
         else this.#append(send);
       }
     }
@@ -139,14 +190,18 @@ export class Producer {
 
   /** False if the send turns out to be a new one. */
   async #answerWithoutStoring(send: Send): Promise<boolean> {
+    const { refusal, payload, facts } = send;
     try {
-      if (send.refusal) {
-        await this.#refuse(send, send.refusal);
+      // Their receipts come first, and one of them may be this one's original.
+      if (this.#unconfirmedSends > 0) await this.host.log.settle();
+      if (refusal) {
+        this.#refuse(send, refusal);
         return true;
       }
-      const original = await this.resends?.findOriginal(send.payload, send.facts);
-      if (original) this.#sendReceipt(send, original.stamp, original.offset);
-      return original !== undefined;
+      const original = this.#resends?.mayBeResend(facts) ? await this.#resends.findOriginal(payload, facts) : undefined;
+      const id = original ?? (this.#isDuplicate(facts) ? NOT_STORED : undefined);
+      if (id) this.#sendReceipt(send, id.stamp, id.offset);
+      return id !== undefined;
     } catch (error) {
       this.identity.link.logger.warn({ topic: this.host.fullName }, `closing a producer: ${messageOf(error)}`);
       this.evict();
@@ -154,9 +209,8 @@ export class Producer {
     }
   }
 
-  async #refuse(send: Send, { kind, serverError, message }: BrokerError): Promise<void> {
-    await this.host.log.settle();
-    if (this.#isClosed) return;
+  #refuse(send: Send, { kind, serverError, message }: BrokerError): void {
+    if (this.#isDetached) return;
     const { link, id, name } = this.identity;
     const sequenceId = String(send.command.sequenceId);
     link.logger.warn({ topic: this.host.fullName, producer: name }, `refused a send: ${message}`);

@@ -1,63 +1,191 @@
-import { BrokerError } from '../errors.js';
-import type { LogReader } from '../log/log-reader.js';
-import type { TopicLog } from '../log/topic-log.js';
+import type { AdmissionRecord } from '../../../proto/generated/geminga/AdmissionRecord.js';
+import type { TopicCheckpoint } from '../../../proto/generated/geminga/TopicCheckpoint.js';
+import type { Policies } from '../../../lib/metadata/policies.js';
+import { BrokerError, toBrokerError } from '../errors.js';
+import type { MessageFacts } from '../protocol/hot-commands.js';
+import { Deduplication, SEQUENCES_MAX } from './deduplication.js';
 import { Meter } from './meter.js';
-import type { ProducerMarks } from './producer-marks.js';
-import { Producer, type ProducerHost, type ProducerIdentity } from './producer.js';
+import type { ProducerHistory } from './producer-history.js';
+import { PLAIN_TERMS, type ProducerIdentity, type ProducerTerms } from './producer-identity.js';
+import { Producer, type ProducerHost, type ProducerLog } from './producer.js';
 import { RefusedSends } from './refused-sends.js';
-import { ResendSearch } from './resend-search.js';
+import { TopicAccess } from './topic-access.js';
 
-const PRODUCERS_PER_TOPIC_MAX = 10_000;
+/** What producers need of their topic. */
+export interface ProducedTopic {
+  readonly name: { readonly full: string };
+  readonly policies: Policies;
+  readonly log: ProducerLog;
+  /** Throws unless the topic takes new producers. */
+  checkTakesProducers(): void;
+  /** Resolves when a checkpoint made now is durable. */
+  saveCheckpoint(): Promise<void>;
+}
 
-/** The producers attached to one topic, by name. */
+/** The producers of one topic: who is let in, and when. */
 export class Producers implements ProducerHost {
   readonly meter = new Meter();
   readonly refused = new RefusedSends();
-  readonly #byName = new Map<string, Producer>();
+  readonly fullName: string;
+  readonly log: ProducerLog;
+  /** Whether the last checkpoint is out of date in what its offset does not show. */
+  hasChanged: boolean;
+  readonly #access: TopicAccess;
 
+  /** With no history, resends are not recognised and nothing is deduplicated. */
   constructor(
-    readonly fullName: string,
+    private readonly topic: ProducedTopic,
     readonly origin: number,
-    readonly log: TopicLog,
-    private readonly reader: LogReader,
-    readonly marks: ProducerMarks,
-    private readonly checkOpen: () => void,
-  ) {}
+    readonly history: ProducerHistory | undefined,
+    stored?: AdmissionRecord | null,
+  ) {
+    this.fullName = topic.name.full;
+    this.log = topic.log;
+    this.#access = new TopicAccess(this.fullName, (stored?.epochCount ?? 0) - 1);
+    this.hasChanged = stored?.sequences.some(({ absentSinceMs }) => !history?.deduplication || !absentSinceMs) ?? false;
+  }
 
+  /** Those that wait come first, so that closing them all in turn lets none in. */
   get all(): Producer[] {
-    return [...this.#byName.values()];
+    return [...this.#access.waiting, ...this.#access.attached.values()];
   }
 
-  has(name: string): boolean {
-    return this.#byName.has(name);
+  get attached(): Producer[] {
+    return [...this.#access.attached.values()];
   }
 
-  /** `isNewName` means that the broker has just made the name up, so nothing can have been stored under it. */
-  async attach(identity: ProducerIdentity, isNewName: boolean): Promise<Producer> {
+  get waitingCount(): number {
+    return this.#access.waiting.size;
+  }
+
+  /** -1 if the topic has never had an exclusive producer. */
+  get epoch(): number {
+    return this.#access.epoch;
+  }
+
+  /**
+   * `isNewName` means that the broker has just made the name up, so nothing can have been stored under it.
+   * A producer that has to wait is returned without an admission, and the caller must heed its `turn`.
+   */
+  async attach(identity: ProducerIdentity, isNewName: boolean, terms: ProducerTerms = PLAIN_TERMS): Promise<Producer> {
     const { name } = identity;
-    // The holder of the name may be this same client, on a connection that has died unnoticed.
-    await this.#byName.get(name)?.identity.link.probe();
-    const wasFree = !this.#byName.has(name);
-    // What that connection sent must be in the marks before this one's resends are judged by them.
-    if (wasFree && !isNewName) await this.log.settle();
-    this.checkOpen();
-    if (!wasFree || this.#byName.has(name)) {
-      throw new BrokerError('producerBusy', `a producer named ${name} is already connected to ${this.fullName}`);
+    const access = this.#access;
+    // Whoever is in the way may be this same client, on a connection that has died unnoticed.
+    if (terms.accessMode !== 'ExclusiveWithFencing') {
+      await (access.exclusive ?? access.attached.get(name))?.identity.link.probe();
     }
-    if (this.#byName.size >= PRODUCERS_PER_TOPIC_MAX) {
-      throw new BrokerError(
-        'producerBusy',
-        `${this.fullName} has reached its limit of ${PRODUCERS_PER_TOPIC_MAX} producers`,
-      );
-    }
+    // What that connection sent must be in the history before this one's resends are judged by it.
+    if (!isNewName && !access.attached.has(name)) await this.log.settle();
+    this.topic.checkTakesProducers();
+    const unencrypted = this.#whyUnencrypted(terms.isEncrypted);
+    if (unencrypted) throw unencrypted;
+    const verdict = access.judge(identity, terms);
     this.refused.checkMayAttach(name);
-    const bound = isNewName ? undefined : this.marks.boundFor(name, this.reader.endOffset);
-    const producer = new Producer(this, identity, bound && new ResendSearch(this.reader, this.origin, bound));
-    this.#byName.set(name, producer);
+    const producer = new Producer(this, identity, terms);
+    if (verdict === 'wait') {
+      access.waiting.add(producer);
+      return producer;
+    }
+    this.#remember(name);
+    if (verdict === 'fence') {
+      this.dismissAll(new BrokerError('refusedForGood', `producer ${name} has taken ${this.fullName} for itself`));
+    }
+    if (terms.accessMode === 'Shared') {
+      access.enter(producer);
+      this.#admit(producer, isNewName);
+    } else {
+      await Promise.all([producer.turn, this.#beginEpoch(producer)]);
+    }
     return producer;
   }
 
   detach(producer: Producer): void {
-    this.#byName.delete(producer.identity.name);
+    const { deduplication } = this.history ?? {};
+    if (this.#access.leave(producer) && deduplication) {
+      deduplication.detach(producer.identity.name, Date.now());
+      this.hasChanged = true;
+    }
+    const { next } = this.#access;
+    if (next) void this.#beginEpoch(next);
+  }
+
+  dismissAll(cause: BrokerError): void {
+    for (const producer of this.all) producer.dismiss(cause);
+  }
+
+  refusalOf({ isEncrypted }: MessageFacts): BrokerError | undefined {
+    return this.#whyUnencrypted(isEncrypted);
+  }
+
+  onPolicies(previous: Policies): void {
+    for (const producer of this.all) {
+      const unencrypted = this.#whyUnencrypted(producer.terms.isEncrypted);
+      if (unencrypted) producer.dismiss(unencrypted);
+    }
+    const { history, topic } = this;
+    if (!history || topic.policies.deduplication === previous.deduplication) return;
+    history.deduplication = topic.policies.deduplication ? new Deduplication([], Date.now()) : undefined;
+    for (const name of this.#access.attached.keys()) history.deduplication?.attach(name, Date.now());
+    this.hasChanged = true;
+  }
+
+  /** Called every few seconds. */
+  sweep(nowMs: number): void {
+    this.meter.endInterval(nowMs);
+    for (const producer of this.#access.attached.values()) producer.meter.endInterval(nowMs);
+  }
+
+  /** Their part of the topic's checkpoint. Also forgets those that have been absent too long. */
+  checkpoint(isTerminated: boolean): Pick<TopicCheckpoint, 'producers' | 'forgottenThroughTime' | 'admission'> {
+    this.hasChanged = false;
+    const { marks, deduplication } = this.history ?? {};
+    deduplication?.forgetAbsent(Date.now());
+    const admission = { epochCount: this.epoch + 1, isTerminated, sequences: deduplication?.toRecords() ?? [] };
+    return {
+      producers: [],
+      forgottenThroughTime: 0,
+      ...marks?.checkpoint((name) => this.#access.attached.has(name)),
+      ...((isTerminated || this.epoch >= 0 || admission.sequences.length > 0) && { admission }),
+    };
+  }
+
+  /** The epoch is durable, and the sends of those before are confirmed, before the producer hears of it. */
+  async #beginEpoch(producer: Producer): Promise<void> {
+    const access = this.#access;
+    const stale = access.whyStale(producer.terms);
+    try {
+      if (stale) throw stale;
+      this.#remember(producer.identity.name);
+      access.enter(producer);
+      await Promise.all([this.log.settle(), this.topic.saveCheckpoint()]);
+      if (access.exclusive === producer) this.#admit(producer, false);
+    } catch (error) {
+      // Evicting it calls on the next waiter, and a long queue of them must not overflow the stack.
+      await Promise.resolve();
+      producer.evict(toBrokerError(error));
+    }
+  }
+
+  #admit(producer: Producer, isNewName: boolean): void {
+    const { name } = producer.identity;
+    const admission = {
+      lastSequenceId: this.history?.deduplication?.lastSequenceId(name) ?? -1,
+      topicEpoch: producer === this.#access.exclusive ? this.epoch : -1,
+    };
+    producer.admit(admission, isNewName ? undefined : this.history?.searchFor(name));
+  }
+
+  #remember(name: string): void {
+    const { deduplication } = this.history ?? {};
+    if (!deduplication) return;
+    this.hasChanged = true;
+    if (deduplication.attach(name, Date.now())) return;
+    const limit = `its limit of ${SEQUENCES_MAX} producer names in 6 hours`;
+    throw new BrokerError('producerBusy', `deduplication on ${this.fullName} has reached ${limit}`);
+  }
+
+  #whyUnencrypted(isEncrypted: boolean): BrokerError | undefined {
+    if (isEncrypted || !this.topic.policies.isEncryptionRequired) return undefined;
+    return new BrokerError('notAllowed', `${this.fullName} takes only encrypted messages`);
   }
 }

@@ -1,0 +1,100 @@
+import type { SequenceRecord } from '../../../proto/generated/geminga/SequenceRecord.js';
+import { toInt64, type Int64 } from '../../../lib/wire/int64.js';
+import type { MessageFacts } from '../protocol/hot-commands.js';
+import { isMadeUpName } from './producer-identity.js';
+
+interface Sequence {
+  stored: Int64;
+  /** Ahead of `stored` while a send is being written. */
+  appended: Int64;
+  /** 0 while the producer is attached. */
+  absentSinceMs: number;
+}
+
+export const ABSENCE_MS_MAX = 6 * 3_600_000;
+/** They are all in every checkpoint. */
+export const SEQUENCES_MAX = 10_000;
+/** Only the client that was given such a name comes back under it, and its resends are recognised in any case. */
+const ABSENT_MADE_UP_NAMES_MAX = 200;
+const NONE = -Infinity;
+
+/** Pulsar's deduplication policy: a send is a duplicate unless its sequence id is above its producer's last one. */
+export class Deduplication {
+  /** The absent ones are in the order in which they left. */
+  readonly #sequences = new Map<string, Sequence>();
+
+  constructor(records: readonly SequenceRecord[], nowMs: number) {
+    for (const { name, lastSequenceId, absentSinceMs } of records) {
+      const stored = toInt64(lastSequenceId);
+      this.#sequences.set(name, { stored, appended: stored, absentSinceMs: absentSinceMs || nowMs });
+    }
+  }
+
+  /** False if there is no room for another name. */
+  attach(name: string, nowMs: number): boolean {
+    if (this.#sequences.size >= SEQUENCES_MAX) this.forgetAbsent(nowMs);
+    let sequence = this.#sequences.get(name);
+    if (sequence?.absentSinceMs && nowMs - sequence.absentSinceMs > ABSENCE_MS_MAX) {
+      this.#sequences.delete(name);
+      sequence = undefined;
+    }
+    if (sequence) sequence.absentSinceMs = 0;
+    else if (this.#sequences.size >= SEQUENCES_MAX) return false;
+    else this.#sequences.set(name, { stored: NONE, appended: NONE, absentSinceMs: 0 });
+    return true;
+  }
+
+  detach(name: string, nowMs: number): void {
+    const sequence = this.#sequences.get(name);
+    this.#sequences.delete(name);
+    if (sequence && sequence.appended !== NONE) this.#sequences.set(name, { ...sequence, absentSinceMs: nowMs });
+  }
+
+  lastSequenceId(name: string): Int64 {
+    const stored = this.#sequences.get(name)?.stored ?? NONE;
+    return stored === NONE ? -1 : stored;
+  }
+
+  isDuplicate(name: string, { sequenceId }: MessageFacts): boolean {
+    return sequenceId <= (this.#sequences.get(name)?.appended ?? NONE);
+  }
+
+  /** A message's chunks share one sequence id, so only its last chunk uses the id up. */
+  noteAppended(name: string, { highestSequenceId, isUnfinished }: MessageFacts): void {
+    const sequence = this.#sequences.get(name);
+    if (sequence && !isUnfinished) sequence.appended = highestSequenceId;
+  }
+
+  /** A send that was appended before the policy was switched on does not count. */
+  noteStored(name: string, { highestSequenceId, isUnfinished }: MessageFacts): void {
+    const sequence = this.#sequences.get(name);
+    if (sequence && !isUnfinished && highestSequenceId <= sequence.appended) sequence.stored = highestSequenceId;
+  }
+
+  /**
+   * For an entry after the checkpoint. The latest id counts, not the highest: under the policy they are the same, and
+   * a producer that started again from 0 before the policy was switched on must not lose its next sends.
+   */
+  noteReplayed(name: string, { highestSequenceId, isUnfinished }: MessageFacts, nowMs: number): void {
+    if (isUnfinished) return;
+    this.#sequences.delete(name);
+    this.#sequences.set(name, { stored: highestSequenceId, appended: highestSequenceId, absentSinceMs: nowMs });
+    if (this.#sequences.size > 2 * SEQUENCES_MAX) this.forgetAbsent(nowMs);
+  }
+
+  forgetAbsent(nowMs: number): void {
+    const absent = [...this.#sequences].filter(([, { absentSinceMs }]) => absentSinceMs > 0);
+    const madeUp = absent.filter(([name]) => isMadeUpName(name));
+    for (const [name] of madeUp.slice(0, -ABSENT_MADE_UP_NAMES_MAX)) this.#sequences.delete(name);
+    for (const [name, { absentSinceMs }] of absent) {
+      // Only a replay of what was written without the policy can have brought too many.
+      if (nowMs - absentSinceMs > ABSENCE_MS_MAX || this.#sequences.size > SEQUENCES_MAX) this.#sequences.delete(name);
+    }
+  }
+
+  toRecords(): SequenceRecord[] {
+    return [...this.#sequences]
+      .filter(([, { stored }]) => stored !== NONE)
+      .map(([name, { stored, absentSinceMs }]) => ({ name, lastSequenceId: String(stored), absentSinceMs }));
+  }
+}
