@@ -10,6 +10,7 @@ import { addPartitionRoutes } from './partition-routes.js';
 import { addStorageRoutes } from './storage-routes.js';
 import { addSubscriptionRoutes } from './subscription-routes.js';
 import { addTenantRoutes } from './tenant-routes.js';
+import { addTerminationRoutes } from './termination-routes.js';
 import { addTopicRoutes } from './topic-routes.js';
 
 const BODY_BYTES_MAX = 1 << 20;
@@ -73,6 +74,7 @@ export async function createAdminServer(parts: BrokerParts): Promise<FastifyInst
   addNamespaceRoutes(app, parts);
   addTopicRoutes(app, parts);
   addPartitionRoutes(app, parts);
+  addTerminationRoutes(app, parts);
   addSubscriptionRoutes(app, parts);
   await app.ready();
   return app;

@@ -96,7 +96,7 @@ export async function internalStatsOf(parts: BrokerParts, topic: Topic): Promise
       stamp: topic.log.segments.lastStamp || topic.life.origin,
       offset: entries - 1,
     }),
-    state: topic.log.openLedgerBytes > 0 ? 'LedgerOpened' : 'ClosedLedger',
+    state: topic.isTerminated ? 'Terminated' : topic.log.openLedgerBytes > 0 ? 'LedgerOpened' : 'ClosedLedger',
     ledgers: [...onlyArchived, ...onBookies],
     cursors: Object.fromEntries(cursors),
   };

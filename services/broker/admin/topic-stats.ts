@@ -4,7 +4,8 @@ import type { Consumer } from '../topic/consumer.js';
 import type { Meter } from '../topic/meter.js';
 import type { Producer } from '../topic/producer.js';
 import type { Subscription } from '../topic/subscription.js';
-import type { Topic } from '../topic/topic.js';
+import type { ServedTopic } from '../topic/served-topic.js';
+import { Topic } from '../topic/topic.js';
 import { storageOf } from './storage-stats.js';
 
 type Stats = Record<string, unknown>;
@@ -27,11 +28,12 @@ function outflow(meters: readonly Meter[]): Stats {
   };
 }
 
-function publisherStats({ identity, meter, attachedAtMs }: Producer): Stats {
+function publisherStats({ identity, terms, meter, attachedAtMs }: Producer): Stats {
   return {
     producerId: Number(identity.id),
     producerName: identity.name,
-    accessMode: 'Shared',
+    accessMode: terms.accessMode,
+    metadata: Object.fromEntries(terms.metadata.map(({ key, value }) => [key, value])),
     address: identity.link.address,
     connectedSince: new Date(attachedAtMs).toISOString(),
     ...inflow(meter),
@@ -82,31 +84,51 @@ function replicationStats({ isConnected, entryBacklog, cursorBacklog, failure }:
   };
 }
 
-/** Pulsar's `stats`. */
-export async function statsOf(parts: BrokerParts, topic: Topic): Promise<Stats> {
-  const { totalBytes, archivedBytes } = await storageOf(parts, topic);
-  topic.checkOpen();
-  const { producers, feeds } = topic;
-  const subscriptions = topic.subscriptions.all;
+function trafficStats({ producers, subscriptions, policies }: ServedTopic): Stats {
   return {
     ...inflow(producers.meter),
     msgInCounter: producers.meter.messages,
     bytesInCounter: producers.meter.bytes,
-    ...outflow(subscriptions.map(({ meter }) => meter)),
+    ...outflow(subscriptions.all.map(({ meter }) => meter)),
+    deduplicationStatus: policies.deduplication ? 'Enabled' : 'Disabled',
+    ...(producers.epoch >= 0 && { topicEpoch: producers.epoch }),
+    waitingPublishers: producers.waitingCount,
+    publishers: producers.attached.map(publisherStats),
+  };
+}
+
+function bySubscription({ subscriptions }: ServedTopic, statsOfOne: (subscription: Subscription) => Stats): Stats {
+  return Object.fromEntries(subscriptions.all.map((subscription) => [subscription.name, statsOfOne(subscription)]));
+}
+
+/** Pulsar's `stats`. */
+export async function statsOf(parts: BrokerParts, topic: ServedTopic): Promise<Stats> {
+  if (!(topic instanceof Topic)) {
+    return {
+      ...trafficStats(topic),
+      msgDropRate: topic.dropped.messagesPerSecond,
+      msgDropCounter: topic.dropped.messages,
+      subscriptions: bySubscription(topic, (one) => subscriptionStats(one, false)),
+      replication: {},
+    };
+  }
+  const { totalBytes, archivedBytes } = await storageOf(parts, topic);
+  topic.checkOpen();
+  const { feeds } = topic;
+  return {
+    ...trafficStats(topic),
     storageSize: totalBytes,
     offloadedStorageSize: archivedBytes,
-    deduplicationStatus: 'Disabled',
-    publishers: producers.all.map(publisherStats),
-    subscriptions: Object.fromEntries(
-      subscriptions.map((one) => [one.name, subscriptionStats(one, feeds.all.length > 0)]),
-    ),
+    subscriptions: bySubscription(topic, (one) => subscriptionStats(one, feeds.all.length > 0)),
     replication: Object.fromEntries(feeds.all.map((feed) => [feed.peer, replicationStats(feed)])),
   };
 }
 
 function add(total: unknown, more: unknown, name = ''): unknown {
   if (total === undefined) return more;
-  if (typeof total === 'number' && typeof more === 'number') return total + more;
+  if (typeof total === 'number' && typeof more === 'number') {
+    return name === 'topicEpoch' ? Math.max(total, more) : total + more;
+  }
   if (name === 'connected') return total === true && more === true;
   if (Array.isArray(total) && Array.isArray(more)) return [...(total as unknown[]), ...(more as unknown[])];
   if (typeof total !== 'object') return total;

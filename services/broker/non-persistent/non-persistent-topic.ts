@@ -60,6 +60,10 @@ export class NonPersistentTopic implements SubscribedTopic, ProducedTopic {
     this.checkOpen();
   }
 
+  checkRoom(): void {
+    // It takes none.
+  }
+
   /** An exclusive producer's epoch lasts as long as the topic is loaded. */
   saveCheckpoint(): Promise<void> {
     return Promise.resolve();

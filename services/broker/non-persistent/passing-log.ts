@@ -43,7 +43,13 @@ export class PassingLog implements ReadableLog, TurnTask {
     this.#gathered = [];
     const start = this.#end;
     const bytes = encodeTopicBlock(start, this.stamp, entries);
-    sealBlock(bytes, { ledgerId: this.stamp, firstEntry: 0, entryCount: entries.length, lastAddConfirmed: -1, ledgerBytes: 0 });
+    sealBlock(bytes, {
+      ledgerId: this.stamp,
+      firstEntry: 0,
+      entryCount: entries.length,
+      lastAddConfirmed: -1,
+      ledgerBytes: 0,
+    });
     this.#passing = new TopicBlock(bytes);
     this.#end = this.#passing.end;
     entries.forEach((entry, index) => entry.stored?.(this.stamp, start.offset + index));
@@ -74,7 +80,13 @@ export class PassingLog implements ReadableLog, TurnTask {
   }
 
   runAt(): Run {
-    return { origin: this.stamp, firstOffset: 0, firstSequence: 1, endOffset: Infinity, vectorBefore: LOG_START.vector };
+    return {
+      origin: this.stamp,
+      firstOffset: 0,
+      firstSequence: 1,
+      endOffset: Infinity,
+      vectorBefore: LOG_START.vector,
+    };
   }
 
   learnRunAt(): Promise<Run> {

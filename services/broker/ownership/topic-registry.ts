@@ -171,7 +171,12 @@ export class TopicRegistry {
     const { services } = this;
     const policies = this.catalog.policiesOf(name);
     const topic = name.isPersistent
-      ? await Topic.load(name, record, services, { tenure, cursorLog: await shard.cursorLog, policies, onFailure: discard })
+      ? await Topic.load(name, record, services, {
+          tenure,
+          cursorLog: await shard.cursorLog,
+          policies,
+          onFailure: discard,
+        })
       : new NonPersistentTopic(name, await tenure.region.stamps.mint(), policies, services.logger);
     const loaded = { topic, tenure, usedAtMs: 0, discard };
     this.#loaded.set(name.path, loaded);

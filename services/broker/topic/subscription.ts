@@ -203,9 +203,7 @@ export class Subscription implements DispatchHost {
       throw new BrokerError('noSubscription', `subscription ${this.name} has been deleted`);
     }
     this.soughtAtMs = Date.now();
-    this.replaceCursor(
-      this.store?.reset(this.name, start) ?? new Cursor(this.name, this.cursor.epoch, start),
-    );
+    this.replaceCursor(this.store?.reset(this.name, start) ?? new Cursor(this.name, this.cursor.epoch, start));
     if (run && pending) this.#ackInBatch(run.origin, sequenceInRun(run, offset), pending);
     await this.saveAcks();
   }
@@ -306,7 +304,8 @@ export class Subscription implements DispatchHost {
 
   #ackInBatch(origin: number, sequence: number, pending: bigint): void {
     if (this.cursor.ackInBatch(origin, sequence, pending)) {
-      this.store?.changesTo(this.cursor)
+      this.store
+        ?.changesTo(this.cursor)
         .ackInBatch(origin, sequence, this.cursor.pendingInBatch(origin, sequence) ?? 0n);
     }
   }

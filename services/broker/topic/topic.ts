@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
-import type { Resumption } from '../../../proto/generated/geminga/Resumption.js';
 import type { TopicRecord } from '../../../proto/generated/geminga/TopicRecord.js';
 import type { TopicName } from '../../../lib/log/names.js';
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
@@ -24,10 +23,11 @@ import type { FeedLinks } from '../replication/feed-links.js';
 import { Feeds } from '../replication/feeds.js';
 import type { Consumer } from './consumer.js';
 import { MessageIds } from './message-ids.js';
-import { ProducerMarks } from './producer-marks.js';
-import { Producers } from './producers.js';
+import { ProducerHistory } from './producer-history.js';
+import { Producers, type ProducedTopic } from './producers.js';
 import type { SubscribedTopic } from './subscription.js';
 import { Subscriptions } from './subscriptions.js';
+import { Termination } from './termination.js';
 import type { TopicPart } from './topic-part.js';
 
 /** What all the topics of a broker share. */
@@ -51,7 +51,7 @@ export interface TopicHome {
 const CHECKPOINT_AFTER_BYTES = 16 << 20;
 
 /** A topic that is loaded on its owner. */
-export class Topic implements SubscribedTopic {
+export class Topic implements SubscribedTopic, ProducedTopic {
   policies: Policies;
   readonly tenure: Tenure;
   readonly logger: Logger;
@@ -64,6 +64,7 @@ export class Topic implements SubscribedTopic {
   readonly producers: Producers;
   readonly subscriptions: Subscriptions;
   readonly feeds: Feeds;
+  readonly termination: Termination;
   readonly #parts: TopicPart[];
   #bytesSinceCheckpoint = 0;
   #isClosed = false;
@@ -74,14 +75,13 @@ export class Topic implements SubscribedTopic {
     home: TopicHome,
     state: TopicState,
     recovered: { segments: SegmentList; end: Position; annexes: Annexes },
-    resumptions: readonly Resumption[],
+    { resumptions, isTerminated = false }: TopicRecord,
   ) {
     const { origin, checkpoint } = state;
     const logger = (this.logger = services.logger.child({ topic: name.full }));
     this.policies = home.policies;
     this.tenure = home.tenure;
     this.annexes = recovered.annexes;
-    const checkOpen = this.checkOpen.bind(this);
     this.life = { topic: name.full, origin };
     this.log = new TopicLog(recovered.segments, recovered.end, services.ledgerBytesMax, {
       confirmed: (block) => {
@@ -99,42 +99,34 @@ export class Topic implements SubscribedTopic {
       this.feeds.share(record);
     });
     const sendOrigin = resumptions.at(-1)?.origin ?? origin;
-    this.producers = new Producers(
-      name.full,
-      sendOrigin,
-      this.log,
-      this.reader,
-      new ProducerMarks(checkpoint),
-      checkOpen,
-    );
+    const history = new ProducerHistory(this.reader, sendOrigin, checkpoint, home.policies.deduplication);
+    this.producers = new Producers(this, sendOrigin, history, checkpoint?.admission);
     this.subscriptions = new Subscriptions(this, this.cursors);
     const countLateAcks = (): number => this.subscriptions.all.filter(({ hasLateAcks }) => hasLateAcks).length;
     this.feeds = new Feeds(
       { path: name.path, reader: this.reader, cursors: this.cursors, logger, countLateAcks },
       services.feedLinks,
     );
-    this.#parts = [this.annexes];
+    this.termination = new Termination(this, isTerminated);
+    this.#parts = [this.producers, this.termination, this.annexes];
   }
 
   /** Fences the previous owner, and rebuilds the topic from what that one stored. */
   static async load(name: TopicName, record: TopicRecord, services: TopicServices, home: TopicHome): Promise<Topic> {
-    const { origin, resumptions } = record;
+    const { origin } = record;
     const life = { topic: name.full, origin };
     const [recovered, annexes] = await Promise.all([
       SegmentList.recover(home.tenure, life),
       Annexes.load(home.tenure, life),
     ]);
     const state = await home.cursorLog.load(origin);
-    const topic = new Topic(name, services, home, state, { ...recovered, annexes }, resumptions);
+    const topic = new Topic(name, services, home, state, { ...recovered, annexes }, record);
     try {
       for await (const block of topic.reader.scan(state.checkpoint?.offset ?? 0, recovered.end.offset)) {
-        if (tagOf(block.origin) === tagOf(origin)) topic.producers.marks.noteBlock(block);
+        if (tagOf(block.origin) === tagOf(origin)) topic.producers.history?.replay(block);
       }
       // After a restore that lost the log's tail, the checkpoint would vouch for entries that are yet to come.
-      if ((state.checkpoint?.offset ?? 0) > recovered.end.offset) {
-        topic.#checkpoint();
-        await topic.cursors.save();
-      }
+      if ((state.checkpoint?.offset ?? 0) > recovered.end.offset) await topic.saveCheckpoint();
       for (const part of topic.#parts) await part.load?.();
       return topic;
     } catch (error) {
@@ -152,6 +144,10 @@ export class Topic implements SubscribedTopic {
     return this.feeds.isBusy || this.#parts.some((part) => part.isBusy);
   }
 
+  get isTerminated(): boolean {
+    return this.termination.isDone;
+  }
+
   setPolicies(policies: Policies): void {
     const previous = this.policies;
     if (isDeepStrictEqual(policies, previous)) return;
@@ -164,8 +160,20 @@ export class Topic implements SubscribedTopic {
     if (this.#isClosed) throw new BrokerError('tryAgain', `${this.name.full} has been unloaded`);
   }
 
+  checkTakesProducers(): void {
+    this.checkOpen();
+    this.termination.checkNotBegun();
+  }
+
+  async saveCheckpoint(): Promise<void> {
+    this.checkOpen();
+    this.#checkpoint(true);
+    await this.cursors.save();
+  }
+
   /** For before anything is appended. A write that found no room would unload the topic, and its consumers with it. */
   checkRoom(): void {
+    this.termination.checkNotBegun();
     const full = this.services.sources.ledgers.whyFull(this.log.segments.placement);
     if (full) throw full;
   }
@@ -177,8 +185,6 @@ export class Topic implements SubscribedTopic {
 
   /** Called every few seconds. */
   sweep(nowMs: number): void {
-    this.producers.meter.endInterval(nowMs);
-    for (const producer of this.producers.all) producer.meter.endInterval(nowMs);
     this.subscriptions.sweep(nowMs);
     for (const part of this.#parts) part.sweep?.(nowMs);
     this.#checkpoint();
@@ -232,14 +238,14 @@ export class Topic implements SubscribedTopic {
     if (this.#bytesSinceCheckpoint >= CHECKPOINT_AFTER_BYTES) this.#checkpoint();
   }
 
-  #checkpoint(): void {
+  #checkpoint(isDue = this.producers.hasChanged): void {
     const offset = this.reader.endOffset;
     const peers = this.feeds.takeProgress();
     const { checkpoint, cursors } = this.cursors.state;
     const isUnnamed = !checkpoint && cursors.size > 0;
-    if (offset === (checkpoint?.offset ?? 0) && !peers.hasMoved && !isUnnamed) return;
+    if (offset === (checkpoint?.offset ?? 0) && !peers.hasMoved && !isUnnamed && !isDue) return;
     this.#bytesSinceCheckpoint = 0;
-    const marks = this.producers.marks.checkpoint((name) => this.producers.has(name));
+    const marks = this.producers.checkpoint(this.termination.hasBegun);
     this.cursors.checkpoint({ topic: this.name.full, offset, peers: peers.progress, ...marks });
   }
 }
