@@ -11,6 +11,7 @@ import { listen } from '../../lib/runtime/listen.js';
 import type { RunningService, ServiceContext } from '../../lib/runtime/service.js';
 import { createAdminServer } from './admin/admin-server.js';
 import { Catalog } from './catalog.js';
+import { newCompactionServices } from './compaction/services.js';
 import type { BrokerConfig } from './config.js';
 import { BlockCache } from './log/block-cache.js';
 import { Offloaders } from './log/offloaders.js';
@@ -82,6 +83,7 @@ async function assemble(
     },
     cache: new BlockCache(config.cacheMegabytes * 2 ** 20),
     ledgerBytesMax: config.ledgerMegabytes * 2 ** 20,
+    compaction: newCompactionServices(),
     feedLinks,
     logger,
   });

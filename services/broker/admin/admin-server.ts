@@ -4,6 +4,7 @@ import { BrokerError, notSupported, toBrokerError } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
 import { addBookieRoutes } from './bookie-routes.js';
 import { addClusterRoutes } from './cluster-routes.js';
+import { addCompactionRoutes } from './compaction-routes.js';
 import { Redirect } from './http.js';
 import { addNamespaceRoutes } from './namespace-routes.js';
 import { addPartitionRoutes } from './partition-routes.js';
@@ -76,6 +77,7 @@ export async function createAdminServer(parts: BrokerParts): Promise<FastifyInst
   addPartitionRoutes(app, parts);
   addTerminationRoutes(app, parts);
   addSubscriptionRoutes(app, parts);
+  addCompactionRoutes(app, parts);
   await app.ready();
   return app;
 }

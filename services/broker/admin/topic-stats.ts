@@ -119,6 +119,7 @@ export async function statsOf(parts: BrokerParts, topic: ServedTopic): Promise<S
     ...trafficStats(topic),
     storageSize: totalBytes,
     offloadedStorageSize: archivedBytes,
+    compaction: topic.compaction.stats(),
     subscriptions: bySubscription(topic, (one) => subscriptionStats(one, feeds.all.length > 0)),
     replication: Object.fromEntries(feeds.all.map((feed) => [feed.peer, replicationStats(feed)])),
   };
@@ -127,7 +128,7 @@ export async function statsOf(parts: BrokerParts, topic: ServedTopic): Promise<S
 function add(total: unknown, more: unknown, name = ''): unknown {
   if (total === undefined) return more;
   if (typeof total === 'number' && typeof more === 'number') {
-    return name === 'topicEpoch' ? Math.max(total, more) : total + more;
+    return name === 'topicEpoch' || name.endsWith('Timestamp') ? Math.max(total, more) : total + more;
   }
   if (name === 'connected') return total === true && more === true;
   if (Array.isArray(total) && Array.isArray(more)) return [...(total as unknown[]), ...(more as unknown[])];

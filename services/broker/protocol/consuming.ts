@@ -120,7 +120,7 @@ export class Consuming {
       const { topic, consumer } = this.#attachedToLog(toInt64(consumerId));
       const { partition } = topic.name;
       const acked = await topic.ids.at((await consumer.subscription.firstUnackedOffset()) - 1);
-      const last = await topic.ids.last();
+      const last = await topic.compaction.lastIdFor(consumer);
       return {
         getLastMessageIdResponse: {
           requestId,
@@ -220,6 +220,7 @@ export class Consuming {
         epoch: toInt64(command.consumerEpoch),
         keySharing: keySharingOf(command),
         readsCompacted: command.readCompacted,
+        namesStart: !durable && Number(command.startMessageId?.ledgerId ?? -1) >= 0,
         onEvicted: () => this.#consumers.take(id),
       },
     );

@@ -34,6 +34,8 @@ export interface ConsumerIdentity {
   readonly epoch: Int64;
   readonly keySharing?: KeySharing;
   readonly readsCompacted?: boolean;
+  /** It starts from a message's id, as a reader that reconnects does. */
+  readonly namesStart?: boolean;
   /** Called when the broker, not the client, has closed the consumer. */
   readonly onEvicted: () => void;
 }

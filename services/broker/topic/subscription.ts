@@ -26,7 +26,7 @@ export interface SubscribedTopic {
   readonly policies: Policies;
   readonly logger: Logger;
   readonly delays?: Delays;
-  readonly compacted?: CompactedView;
+  readonly compaction?: { viewFor(consumer: Consumer): CompactedView };
   /** Nothing more will ever be appended. */
   readonly isTerminated?: boolean;
   checkOpen(): void;
@@ -77,8 +77,8 @@ export class Subscription implements DispatchHost {
   }
 
   get compacted(): CompactedView | undefined {
-    const { compacted } = this.host;
-    return compacted && this.group?.active?.identity.readsCompacted ? compacted : undefined;
+    const active = this.group?.active;
+    return active?.identity.readsCompacted ? this.host.compaction?.viewFor(active) : undefined;
   }
 
   get hasLateAcks(): boolean {

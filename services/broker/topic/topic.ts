@@ -7,6 +7,8 @@ import type { Position } from '../../../lib/log/position.js';
 import type { Policies } from '../../../lib/metadata/policies.js';
 import { tagOf } from '../../../lib/metadata/stamps.js';
 import { messageOf } from '../../../lib/runtime/errors.js';
+import { Compaction } from '../compaction/compaction.js';
+import type { CompactionServices } from '../compaction/services.js';
 import type { CursorLog } from '../cursors/cursor-log.js';
 import { TopicCursors } from '../cursors/topic-cursors.js';
 import type { TopicState } from '../cursors/topic-state.js';
@@ -34,6 +36,7 @@ import type { TopicPart } from './topic-part.js';
 export interface TopicServices {
   readonly sources: BlockSources;
   readonly cache: BlockCache;
+  readonly compaction: CompactionServices;
   readonly feedLinks: FeedLinks;
   readonly logger: Logger;
   readonly ledgerBytesMax: number;
@@ -65,6 +68,7 @@ export class Topic implements SubscribedTopic, ProducedTopic {
   readonly subscriptions: Subscriptions;
   readonly feeds: Feeds;
   readonly termination: Termination;
+  readonly compaction: Compaction;
   readonly #parts: TopicPart[];
   #bytesSinceCheckpoint = 0;
   #isClosed = false;
@@ -108,7 +112,8 @@ export class Topic implements SubscribedTopic, ProducedTopic {
       services.feedLinks,
     );
     this.termination = new Termination(this, isTerminated);
-    this.#parts = [this.producers, this.termination, this.annexes];
+    this.compaction = new Compaction(this, services.compaction);
+    this.#parts = [this.producers, this.termination, this.annexes, this.compaction];
   }
 
   /** Fences the previous owner, and rebuilds the topic from what that one stored. */
