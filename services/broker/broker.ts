@@ -22,6 +22,7 @@ import { createProtocolServer } from './protocol/protocol-server.js';
 import { FeedLinks } from './replication/feed-links.js';
 import { addReplicationService } from './replication/replication-service.js';
 import { reconcileAfterRestore } from './restore/reconcile.js';
+import { SchemaRegistry } from './schemas/schema-registry.js';
 
 export interface RunningBroker extends RunningService {
   readonly serviceUrl: string;
@@ -100,6 +101,7 @@ async function assemble(
     shardMap,
     catalog,
     topics,
+    schemas: new SchemaRegistry(region),
     offloaders,
     logger,
   };

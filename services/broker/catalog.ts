@@ -87,6 +87,13 @@ export class Catalog {
     return (await this.region.topics.get(topic.path)) !== undefined;
   }
 
+  /** A partition's schemas are its topic's, and a non-persistent topic shares those of a persistent namesake. */
+  async ownsSchemas(topic: TopicName): Promise<boolean> {
+    if (topic.partition >= 0) return false;
+    const namesake = TopicName.parse(`${topic.namespace}/${topic.local}`);
+    return topic.isPersistent || !((await this.exists(namesake)) || (await this.partitionCount(namesake)) > 0);
+  }
+
   /** Full names, with each partition listed singly. */
   async listTopics(namespace: string, isPersistent?: boolean): Promise<string[]> {
     await this.#checkListable(namespace);

@@ -5,6 +5,7 @@ import type { ShardMap } from '../../lib/metadata/shard-map.js';
 import type { Catalog } from './catalog.js';
 import type { Offloaders } from './log/offloaders.js';
 import type { TopicRegistry } from './ownership/topic-registry.js';
+import type { SchemaRegistry } from './schemas/schema-registry.js';
 
 /** What the two front ends, the binary protocol and the admin API, work with. */
 export interface BrokerParts {
@@ -17,6 +18,7 @@ export interface BrokerParts {
   readonly shardMap: ShardMap;
   readonly catalog: Catalog;
   readonly topics: TopicRegistry;
+  readonly schemas: SchemaRegistry;
   readonly offloaders: Offloaders;
   readonly logger: Logger;
 }

@@ -1,5 +1,6 @@
 import type { TopicRecord } from '../../../proto/generated/geminga/TopicRecord.js';
 import type { TopicName } from '../../../lib/log/names.js';
+import { schemaPathOf, SchemaStore } from '../../../lib/metadata/schema-store.js';
 import { dropAllSegments } from '../../../lib/metadata/segments.js';
 import type { ShardMap } from '../../../lib/metadata/shard-map.js';
 import { stampName } from '../../../lib/metadata/stamps.js';
@@ -91,6 +92,10 @@ export class TopicRegistry {
       try {
         // Sealing would only have the ledger offloaded on its way to deletion.
         if (topic instanceof Topic) await topic.stop();
+        // First, so that a deletion which is cut short can be repeated.
+        if (await this.catalog.ownsSchemas(name)) {
+          await new SchemaStore(region).drop(schemaPathOf(name), (transaction) => commitAsOwner(tenure, transaction));
+        }
         const row = await region.topics.get(name.path);
         await commitAsOwner(tenure, {
           guards: [region.topics.guard(name.path, row)],

@@ -11,6 +11,7 @@ import { ackSetToBits } from '../../../lib/wire/commands.js';
 import { toInt64, type Int64 } from '../../../lib/wire/int64.js';
 import { BrokerError, notSupported } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
+import { takesAnySchema } from '../schemas/schema-registry.js';
 import { isShared, type Consumer, type KeySharing } from '../topic/consumer.js';
 import type { EntryId } from '../topic/message-ids.js';
 import { requirePersistent, type ServedTopic } from '../topic/served-topic.js';
@@ -25,9 +26,6 @@ interface Attached {
   readonly consumer: Consumer;
   close(): void;
 }
-
-/** Sent by a consumer that takes whatever schema the topic has, none included. */
-const AUTO_CONSUME_SCHEMA = 21;
 
 function entryIdOf({ ledgerId, entryId }: MessageId): EntryId {
   return { stamp: Number(ledgerId), offset: Number(entryId) };
@@ -49,6 +47,12 @@ function keySharingOf({ type, keySharing }: Subscribe): KeySharing | undefined {
   const { mode, hashRanges, allowsDisorder } = keySharing;
   const isByRange = type === 'Key_Shared' ? mode === 'sticky' : hashRanges.length > 0;
   return { ranges: isByRange ? hashRanges : undefined, allowsDisorder };
+}
+
+/** If so, it is too late for a consumer to give the topic its first schema. */
+function isInUse({ reader, producers, subscriptions }: ServedTopic): boolean {
+  if (reader.endOffset > 0 || producers.all.length > 0) return true;
+  return subscriptions.all.some(({ consumers }) => consumers.some(({ identity }) => !identity.takesAnySchema));
 }
 
 /** The consumers of one connection, and their commands. */
@@ -201,13 +205,12 @@ export class Consuming {
   async #open(command: Subscribe): Promise<Attached> {
     const { type, schema, durable } = command;
     const topicName = TopicName.parse(command.topic);
-    if (schema && schema.type > 0 && schema.type !== AUTO_CONSUME_SCHEMA)
-      throw notSupported('schemas (receive bytes instead)');
     if (command.readCompacted && isShared(type)) {
       throw new BrokerError('notAllowed', `a ${type} subscription cannot read a compacted topic`);
     }
     const topic = await this.parts.topics.serve(topicName, command.forceTopicCreation ? 'ifAllowed' : 'never');
     if (command.readCompacted) requirePersistent(topic);
+    if (schema) await this.parts.schemas.admitConsumer(topic, schema, isInUse(topic));
     const id = toInt64(command.consumerId);
     const consumer = await topic.subscriptions.subscribe(
       { name: command.subscription, isDurable: durable, startOffset: () => startOffsetOf(command, topic) },
@@ -221,6 +224,7 @@ export class Consuming {
         keySharing: keySharingOf(command),
         readsCompacted: command.readCompacted,
         namesStart: !durable && Number(command.startMessageId?.ledgerId ?? -1) >= 0,
+        takesAnySchema: takesAnySchema(schema),
         onEvicted: () => this.#consumers.take(id),
       },
     );

@@ -4,6 +4,7 @@ import { FieldReader } from '../../../lib/wire/field-reader.js';
 import { MESSAGE_BYTES_MAX, ProtocolError } from '../../../lib/wire/frames.js';
 import { notSupported } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
+import { onGetOrCreateSchema, onGetSchema } from '../schemas/schema-commands.js';
 import type { Connection, ConnectionHandler } from './connection.js';
 import { Consuming } from './consuming.js';
 import { onLookup, onPartitions } from './discovery.js';
@@ -99,20 +100,10 @@ export class Session implements ConnectionHandler {
         return this.#consuming.onUnsubscribe(bodyOf('unsubscribe'));
       case 'closeConsumer':
         return this.#consuming.onCloseConsumer(bodyOf('closeConsumer'));
-      case 'getSchema': {
-        // This error is how the protocol says that a topic has no schema.
-        const { requestId } = bodyOf('getSchema');
-        return connection.outbox.send({
-          getSchemaResponse: { requestId, error: 'TopicNotFound', message: 'the topic has no schema' },
-        });
-      }
-      case 'getOrCreateSchema': {
-        // Java's dead-letter producer asks this for plain bytes too. Any other error it would retry without a pause.
-        const { requestId, schema } = bodyOf('getOrCreateSchema');
-        const refusal = { error: 'IncompatibleSchema', message: notSupported('schemas').message } as const;
-        const answer = schema && schema.type > 0 ? refusal : { schemaVersion: Buffer.alloc(0) };
-        return connection.outbox.send({ getOrCreateSchemaResponse: { requestId, ...answer } });
-      }
+      case 'getSchema':
+        return onGetSchema(connection, parts, bodyOf('getSchema'));
+      case 'getOrCreateSchema':
+        return onGetOrCreateSchema(connection, parts, bodyOf('getOrCreateSchema'));
       default:
         throw new ProtocolError(`a command of type ${type} is not supported from a client`);
     }

@@ -36,6 +36,7 @@ export interface ConsumerIdentity {
   readonly readsCompacted?: boolean;
   /** It starts from a message's id, as a reader that reconnects does. */
   readonly namesStart?: boolean;
+  readonly takesAnySchema?: boolean;
   /** Called when the broker, not the client, has closed the consumer. */
   readonly onEvicted: () => void;
 }
