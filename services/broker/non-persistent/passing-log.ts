@@ -1,11 +1,11 @@
 import assert from 'node:assert';
 import { sealBlock } from '../../../lib/ledger/block.js';
+import type { Gap } from '../../../lib/log/gaps.js';
 import { LOG_START, type Position } from '../../../lib/log/position.js';
 import { encodeTopicBlock, TopicBlock } from '../../../lib/log/topic-block.js';
 import type { Vector } from '../../../lib/log/vector.js';
 import { atTurnEnd, type TurnTask } from '../../../lib/runtime/turn.js';
 import type { ReadableLog } from '../dispatch/sources.js';
-import type { Gap } from '../log/log-reader.js';
 import type { Run } from '../log/run-index.js';
 import type { Append } from '../log/topic-log.js';
 

@@ -16,7 +16,6 @@ const CONNECT = 2;
 /** Requests that are not built, by their first and last types. Each has its request's id as its first field. */
 const UNSUPPORTED = [
   { first: 50, last: 63, feature: 'transactions' },
-  { first: 64, last: 67, feature: 'topic watchers' },
   { first: 70, last: 81, feature: 'scalable topics' },
 ];
 
@@ -59,6 +58,7 @@ export class Session implements ConnectionHandler {
   onClosed(): void {
     this.#producing.closeAll();
     this.#consuming.closeAll();
+    this.topicLists.watchers.closeAll(this.connection);
   }
 
   #route(type: number, command: Command): void {
@@ -82,6 +82,10 @@ export class Session implements ConnectionHandler {
         return onPartitions(connection, parts, bodyOf('partitions'));
       case 'getTopics':
         return this.topicLists.onGetTopics(connection, bodyOf('getTopics'));
+      case 'watchTopics':
+        return this.topicLists.watchers.onWatch(connection, bodyOf('watchTopics'));
+      case 'watchTopicsClose':
+        return this.topicLists.watchers.onClose(connection, bodyOf('watchTopicsClose'));
       case 'producer':
         return this.#producing.onProducer(bodyOf('producer'));
       case 'closeProducer':
@@ -119,7 +123,7 @@ export class Session implements ConnectionHandler {
         serverVersion: 'Geminga',
         protocolVersion: Math.min(protocolVersion, PROTOCOL_VERSION),
         maxMessageSize: MESSAGE_BYTES_MAX,
-        features: { partitionsWithoutAutoCreation: true },
+        features: { topicWatchers: true, partitionsWithoutAutoCreation: true },
       },
     });
   }
