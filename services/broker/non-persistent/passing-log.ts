@@ -29,7 +29,7 @@ export class PassingLog implements ReadableLog, TurnTask {
   }
 
   get gaps(): Gap[] {
-    return [{ start: LOG_START, end: this.#end }];
+    return [{ start: LOG_START, end: this.#end, lastLedgerId: this.stamp }];
   }
 
   /** The caller bounds what is gathered. */
