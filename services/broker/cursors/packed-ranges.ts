@@ -1,3 +1,5 @@
+import { writeVarint } from '../../../lib/wire/varint.js';
+
 /*
  * The first byte says which of two forms follows, whichever is shorter.
  *
@@ -24,15 +26,11 @@ export function setBits(bitmap: Uint8Array, from: number, to: number): void {
 function packLengths(bounds: readonly number[], bytesMax: number): Buffer | undefined {
   const bytes = Buffer.allocUnsafe(Math.min(bytesMax, 8 * bounds.length) + 17);
   let at = bytes.writeUInt8(LENGTHS);
-  const write = (value: number): void => {
-    for (; value >= 128; value = Math.floor(value / 128)) bytes[at++] = (value % 128) + 128;
-    bytes[at++] = value;
-  };
   for (let index = 0; index < bounds.length; index += 2) {
     const end = bounds[index + 1] ?? 0;
     const hole = (bounds[index + 2] ?? end + 1) - end;
-    write(2 * (end - (bounds[index] ?? 0)) + Number(hole !== 1));
-    if (hole !== 1) write(hole);
+    at = writeVarint(bytes, at, 2 * (end - (bounds[index] ?? 0)) + Number(hole !== 1));
+    if (hole !== 1) at = writeVarint(bytes, at, hole);
     if (at > bytesMax) return undefined;
   }
   return bytes.subarray(0, at);
