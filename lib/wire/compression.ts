@@ -3,6 +3,7 @@ import { decompress as decompressZstd } from 'fzstd';
 import { decompressBlock as decompressLz4 } from 'lz4js';
 import { uncompress as decompressSnappy } from 'snappyjs';
 import type { MessageMetadata } from '../../proto/generated/pulsar/MessageMetadata.js';
+import { lz4UnpackedBytes, zstdUnpackedBytesMax } from './unpacked-sizes.js';
 
 const UNCOMPRESSED_BYTES_MAX = 128 << 20;
 
@@ -17,6 +18,8 @@ export class UnpackRefusal extends Error {
   }
 }
 
+const misstated = (sizeBytes: number): Error => new Error(`it does not unpack to the stated ${sizeBytes} bytes`);
+
 export function decompress(
   { compression, uncompressedSize }: Pick<MessageMetadata, 'compression' | 'uncompressedSize'>,
   body: Buffer,
@@ -27,7 +30,7 @@ export function decompress(
     throw new UnpackRefusal('tooLarge', `it would unpack to ${sizes}`);
   }
   const bytes = unpack(compression, body, uncompressedSize);
-  if (bytes.length !== uncompressedSize) throw new Error(`it does not unpack to the stated ${uncompressedSize} bytes`);
+  if (bytes.length !== uncompressedSize) throw misstated(uncompressedSize);
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
@@ -37,11 +40,13 @@ function unpack(compression: MessageMetadata['compression'], body: Buffer, sizeB
       // The Java client flushes its stream, and never ends it.
       return inflateSync(body, { finishFlush: constants.Z_SYNC_FLUSH, maxOutputLength: sizeBytes + 1 });
     case 'lz4': {
-      // The spare byte shows a block that is longer than stated.
-      const bytes = new Uint8Array(sizeBytes + 1);
+      if (lz4UnpackedBytes(body) !== sizeBytes) throw misstated(sizeBytes);
+      const bytes = new Uint8Array(sizeBytes);
       return bytes.subarray(0, decompressLz4(body, bytes, 0, body.length, 0));
     }
     case 'zstd':
+      // The bound counts each block as full, and a window as twice its least size.
+      if (zstdUnpackedBytesMax(body) > 2 * UNCOMPRESSED_BYTES_MAX) throw misstated(sizeBytes);
       // Given a buffer, the decoder would not say how much of it was filled.
       return decompressZstd(body);
     case 'snappy':
