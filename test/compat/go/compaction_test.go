@@ -1,0 +1,87 @@
+package compat
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/utils"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// Sends each key=value. One with no value is a tombstone.
+func (f *fixture) put(producer pulsar.Producer, pairs ...string) {
+	f.Helper()
+	var messages []*pulsar.ProducerMessage
+	for _, pair := range pairs {
+		key, value, _ := strings.Cut(pair, "=")
+		messages = append(messages, &pulsar.ProducerMessage{Key: key, Payload: []byte(value)})
+	}
+	f.send(producer, messages...)
+}
+
+func (f *fixture) readCompacted() []string {
+	f.Helper()
+	var pairs []string
+	for _, message := range f.readAll(pulsar.ReaderOptions{ReadCompacted: true}) {
+		pairs = append(pairs, message.Key()+"="+string(message.Payload()))
+	}
+	return pairs
+}
+
+func (f *fixture) compact() {
+	f.Helper()
+	require.NoError(f, f.admin.Topics().Compact(f.topicName()))
+	f.eventually(func(t *assert.CollectT) {
+		progress, err := f.admin.Topics().CompactStatus(f.topicName())
+		require.NoError(t, err)
+		assert.Equal(t, utils.SUCCESS, progress.Status, progress.LastError)
+	})
+}
+
+func TestCompactionKeepsTheLastValueOfEachKey(t *testing.T) {
+	f := setUp(t)
+	producer := f.producer(pulsar.ProducerOptions{})
+	f.put(producer, "a=1", "b=1", "c=1", "a=2", "b=")
+	f.compact()
+	f.put(producer, "c=2")
+	assert.Equal(t, []string{"c=1", "a=2", "c=2"}, f.readCompacted())
+	assert.Len(t, f.readAll(pulsar.ReaderOptions{}), 6)
+}
+
+func TestCompactionReachesInsideBatches(t *testing.T) {
+	forEach(t, compressions, func(f *fixture, compression pulsar.CompressionType) {
+		producer := f.producer(pulsar.ProducerOptions{CompressionType: compression, BatchingMaxMessages: 3})
+		f.put(producer, "a=1", "b=1", "c=1", "d=1", "d=", "a=2")
+		f.compact()
+		assert.Equal(f, []string{"b=1", "c=1", "a=2"}, f.readCompacted())
+	})
+}
+
+func TestAThresholdStartsCompaction(t *testing.T) {
+	f := setUpNamespace(t)
+	require.NoError(t, f.admin.Namespaces().SetCompactionThreshold(f.namespaceName(), 1))
+	f.put(f.producer(pulsar.ProducerOptions{}), "a=1", "b=1", "a=2")
+	f.eventually(func(t *assert.CollectT) { assert.Equal(t, []string{"b=1", "a=2"}, f.readCompacted()) })
+}
+
+func TestATableViewStartsCompleteAndFollowsChanges(t *testing.T) {
+	f := setUp(t)
+	schema := pulsar.NewBytesSchema(nil)
+	producer := f.producer(pulsar.ProducerOptions{})
+	f.put(producer, "a=1", "b=1", "a=2", "gone=1", "gone=")
+	f.compact()
+	f.put(producer, "c=1")
+	table, err := f.client.CreateTableView(pulsar.TableViewOptions{
+		Topic: f.topic, Schema: schema, SchemaValueType: reflect.TypeFor[[]byte](),
+	})
+	require.NoError(t, err)
+	defer table.Close()
+	assert.Equal(t, map[string]any{"a": []byte("2"), "b": []byte("1"), "c": []byte("1")}, table.Entries())
+	f.put(producer, "a=3", "b=")
+	f.eventually(func(t *assert.CollectT) {
+		assert.Equal(t, map[string]any{"a": []byte("3"), "c": []byte("1")}, table.Entries())
+	})
+}

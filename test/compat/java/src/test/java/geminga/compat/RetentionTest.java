@@ -1,0 +1,145 @@
+package geminga.compat;
+
+import static geminga.compat.Messages.acknowledgeAll;
+import static geminga.compat.Messages.numbers;
+import static geminga.compat.Messages.readAll;
+import static geminga.compat.Messages.receive;
+import static geminga.compat.Messages.receiveUntilEnd;
+import static geminga.compat.Messages.valuesOf;
+import static java.util.concurrent.TimeUnit.SECONDS;
+import static org.apache.pulsar.client.api.SubscriptionType.Exclusive;
+import static org.apache.pulsar.client.api.SubscriptionType.Shared;
+import static org.apache.pulsar.common.policies.data.BacklogQuota.RetentionPolicy.consumer_backlog_eviction;
+import static org.apache.pulsar.common.policies.data.BacklogQuota.RetentionPolicy.producer_exception;
+import static org.apache.pulsar.common.policies.data.BacklogQuota.RetentionPolicy.producer_request_hold;
+import static org.junit.jupiter.api.Assertions.assertDoesNotThrow;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertNotEquals;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.util.List;
+import org.apache.pulsar.client.admin.PulsarAdminException;
+import org.apache.pulsar.client.api.PulsarClientException;
+import org.apache.pulsar.client.api.PulsarClientException.ProducerBlockedQuotaExceededError;
+import org.apache.pulsar.client.api.PulsarClientException.ProducerBlockedQuotaExceededException;
+import org.apache.pulsar.common.policies.data.BacklogQuota;
+import org.apache.pulsar.common.policies.data.RetentionPolicies;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+
+class RetentionTest extends ClusterCase {
+  /** Pulsar looks for expired messages once a minute at most. */
+  private static final int EXPIRY_PATIENCE_S = 100;
+  private static final int QUOTA_BYTES = 10_000;
+  private static final String ABOVE_QUOTA = "x".repeat(2 * QUOTA_BYTES);
+
+  @BeforeEach
+  void isolatePolicies() throws Exception {
+    useOwnNamespace();
+  }
+
+  private void setSizeQuota(BacklogQuota.RetentionPolicy action) throws PulsarAdminException {
+    var quota = BacklogQuota.builder().limitSize(QUOTA_BYTES).retentionPolicy(action).build();
+    admin.namespaces().setBacklogQuota(namespace, quota);
+  }
+
+  private void awaitRefusal(Class<? extends PulsarClientException> refusal) {
+    eventually(() -> assertThrows(refusal, () -> producer().create().close()));
+  }
+
+  @Test
+  void withNoRetentionOnlyWhatASubscriptionStillNeedsIsKept() throws Exception {
+    admin.namespaces().setRetention(namespace, new RetentionPolicies(0, 0));
+    assertEquals(new RetentionPolicies(0, 0), admin.namespaces().getRetention(namespace));
+    var consumer = consumer(Exclusive).subscribe();
+    publish(numbers(0, 5));
+    admin.topics().unload(topic);
+    publish(numbers(5, 10));
+    consumer.acknowledgeCumulative(receive(consumer, 10).get(5));
+    consumer.close();
+    admin.topics().unload(topic);
+
+    eventually(EXPIRY_PATIENCE_S, () -> assertNotEquals("0", readAll(reader()).get(0).getValue()));
+    assertEquals(numbers(6, 10), stillOwed(Exclusive));
+  }
+
+  @Test
+  void retentionKeepsAcknowledgedMessages() throws Exception {
+    admin.namespaces().setRetention(namespace, new RetentionPolicies(60, 100));
+    try (var consumer = consumer(Exclusive).subscribe()) {
+      publish(numbers(0, 5));
+      acknowledgeAll(consumer, receive(consumer, 5));
+    }
+    admin.topics().unload(topic);
+    assertEquals(numbers(0, 5), valuesOf(readAll(reader())));
+  }
+
+  @Test
+  void messagesPastTheirTimeToLiveLeaveTheBacklog() throws Exception {
+    consumer(Shared).subscribe().close();
+    publish(numbers(0, 5));
+    assertEquals(5, subscriptionStats().getMsgBacklog());
+    admin.namespaces().setNamespaceMessageTTL(namespace, 1);
+    eventually(EXPIRY_PATIENCE_S, () -> assertEquals(0, subscriptionStats().getMsgBacklog()));
+    admin.namespaces().removeNamespaceMessageTTL(namespace);
+    assertEquals(List.of(), stillOwed(Shared));
+  }
+
+  @Test
+  void aQuotaThatRefusesFailsSendsUntilTheBacklogIsConsumed() throws Exception {
+    setSizeQuota(producer_exception);
+    var consumer = consumer(Exclusive).subscribe();
+    var producer = producer().create();
+    producer.send(ABOVE_QUOTA);
+    awaitRefusal(ProducerBlockedQuotaExceededException.class);
+    eventually(() -> assertThrows(ProducerBlockedQuotaExceededException.class, () -> producer.send("refused")));
+
+    admin.topics().skipAllMessages(topic, SUBSCRIPTION);
+    eventually(() -> assertDoesNotThrow(() -> producer.send(END)));
+    assertEquals(ABOVE_QUOTA, receiveUntilEnd(consumer).get(0).getValue());
+  }
+
+  @Test
+  void aQuotaThatHoldsKeepsASendUntilTheBacklogIsConsumed() throws Exception {
+    setSizeQuota(producer_request_hold);
+    var consumer = consumer(Exclusive).subscribe();
+    var producer = producer().sendTimeout(0, SECONDS).create();
+    producer.send(ABOVE_QUOTA);
+    awaitRefusal(ProducerBlockedQuotaExceededError.class);
+    eventually(() -> assertFalse(producer.isConnected()));
+
+    var held = producer.sendAsync("held");
+    var backlog = receive(consumer);
+    assertFalse(held.isDone());
+    consumer.acknowledge(backlog);
+    held.get(PATIENCE_S, SECONDS);
+    assertEquals("held", receive(consumer).getValue());
+  }
+
+  @Test
+  void aQuotaThatEvictsDropsTheOldestOfTheBacklog() throws Exception {
+    setSizeQuota(consumer_backlog_eviction);
+    consumer(Exclusive).subscribe().close();
+    var values = numbers(10, 60).stream().map(number -> number.repeat(500)).toList();
+    publish(values);
+    eventually(() -> assertTrue(subscriptionStats().getMsgBacklog() <= 10));
+
+    admin.namespaces().removeBacklogQuota(namespace);
+    var kept = stillOwed(Exclusive);
+    assertFalse(kept.isEmpty());
+    assertEquals(values.subList(values.size() - kept.size(), values.size()), kept);
+  }
+
+  @Test
+  void aQuotaOnAgeRefusesProducersOnceTheBacklogIsOld() throws Exception {
+    var quota = BacklogQuota.builder().limitTime(1).retentionPolicy(producer_exception).build();
+    admin.namespaces().setBacklogQuota(namespace, quota, BacklogQuota.BacklogQuotaType.message_age);
+    var consumer = consumer(Exclusive).subscribe();
+    publish(List.of("old"));
+    awaitRefusal(ProducerBlockedQuotaExceededException.class);
+    consumer.acknowledge(receive(consumer));
+    eventually(() -> assertDoesNotThrow(() -> producer().create()));
+  }
+}
