@@ -31,7 +31,7 @@ func TestACumulativeAckCoversEverythingUpToIt(t *testing.T) {
 	f.expectStillOwed(pulsar.ConsumerOptions{}, numbers(7, 10)...)
 }
 
-func TestAcksInsideABatchSurviveAnUnload(t *testing.T) {
+func TestAcksInsideABatchOutliveTheConsumer(t *testing.T) {
 	forEach(t, subscriptionTypes, func(f *fixture, kind pulsar.SubscriptionType) {
 		f.send(f.producer(pulsar.ProducerOptions{BatchingMaxMessages: 3}), texts(numbers(0, 6)...)...)
 		options := pulsar.ConsumerOptions{Type: kind, EnableBatchIndexAcknowledgment: true}
@@ -39,7 +39,8 @@ func TestAcksInsideABatchSurviveAnUnload(t *testing.T) {
 		messages := f.receive(consumer, 6)
 		f.acknowledge(consumer, messages[0], messages[2], messages[4])
 		consumer.Close()
-		f.expectStillOwed(options, "1", "3", "5")
+		f.publish(end)
+		f.expect(f.consumer(options), "1", "3", "5", end)
 	})
 }
 

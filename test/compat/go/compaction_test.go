@@ -17,7 +17,9 @@ func (f *fixture) put(producer pulsar.Producer, pairs ...string) {
 	var messages []*pulsar.ProducerMessage
 	for _, pair := range pairs {
 		key, value, _ := strings.Cut(pair, "=")
-		messages = append(messages, &pulsar.ProducerMessage{Key: key, Payload: []byte(value)})
+		// The client discards a lone message that has neither a payload nor a property.
+		properties := map[string]string{"pair": pair}
+		messages = append(messages, &pulsar.ProducerMessage{Key: key, Payload: []byte(value), Properties: properties})
 	}
 	f.send(producer, messages...)
 }
@@ -26,7 +28,10 @@ func (f *fixture) readCompacted() []string {
 	f.Helper()
 	var pairs []string
 	for _, message := range f.readAll(pulsar.ReaderOptions{ReadCompacted: true}) {
-		pairs = append(pairs, message.Key()+"="+string(message.Payload()))
+		// The client hands over what was compacted out of a batch, as messages with no key or payload.
+		if pair := message.Key() + "=" + string(message.Payload()); pair != "=" {
+			pairs = append(pairs, pair)
+		}
 	}
 	return pairs
 }
@@ -69,19 +74,23 @@ func TestAThresholdStartsCompaction(t *testing.T) {
 
 func TestATableViewStartsCompleteAndFollowsChanges(t *testing.T) {
 	f := setUp(t)
-	schema := pulsar.NewBytesSchema(nil)
-	producer := f.producer(pulsar.ProducerOptions{})
+	schema := pulsar.NewStringSchema(nil)
+	producer := f.producer(pulsar.ProducerOptions{Schema: schema})
 	f.put(producer, "a=1", "b=1", "a=2", "gone=1", "gone=")
 	f.compact()
 	f.put(producer, "c=1")
 	table, err := f.client.CreateTableView(pulsar.TableViewOptions{
-		Topic: f.topic, Schema: schema, SchemaValueType: reflect.TypeFor[[]byte](),
+		Topic: f.topic, Schema: schema, SchemaValueType: reflect.TypeFor[*string](),
 	})
 	require.NoError(t, err)
 	defer table.Close()
-	assert.Equal(t, map[string]any{"a": []byte("2"), "b": []byte("1"), "c": []byte("1")}, table.Entries())
+	contents := func() (pairs []string) {
+		for key, value := range table.Entries() {
+			pairs = append(pairs, key+"="+*value.(*string))
+		}
+		return pairs
+	}
+	assert.ElementsMatch(t, []string{"a=2", "b=1", "c=1"}, contents())
 	f.put(producer, "a=3", "b=")
-	f.eventually(func(t *assert.CollectT) {
-		assert.Equal(t, map[string]any{"a": []byte("3"), "c": []byte("1")}, table.Entries())
-	})
+	f.eventually(func(t *assert.CollectT) { assert.ElementsMatch(t, []string{"a=3", "c=1"}, contents()) })
 }

@@ -27,10 +27,11 @@ func (f *fixture) setSizeQuota(action utils.RetentionPolicy) {
 func TestWithNoRetentionOnlyWhatASubscriptionStillNeedsIsKept(t *testing.T) {
 	f := setUpNamespace(t)
 	require.NoError(t, f.admin.Namespaces().SetRetention(f.namespace, utils.NewRetentionPolicies(0, 0)))
-	consumer := f.consumer(pulsar.ConsumerOptions{})
+	f.consumer(pulsar.ConsumerOptions{}).Close()
 	f.publish(numbers(0, 5)...)
 	f.unload()
 	f.publish(numbers(5, 10)...)
+	consumer := f.consumer(pulsar.ConsumerOptions{})
 	require.NoError(t, consumer.AckCumulative(f.receive(consumer, 10)[5]))
 	consumer.Close()
 	f.unload()

@@ -80,7 +80,8 @@ func TestAPrimitiveArrivesUnchangedAndKeepsOtherTypesOut(t *testing.T) {
 func TestEachMessageIsReadWithTheVersionThatWroteIt(t *testing.T) {
 	f := setUp(t)
 	older, newer := avroOrder(idField), avroOrder(idField, optionalNote)
-	f.send(f.producer(pulsar.ProducerOptions{Schema: older}),
+	// The client names the version only in a batch.
+	f.send(f.producer(pulsar.ProducerOptions{Schema: older, BatchingMaxMessages: 10}),
 		&pulsar.ProducerMessage{Value: order{ID: 1}},
 		&pulsar.ProducerMessage{Value: order{2, "urgent"}, Schema: newer})
 	versions, err := f.admin.Schemas().GetAllSchemas(f.topic)

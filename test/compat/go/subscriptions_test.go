@@ -84,16 +84,20 @@ func TestAnExclusiveSubscriptionTakesOneConsumerAtATime(t *testing.T) {
 
 func TestAStandbyIsToldWhenItTakesOverAndGetsWhatWasNotAcknowledged(t *testing.T) {
 	f := setUp(t)
-	var firstRole, secondRole role
-	first := f.consumer(pulsar.ConsumerOptions{Type: pulsar.Failover, Name: "a", EventListener: &firstRole})
-	second := f.consumer(pulsar.ConsumerOptions{Type: pulsar.Failover, Name: "b", EventListener: &secondRole})
-	f.awaitRole(&firstRole, "active")
-	f.awaitRole(&secondRole, "standby")
+	activeRole, standbyRole := &role{}, &role{}
+	active := f.consumer(pulsar.ConsumerOptions{Type: pulsar.Failover, EventListener: activeRole})
+	standby := f.consumer(pulsar.ConsumerOptions{Type: pulsar.Failover, EventListener: standbyRole})
+	// Pulsar chooses by a hash of the names.
+	if f.subscriptionStats(t).ActiveConsumerName == standby.Name() {
+		active, standby, activeRole, standbyRole = standby, active, standbyRole, activeRole
+	}
+	f.awaitRole(activeRole, "active")
+	f.awaitRole(standbyRole, "standby")
 	f.publish(numbers(0, 10)...)
-	require.NoError(t, first.AckCumulative(f.receive(first, 10)[3]))
-	first.Close()
-	f.awaitRole(&secondRole, "active")
-	f.expect(second, numbers(4, 10)...)
+	require.NoError(t, active.AckCumulative(f.receive(active, 10)[3]))
+	active.Close()
+	f.awaitRole(standbyRole, "active")
+	f.expect(standby, numbers(4, 10)...)
 }
 
 func TestASharedSubscriptionGivesEachMessageToOneConsumer(t *testing.T) {

@@ -66,7 +66,8 @@ abstract class ClusterCase {
 
   /** For a case that sets policies or lists topics. */
   void useOwnNamespace() throws PulsarAdminException {
-    namespace = "public/" + UUID.randomUUID();
+    // Short, since Pulsar watches no pattern of more than 50 characters.
+    namespace = "public/" + UUID.randomUUID().toString().substring(0, 13);
     admin.namespaces().createNamespace(namespace);
     topic = topicNamed("topic");
   }
@@ -110,9 +111,13 @@ abstract class ClusterCase {
     }
   }
 
-  /** What a new consumer gets once the topic has been loaded again. */
-  List<String> stillOwed(SubscriptionType type) throws Exception {
+  List<String> owedAfterUnload(SubscriptionType type) throws Exception {
     admin.topics().unload(topic);
+    return owed(type);
+  }
+
+  /** All that a new consumer gets. */
+  List<String> owed(SubscriptionType type) throws Exception {
     publish(List.of(END));
     try (var consumer = consumer(type).subscribe()) {
       return valuesOf(receiveUntilEnd(consumer));

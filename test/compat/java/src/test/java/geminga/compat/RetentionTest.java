@@ -53,16 +53,17 @@ class RetentionTest extends ClusterCase {
   void withNoRetentionOnlyWhatASubscriptionStillNeedsIsKept() throws Exception {
     admin.namespaces().setRetention(namespace, new RetentionPolicies(0, 0));
     assertEquals(new RetentionPolicies(0, 0), admin.namespaces().getRetention(namespace));
-    var consumer = consumer(Exclusive).subscribe();
+    consumer(Exclusive).subscribe().close();
     publish(numbers(0, 5));
     admin.topics().unload(topic);
     publish(numbers(5, 10));
+    var consumer = consumer(Exclusive).subscribe();
     consumer.acknowledgeCumulative(receive(consumer, 10).get(5));
     consumer.close();
     admin.topics().unload(topic);
 
     eventually(EXPIRY_PATIENCE_S, () -> assertNotEquals("0", readAll(reader()).get(0).getValue()));
-    assertEquals(numbers(6, 10), stillOwed(Exclusive));
+    assertEquals(numbers(6, 10), owedAfterUnload(Exclusive));
   }
 
   @Test
@@ -84,7 +85,7 @@ class RetentionTest extends ClusterCase {
     admin.namespaces().setNamespaceMessageTTL(namespace, 1);
     eventually(EXPIRY_PATIENCE_S, () -> assertEquals(0, subscriptionStats().getMsgBacklog()));
     admin.namespaces().removeNamespaceMessageTTL(namespace);
-    assertEquals(List.of(), stillOwed(Shared));
+    assertEquals(List.of(), owedAfterUnload(Shared));
   }
 
   @Test
@@ -127,7 +128,7 @@ class RetentionTest extends ClusterCase {
     eventually(() -> assertTrue(subscriptionStats().getMsgBacklog() <= 10));
 
     admin.namespaces().removeBacklogQuota(namespace);
-    var kept = stillOwed(Exclusive);
+    var kept = owedAfterUnload(Exclusive);
     assertFalse(kept.isEmpty());
     assertEquals(values.subList(values.size() - kept.size(), values.size()), kept);
   }

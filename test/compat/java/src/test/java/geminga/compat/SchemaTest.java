@@ -1,6 +1,7 @@
 package geminga.compat;
 
 import static geminga.compat.Messages.receive;
+import static geminga.compat.Orders.PLAIN;
 import static org.apache.pulsar.client.api.SubscriptionType.Exclusive;
 import static org.apache.pulsar.client.api.SubscriptionType.Shared;
 import static org.junit.jupiter.api.Assertions.assertEquals;
@@ -110,8 +111,8 @@ class SchemaTest extends ClusterCase {
     var discovered = (KeyValue<?, ?>) discover().getNativeObject();
     assertEquals(List.of(1, 3), List.of(discovered.getKey(), ((GenericRecord) discovered.getValue()).getField("x")));
 
-    var otherKey = client.newProducer(Schema.KeyValue(Schema.STRING, Schema.AVRO(Point.class), encoding)).topic(topic);
-    assertThrows(IncompatibleSchemaException.class, otherKey::create);
+    var otherValue = client.newProducer(Schema.KeyValue(Schema.INT32, PLAIN, encoding)).topic(topic);
+    assertThrows(IncompatibleSchemaException.class, otherValue::create);
   }
 
   @Test

@@ -13,6 +13,7 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 
+import java.util.HashMap;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.stream.Stream;
@@ -69,19 +70,23 @@ class SubscriptionTest extends ClusterCase {
 
   @Test
   void aStandbyIsToldWhenItTakesOverAndGetsWhatWasNotAcknowledged() throws Exception {
-    var firstNotices = new Notices();
-    var standbyNotices = new Notices();
-    var first = consumer(Failover).consumerName("a").consumerEventListener(firstNotices).subscribe();
-    var standby = consumer(Failover).consumerName("b").consumerEventListener(standbyNotices).subscribe();
-    firstNotices.await(Map.of(UNPARTITIONED, true));
-    standbyNotices.await(Map.of(UNPARTITIONED, false));
-    assertEquals("a", subscriptionStats().getActiveConsumerName());
+    var notices = Map.of("a", new Notices(), "b", new Notices());
+    var consumers = new HashMap<String, Consumer<String>>();
+    for (var name : notices.keySet()) {
+      consumers.put(name, consumer(Failover).consumerName(name).consumerEventListener(notices.get(name)).subscribe());
+    }
+    // Pulsar chooses by a hash of the names.
+    var activeName = subscriptionStats().getActiveConsumerName();
+    var standbyName = activeName.equals("a") ? "b" : "a";
+    notices.get(activeName).await(Map.of(UNPARTITIONED, true));
+    notices.get(standbyName).await(Map.of(UNPARTITIONED, false));
 
     publish(numbers(0, 10));
-    first.acknowledgeCumulative(receive(first, 10).get(3));
-    first.close();
-    standbyNotices.await(Map.of(UNPARTITIONED, true));
-    assertEquals(numbers(4, 10), valuesOf(receive(standby, 6)));
+    try (var active = consumers.get(activeName)) {
+      active.acknowledgeCumulative(receive(active, 10).get(3));
+    }
+    notices.get(standbyName).await(Map.of(UNPARTITIONED, true));
+    assertEquals(numbers(4, 10), valuesOf(receive(consumers.get(standbyName), 6)));
   }
 
   @Test
