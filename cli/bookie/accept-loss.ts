@@ -15,10 +15,10 @@ function describe(report: LossReport): string[] {
   const { verdict, isAccepted, lostEntries, lostRanges, keptEntries, mayHaveLostTail, downBookies, shard } = report;
   const title = `Ledger ${nameOfLedger(report)}`;
   if (verdict === 'whole') return [`${title} is whole, and is left as it is.`];
-  if (verdict === 'archived') {
-    const fate = isAccepted ? 'has been dropped' : 'would be dropped';
+  const fate = isAccepted ? 'has been dropped' : 'would be dropped';
+  if (verdict === 'archived')
     return [`${title} is in the bucket, so nothing is lost. Its damaged copy on the bookies ${fate}.`];
-  }
+  if (verdict === 'derived') return [`${title} can be made again from the topic, so nothing is lost. It ${fate}.`];
   const ranges = lostRanges
     .slice(0, RANGES_SHOWN_MAX)
     .map(({ firstEntry, lastEntry }) => (firstEntry === lastEntry ? firstEntry : `${firstEntry}-${lastEntry}`));
@@ -32,6 +32,9 @@ function describe(report: LossReport): string[] {
     `  ${isAccepted ? 'Gave up' : 'Would give up'} ${losses.join(', and ') || 'nothing'}.`,
     `  ${counted(keptEntries, 'entry is', 'entries are')} kept.`,
   ];
+  if (report.annex !== undefined && lostEntries > 0) {
+    lines.push('  Each is a page of up to 256 KiB. Compacted readers will lack its keys until they are written again.');
+  }
   if (shard !== undefined && losses.length > 0) {
     lines.push(`  Subscriptions on the topics of shard ${shard} may get messages again, or be missing.`);
   }

@@ -5,8 +5,9 @@ export function counted(count: number, one: string, many = `${one}s`): string {
   return `${count} ${count === 1 ? one : many}`;
 }
 
-export function nameOfLedger({ ledgerId, topic, shard }: LedgerReport): string {
-  return `${ledgerId} (${topic ?? `cursors of shard ${String(shard)}`})`;
+export function nameOfLedger({ ledgerId, topic, annex, shard }: LedgerReport): string {
+  const part = annex === undefined ? '' : `${annex === 'compacted' ? 'compacted view' : 'delay index'} of `;
+  return `${ledgerId} (${part}${topic ?? `cursors of shard ${String(shard)}`})`;
 }
 
 export function weaknessOf(ledger: WeakReport): string {

@@ -15,10 +15,12 @@ export interface BookieReport {
   readonly ledgers: number;
 }
 
-/** A ledger holds a topic's messages, or the cursors of a shard's topics. */
+/** A ledger holds a topic's messages, something made from them, or the cursors of a shard's topics. */
 export interface LedgerReport {
   readonly ledgerId: number;
   readonly topic?: string;
+  /** `compacted` or `delays`, for what is made from a topic's messages. */
+  readonly annex?: string;
   readonly shard?: number;
 }
 
@@ -64,8 +66,8 @@ export interface DrainReport extends Troubles, Strength {
 }
 
 export interface LossReport extends LedgerReport {
-  /** Nothing needs doing; the bucket has the ledger's messages; or the rest of the report applies. */
-  readonly verdict: 'whole' | 'archived' | 'damaged';
+  /** Nothing needs doing; the bucket has the ledger's messages; it can be made again; or the rest of the report applies. */
+  readonly verdict: 'whole' | 'archived' | 'derived' | 'damaged';
   readonly isAccepted: boolean;
   /** That are known to have existed. An entry is one send, or one write of cursors. */
   readonly lostEntries: number;
