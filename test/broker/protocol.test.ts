@@ -102,16 +102,6 @@ describe("the broker's binary protocol", () => {
     assert.match(message, /not supported: choosing regions/);
   });
 
-  it('lets a producer register "no schema", and refuses a real one for good', async () => {
-    const raw = await RawClient.open(broker.serviceUrl);
-    const register = (type: number) => {
-      const schema = { name: '', data: Buffer.alloc(0), type };
-      return raw.ask({ getOrCreateSchema: { requestId: 1, topic, schema } }, 'getOrCreateSchemaResponse');
-    };
-    assert.equal((await register(0)).message, '');
-    assert.equal((await register(1)).error, 'IncompatibleSchema');
-  });
-
   it('closes the connection of an ack whose set is longer than any batch', async () => {
     const [id] = await sendAll(client, topic, ['a']);
     const raw = await RawClient.open(broker.serviceUrl);

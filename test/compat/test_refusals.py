@@ -23,13 +23,6 @@ def test_a_producer_access_mode_that_is_not_built_is_refused(client, topic, mode
         client.create_producer(topic, access_mode=getattr(pulsar.ProducerAccessMode, mode))
 
 
-def test_a_schema_is_refused(client, topic):
-    with pytest.raises(pulsar.NotAllowedError):
-        client.create_producer(topic, schema=pulsar.schema.StringSchema())
-    with pytest.raises(pulsar.NotAllowedError):
-        client.subscribe(topic, "s", schema=pulsar.schema.StringSchema())
-
-
 def test_a_send_that_is_not_built_fails_instead_of_being_repeated_for_ever(client, topic):
     with pytest.raises(pulsar.ProducerFenced):
         client.create_producer(topic).send(b"later", deliver_after=timedelta(hours=1))

@@ -3,8 +3,9 @@ import type { AvroField, AvroSchema, AvroType } from './avro-schema.js';
 
 /** Two small schemas can be made to have millions of pairs of types to compare. */
 const STEPS_MAX = 1_000_000;
-const DEPTH_MAX = 256;
-const PATH_CHARACTERS_MAX = 300;
+const BRANCHES_PER_STEP = 16;
+const DEPTH_MAX = 600;
+const PATH_FIELDS_MAX = 16;
 
 const PROMOTIONS: Partial<Record<AvroType['kind'], readonly AvroType['kind'][]>> = {
   int: ['long', 'float', 'double'],
@@ -19,12 +20,11 @@ type AvroRecord = Extract<AvroType, { kind: 'record' }>;
 interface Pair {
   readonly written: AvroType;
   readonly read: AvroType;
-  /** Of fields, from the root. */
-  readonly path: string;
+  readonly field?: string;
+  readonly parent?: Pair;
 }
 
-/** Bounds the work of all the comparisons that one request needs. */
-export class Effort {
+class Effort {
   #steps = 0;
 
   spend(steps: number, depth = 0): void {
@@ -52,6 +52,14 @@ function shortName(name: string): string {
   return name.slice(name.lastIndexOf('.') + 1);
 }
 
+function pathOf(pair: Pair): string {
+  const fields: string[] = [];
+  for (let at: Pair | undefined = pair; at && fields.length < PATH_FIELDS_MAX; at = at.parent) {
+    if (at.field) fields.unshift(at.field);
+  }
+  return fields.join('.');
+}
+
 function describe(type: AvroType): string {
   return type.name === type.kind ? type.kind : `${type.kind} ${type.name}`;
 }
@@ -70,6 +78,7 @@ function fits(type: AvroType, value: unknown, effort: Effort, depth = 0): boolea
     case 'fixed':
       return typeof value === 'string';
     case 'enum':
+      effort.spend(type.symbols.length);
       return typeof value === 'string' && type.symbols.includes(value);
     case 'union':
       return type.branches.some((branch) => inner(branch, value));
@@ -94,28 +103,27 @@ function fits(type: AvroType, value: unknown, effort: Effort, depth = 0): boolea
 class Resolution {
   readonly #matches = new PairMap<boolean>();
   readonly #alike = new PairMap<boolean>();
+  readonly #effort = new Effort();
 
-  constructor(
-    private readonly reader: AvroSchema,
-    private readonly effort: Effort,
-  ) {}
+  constructor(private readonly reader: AvroSchema) {}
 
   firstFault(writer: AvroSchema): string | undefined {
     const seen = new PairMap<true>();
-    const pairs: Pair[] = [{ written: writer.root, read: this.reader.root, path: '' }];
-    for (const { written, read, path } of pairs) {
+    const pairs: Pair[] = [{ written: writer.root, read: this.reader.root }];
+    for (const pair of pairs) {
+      const { written, read } = pair;
       if (seen.get(written, read)) continue;
       seen.set(written, read, true);
       const fault = this.#faultOf(written, read, 0) ?? this.#faultOfDefaults(written, read);
-      if (fault) return path === '' ? fault : `in field "${path.slice(1).slice(-PATH_CHARACTERS_MAX)}", ${fault}`;
-      for (const part of this.#partsOf(written, read)) pairs.push({ ...part, path: path + part.path });
+      if (fault) return pathOf(pair) === '' ? fault : `in field "${pathOf(pair)}", ${fault}`;
+      for (const part of this.#partsOf(written, read)) pairs.push({ ...part, parent: pair });
     }
     return undefined;
   }
 
   /** What is wrong with the pair itself, its parts aside. */
   #faultOf(written: AvroType, read: AvroType, depth: number): string | undefined {
-    this.effort.spend(1, depth);
+    this.#effort.spend(1, depth);
     if (written.kind === 'union') return undefined;
     if (read.kind === 'union') {
       const branch = this.#branchFor(written, read.branches, depth);
@@ -135,25 +143,25 @@ class Resolution {
 
   #faultOfDefaults(written: AvroType, read: AvroType): string | undefined {
     if (written.kind !== 'record' || read.kind !== 'record') return undefined;
-    const [unfit] = this.#unwritten(written, read).find(([, one]) => !fits(one.type, one.default, this.effort)) ?? [];
+    const [unfit] = this.#unwritten(written, read).find(([, one]) => !fits(one.type, one.default, this.#effort)) ?? [];
     return unfit && `the reader's field "${unfit}" is not written, and its default is not of its type`;
   }
 
   #partsOf(written: AvroType, read: AvroType): Pair[] {
     if (written.kind === 'union') {
       if (this.#isAlike(written, read, 0)) return [];
-      this.effort.spend(written.branches.length);
-      return written.branches.map((branch) => ({ written: branch, read, path: '' }));
+      this.#effort.spend(written.branches.length);
+      return written.branches.map((branch) => ({ written: branch, read }));
     }
     if (read.kind === 'union') {
       const branch = this.#branchFor(written, read.branches, 0);
-      return branch ? [{ written, read: branch, path: '' }] : [];
+      return branch ? [{ written, read: branch }] : [];
     }
-    if ('element' in written && 'element' in read) return [{ written: written.element, read: read.element, path: '' }];
+    if ('element' in written && 'element' in read) return [{ written: written.element, read: read.element }];
     if (written.kind !== 'record' || read.kind !== 'record') return [];
     return [...this.#fieldsAsRead(written, read)].flatMap(([name, { type }]) => {
       const field = read.fields.get(name);
-      return field ? [{ written: type, read: field.type, path: `.${name}` }] : [];
+      return field ? [{ written: type, read: field.type, field: name }] : [];
     });
   }
 
@@ -167,10 +175,12 @@ class Resolution {
 
   /** The aliases of fields count only between records of one full name. */
   #fieldsAsRead(written: AvroRecord, read: AvroRecord): ReadonlyMap<string, AvroField> {
-    this.effort.spend(written.fields.size + read.fields.size);
+    this.#effort.spend(written.fields.size + read.fields.size);
     if (this.#nameAsRead(written) !== read.name) return written.fields;
-    const names = new Map([...read.fields].flatMap(([name, { aliases }]) => aliases.map((alias) => [alias, name])));
-    this.effort.spend(names.size);
+    const renamed = [...read.fields].flatMap(([name, { aliases }]) => aliases.map((alias) => [alias, name] as const));
+    this.#effort.spend(renamed.length);
+    if (renamed.length === 0) return written.fields;
+    const names = new Map(renamed);
     return new Map([...written.fields].map(([name, field]) => [names.get(name) ?? name, field]));
   }
 
@@ -181,7 +191,7 @@ class Resolution {
 
   /** By full name, then a record by its fields, then by promotion. */
   #branchFor(written: AvroType, branches: readonly AvroType[], depth: number): AvroType | undefined {
-    this.effort.spend(branches.length);
+    this.#effort.spend(branches.length / BRANCHES_PER_STEP);
     const name = this.#nameAsRead(written);
     const exact = branches.find((branch) => branch.kind === written.kind && branch.name === name);
     if (exact) return exact;
@@ -201,7 +211,7 @@ class Resolution {
 
   /** The same but for namespaces. Such unions are read branch by branch. */
   #isAlike(written: AvroType, read: AvroType, depth: number): boolean {
-    this.effort.spend(1, depth);
+    this.#effort.spend(1, depth);
     if (written.kind !== read.kind || !this.#isNamesake(written, read)) return false;
     const areAlike = (ones: readonly AvroType[], others: readonly AvroType[]): boolean =>
       ones.length === others.length &&
@@ -212,7 +222,7 @@ class Resolution {
     const known = this.#alike.get(written, read);
     if (known !== undefined) return known;
     if ('symbols' in written && 'symbols' in read) {
-      this.effort.spend(written.symbols.length + read.symbols.length);
+      this.#effort.spend(written.symbols.length + read.symbols.length);
       return this.#alike.set(written, read, written.symbols.join() === read.symbols.join());
     }
     if (written.kind !== 'record' || read.kind !== 'record') return true;
@@ -225,6 +235,6 @@ class Resolution {
 }
 
 /** Why the reader cannot read what the writer wrote, if it cannot. */
-export function whyUnreadable(writer: AvroSchema, reader: AvroSchema, effort: Effort): string | undefined {
-  return new Resolution(reader, effort).firstFault(writer);
+export function whyUnreadable(writer: AvroSchema, reader: AvroSchema): string | undefined {
+  return new Resolution(reader).firstFault(writer);
 }

@@ -171,6 +171,9 @@ class Parser {
     const order = typeof node.order === 'string' ? node.order.toLowerCase() : 'ascending';
     // JSON has no other way to write NaN.
     const isSpelled = (type.kind === 'float' || type.kind === 'double') && typeof node.default === 'string';
+    if (isSpelled && node.default !== 'NaN' && Number.isNaN(Number(node.default))) {
+      throw new InvalidSchemaError(`the default of field ${name} is not a number`);
+    }
     const aliases = textsIn(node.aliases ?? [], `the aliases of field ${name}`);
     return {
       name,

@@ -1,5 +1,5 @@
 import type { SchemaCompatibility } from '../../../lib/metadata/policies.js';
-import { whyUnreadable, type Effort } from './avro-resolution.js';
+import { whyUnreadable } from './avro-resolution.js';
 import type { Definition } from './definition.js';
 import { quote } from './json.js';
 
@@ -19,7 +19,6 @@ export function whyIncompatible(
   offered: Definition,
   stored: Definition,
   strategy: SchemaCompatibility,
-  effort: Effort,
 ): string | undefined {
   if (offered.type !== stored.type) return `its type is ${offered.type}, not ${stored.type}`;
   if (strategy === 'ALWAYS_INCOMPATIBLE') return offered.type === 'EXTERNAL' ? undefined : 'no change is allowed';
@@ -29,13 +28,13 @@ export function whyIncompatible(
   }
   if (offered.halves && stored.halves) {
     for (const half of ['key', 'value'] as const) {
-      const fault = whyIncompatible(offered.halves[half], stored.halves[half], strategy, effort);
+      const fault = whyIncompatible(offered.halves[half], stored.halves[half], strategy);
       if (fault) return `for the ${half}, ${fault}`;
     }
   }
   if (!offered.avro || !stored.avro) return undefined;
-  const backward = !strategy.startsWith('FORWARD') && whyUnreadable(stored.avro, offered.avro, effort);
+  const backward = !strategy.startsWith('FORWARD') && whyUnreadable(stored.avro, offered.avro);
   if (backward) return `it cannot read what that version writes: ${backward}`;
-  const forward = !strategy.startsWith('BACKWARD') && whyUnreadable(offered.avro, stored.avro, effort);
+  const forward = !strategy.startsWith('BACKWARD') && whyUnreadable(offered.avro, stored.avro);
   return forward ? `that version cannot read what it writes: ${forward}` : undefined;
 }

@@ -1,8 +1,8 @@
 import { messageOf } from '../../../lib/runtime/errors.js';
 import { BrokerError } from '../errors.js';
 
-/** Of brackets. A nullable record within a record takes four. */
-export const JSON_DEPTH_MAX = 256;
+/** Of brackets, as in Java. A nullable record within a record takes four. */
+export const JSON_DEPTH_MAX = 1000;
 const QUOTED_CHARACTERS_MAX = 100;
 /** Strings, comments and brackets. Each matches even if it is never closed, which keeps the scan linear. */
 const TOKENS = /"[^"\\]*(?:\\[^][^"\\]*)*"?|\/\/.*|\/\*[^]*?(?:\*\/|$)|[[\]{}]/g;

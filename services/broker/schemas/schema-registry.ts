@@ -8,7 +8,6 @@ import { listSchemas, withSchema, type ListedSchema } from '../../../lib/metadat
 import { schemaPathOf, SchemaStore } from '../../../lib/metadata/schema-store.js';
 import { MetadataUnavailableError } from '../../../lib/metadata/store.js';
 import { BrokerError } from '../errors.js';
-import { Effort } from './avro-resolution.js';
 import { rivalsUnder, strategyForConsumers, whyIncompatible } from './compatibility.js';
 import { define, SCHEMA_TYPES, sizeOf, versionOf, type Definition } from './definition.js';
 import { SchemaCache } from './schema-cache.js';
@@ -168,9 +167,8 @@ export class SchemaRegistry {
     offered: Definition,
     strategy: SchemaCompatibility,
   ): Promise<void> {
-    const effort = new Effort();
     for (const rival of rivalsUnder(strategy, listed)) {
-      const fault = whyIncompatible(offered, define((await this.withBody(name, rival)).body), strategy, effort);
+      const fault = whyIncompatible(offered, define((await this.withBody(name, rival)).body), strategy);
       if (fault)
         throw refusal(
           `under ${strategy}, the schema conflicts with version ${rival.ordinal} of ${name.full}: ${fault}`,
