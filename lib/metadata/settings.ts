@@ -37,8 +37,8 @@ export interface SettingKinds {
   tenants: TenantSettings;
   /** By `tenant/namespace`. */
   namespaces: NamespaceSettings;
-  /** By `TopicName.path`. */
-  partitioned: { partitions: number };
+  /** By `TopicName.path`. Partitions from `initialPartitions` on were added later. */
+  partitioned: { partitions: number; initialPartitions?: number };
   /** By `TopicName.path`, and never of a partition: those follow their topic. Each region keeps its own. */
   topics: PolicyOverrides;
 }
