@@ -181,6 +181,21 @@ describe('dispatch', () => {
     assert.deepEqual(slow.received, [0, 2, 4]);
   });
 
+  it('finishes a chunked message at the consumer that began it, though its key has moved', async () => {
+    const rig = new DispatchRig();
+    const chunks = (chunkIndex: number) =>
+      upTo(20).map((key) => ({ partitionKey: String(key), chunkUuid: String(key), chunkIndex, chunkCount: 2 }));
+    const first = rig.join(KEYED, 100);
+    rig.publish(chunks(0));
+    await rig.settle();
+    const second = rig.join({ ...KEYED, name: 'second' }, 100);
+    rig.publish([...chunks(1), ...keyed(...upTo(20))]);
+    assert.deepEqual([first.received.slice(0, 40), second.received], [upTo(40), []]);
+    rig.ack(first, upTo(40));
+    assert(second.received.length > 0);
+    assert.equal(first.received.length + second.received.length, 60);
+  });
+
   it('counts what is left of a batch against the limit', async () => {
     const rig = new DispatchRig({ unackedPerConsumerMax: 3 });
     const member = rig.join({}, 100);

@@ -14,6 +14,10 @@ export function includesSlot(ranges: readonly HashRange[], slot: number): boolea
   return ranges.some(({ start, end }) => start <= slot && slot <= end);
 }
 
+export function overlap(some: readonly HashRange[], others: readonly HashRange[]): boolean {
+  return some.some(({ start, end }) => others.some((other) => other.start <= end && start <= other.end));
+}
+
 /** The ranges must be of slots, and no slot may be in two. */
 export function checkRanges(ranges: readonly HashRange[]): void {
   if (ranges.length === 0) throw new BrokerError('unassignable', 'a sticky consumer needs at least one hash range');

@@ -1,6 +1,7 @@
 import type { EntryRouting } from '../../../lib/log/entry-routing.js';
 import { BrokerError } from '../errors.js';
 import type { Consumer, ConsumerIdentity, KeySharing } from '../topic/consumer.js';
+import { ChunkTakers } from './chunk-takers.js';
 import { checkRanges, SplitOwners, stickyOwners, type KeyOwners } from './key-owners.js';
 import { Lane, type Route, type Router } from './router.js';
 
@@ -27,6 +28,7 @@ function describe(sharing: KeySharing | undefined): string {
 export class KeyRouter implements Router {
   readonly readsMetadata = true;
   readonly #split = new SplitOwners();
+  readonly #chunkTakers = new ChunkTakers();
   #ownerOf: KeyOwners | undefined;
   readonly #bySlot = new Map<number, Holding>();
   readonly #byOffset = new Map<number, Holding>();
@@ -61,6 +63,7 @@ export class KeyRouter implements Router {
 
   regroup(returned: Lane): void {
     this.#ownerOf = undefined;
+    this.#chunkTakers.keepOnly(this.consumers);
     for (const lanes of [this.#ownerLanes, this.#slotLanes]) {
       for (const lane of lanes.values()) lane.pourInto(returned);
       lanes.clear();
@@ -71,11 +74,13 @@ export class KeyRouter implements Router {
     if (this.#byOffset.has(offset)) return 'passed';
     if (this.#byOffset.size >= PENDING_ENTRIES_MAX) return 'wait';
     const slot = entry.slot();
-    const owner = this.#owner(slot);
+    const isChunk = entry.chunkCount > 1;
+    const owner = (isChunk ? this.#chunkTakers.takerOf(entry) : undefined) ?? this.#owner(slot);
     const holding = this.#bySlot.get(slot);
     const isDraining = holding !== undefined && holding.consumer !== owner;
     if (owner?.isReady && !isDraining && !this.#ownerLanes.get(owner)?.holdsAnyBefore(offset)) {
       this.#hold(holding ?? { slot, consumer: owner, entries: 0 }, offset);
+      if (isChunk) this.#chunkTakers.note(entry, owner);
       return owner;
     }
     if (!this.hasReady) return 'wait';

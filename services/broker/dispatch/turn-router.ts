@@ -1,9 +1,8 @@
 import type { EntryRouting } from '../../../lib/log/entry-routing.js';
 import type { Consumer } from '../topic/consumer.js';
+import { ChunkTakers } from './chunk-takers.js';
 import { Lane, type Route, type Router } from './router.js';
 
-/** A producer that dies leaves a message unfinished for good, so the oldest is forgotten. */
-const UNFINISHED_MESSAGES_MAX = 10_000;
 /** Past this, dispatch waits for the consumer that is slow to take its chunks. */
 const WAITING_CHUNKS_MAX = 100_000;
 
@@ -11,7 +10,7 @@ const WAITING_CHUNKS_MAX = 100_000;
 export class TurnRouter implements Router {
   readonly readsMetadata = true;
   #turn = 0;
-  #chunkTakers: Map<string, Consumer> | undefined;
+  #chunkTakers: ChunkTakers | undefined;
   #lanes: Map<Consumer, Lane> | undefined;
 
   /** The consumers are sorted by priority. */
@@ -24,8 +23,7 @@ export class TurnRouter implements Router {
   regroup(returned: Lane): void {
     for (const lane of this.lanes()) lane.pourInto(returned);
     this.#lanes = undefined;
-    for (const [uuid, taker] of this.#chunkTakers ?? [])
-      if (!this.consumers.includes(taker)) this.#chunkTakers?.delete(uuid);
+    this.#chunkTakers?.keepOnly(this.consumers);
   }
 
   route(entry: EntryRouting, offset: number): Route {
@@ -37,17 +35,12 @@ export class TurnRouter implements Router {
   }
 
   #routeChunk(entry: EntryRouting, offset: number): Route {
-    const takers = (this.#chunkTakers ??= new Map<string, Consumer>());
-    const uuid = entry.chunkUuid();
-    const earlier = entry.chunkIndex > 0 ? takers.get(uuid) : undefined;
+    const takers = (this.#chunkTakers ??= new ChunkTakers());
+    const earlier = takers.takerOf(entry);
     if (earlier && (!earlier.isReady || this.#lanes?.get(earlier)?.holdsAnyBefore(offset)))
       return this.#park(earlier, offset);
     const taker = earlier ?? this.#takeTurn();
-    if (taker === 'wait') return taker;
-    takers.delete(uuid);
-    if (entry.isUnfinished) takers.set(uuid, taker);
-    const [oldest = ''] = takers.keys();
-    if (takers.size > UNFINISHED_MESSAGES_MAX) takers.delete(oldest);
+    if (taker !== 'wait') takers.note(entry, taker);
     return taker;
   }
 

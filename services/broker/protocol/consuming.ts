@@ -27,6 +27,8 @@ interface Attached {
   close(): void;
 }
 
+const HASH_RANGES_MAX = 1024;
+
 function entryIdOf({ ledgerId, entryId }: MessageId): EntryId {
   return { stamp: Number(ledgerId), offset: Number(entryId) };
 }
@@ -45,6 +47,9 @@ async function startOffsetOf(command: Subscribe, topic: ServedTopic): Promise<nu
 function keySharingOf({ type, keySharing }: Subscribe): KeySharing | undefined {
   if (!keySharing || type === 'Shared') return undefined;
   const { mode, hashRanges, allowsDisorder } = keySharing;
+  if (hashRanges.length > HASH_RANGES_MAX) {
+    throw new BrokerError('unassignable', `a consumer names at most ${HASH_RANGES_MAX} hash ranges`);
+  }
   const isByRange = type === 'Key_Shared' ? mode === 'sticky' : hashRanges.length > 0;
   return { ranges: isByRange ? hashRanges : undefined, allowsDisorder };
 }

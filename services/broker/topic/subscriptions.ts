@@ -4,6 +4,7 @@ import { checkName } from '../../../lib/log/names.js';
 import type { Policies } from '../../../lib/metadata/policies.js';
 import { Cursor, FIRST_EPOCH } from '../cursors/cursor.js';
 import type { TopicCursors } from '../cursors/topic-cursors.js';
+import { overlap } from '../dispatch/key-owners.js';
 import { BrokerError } from '../errors.js';
 import { isShared, type Consumer, type ConsumerIdentity } from './consumer.js';
 import { Subscription, type SubscribedTopic } from './subscription.js';
@@ -17,6 +18,13 @@ export interface SubscribeRequest {
   readonly isDurable: boolean;
   /** Asked only if the subscription is new. */
   readonly startOffset: () => Promise<number>;
+}
+
+function isInTheWay({ type, keySharing }: ConsumerIdentity, joining: ConsumerIdentity): boolean {
+  return (
+    type === 'Exclusive' ||
+    (type === 'Key_Shared' && overlap(keySharing?.ranges ?? [], joining.keySharing?.ranges ?? []))
+  );
 }
 
 /** The subscriptions of one topic, readers included. */
@@ -84,9 +92,9 @@ export class Subscriptions {
   }
 
   async subscribe(request: SubscribeRequest, identity: ConsumerIdentity): Promise<Consumer> {
-    const holder = this.#byName.get(request.name)?.consumers[0]?.identity;
-    // The holder may be this same client, on a connection that has died unnoticed.
-    if (holder?.type === 'Exclusive') await holder.link.probe();
+    const others = this.#byName.get(request.name)?.consumers ?? [];
+    // One that is in the way may be this same client, on a connection that has died unnoticed.
+    await others.find((other) => isInTheWay(other.identity, identity))?.identity.link.probe();
     for (;;) {
       const subscription = await this.open(request);
       this.topic.checkOpen();
