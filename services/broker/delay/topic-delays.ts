@@ -19,6 +19,8 @@ function namesAnyTime(block: TopicBlock): boolean {
 
 /** A topic's delayed delivery. It has no index until an entry names a time, or a subscription would heed one. */
 export class TopicDelays implements Delays, TopicPart {
+  /** Whether the last checkpoint is out of date in what its offset does not show. */
+  hasChanged = false;
   #index: DelayIndex | undefined;
   #upkeep: Upkeep | undefined;
   #isLoaded = false;
@@ -74,6 +76,7 @@ export class TopicDelays implements Delays, TopicPart {
   }
 
   async close(): Promise<void> {
+    this.hasChanged = this.#index?.table.isSmall === false;
     await this.#upkeep?.close();
   }
 
