@@ -107,15 +107,15 @@ export class Producing {
   }
 
   async #open(command: ProducerCommand): Promise<Producer> {
-    const { catalog, topics, region } = this.parts;
+    const { catalog, topics, region, schemas } = this.parts;
     const topicName = TopicName.parse(command.topic);
-    if (command.schema && command.schema.type > 0) throw notSupported('schemas (send bytes instead)');
     const isNewName = command.producerName === '';
     const name = isNewName ? makeUpName(region.name) : checkName('producer', command.producerName);
     await catalog.checkWritable(topicName);
-    const topic = await topics.open(topicName, 'ifAllowed');
+    const topic = await topics.serve(topicName, 'ifAllowed');
     topic.checkRoom();
-    if (command.initialSubscription) {
+    const schemaVersion = await schemas.admitProducer(topic, command.schema);
+    if (command.initialSubscription && topicName.isPersistent) {
       await topic.subscriptions.open({
         name: command.initialSubscription,
         isDurable: true,
@@ -129,13 +129,14 @@ export class Producing {
     };
     const { accessMode, encrypted: isEncrypted, metadata } = command;
     const terms = { accessMode, topicEpoch: Number(command.topicEpoch), isEncrypted, metadata };
-    return topic.producers.attach({ link: this.connection, id, name, onEvicted }, isNewName, terms);
+    return topic.producers.attach({ link: this.connection, id, name, schemaVersion, onEvicted }, isNewName, terms);
   }
 
   /** One that has to wait gets two answers: that it is in the queue, and what came of it. */
   #announce(requestId: string, producer: Producer): void {
     const { outbox } = this.connection;
-    const common = { requestId, producerName: producer.identity.name, schemaVersion: Buffer.alloc(0) };
+    const { id, name: producerName, schemaVersion } = producer.identity;
+    const common = { requestId, producerName, schemaVersion };
     const tellAdmitted = ({ lastSequenceId, topicEpoch }: Admission): void => {
       const admitted = { ready: true, lastSequenceId: String(lastSequenceId), ...(topicEpoch >= 0 && { topicEpoch }) };
       outbox.send({ producerSuccess: { ...common, ...admitted } });
@@ -147,7 +148,7 @@ export class Producing {
     outbox.send({ producerSuccess: { ...common, ready: false, lastSequenceId: -1 } });
     producer.turn
       .then((admission) => {
-        if (this.#producers.get(producer.identity.id) === producer) tellAdmitted(admission);
+        if (this.#producers.get(id) === producer) tellAdmitted(admission);
         else throw new BrokerError('tryAgain', 'the producer was closed as its turn came');
       })
       .catch((cause: unknown) => {

@@ -7,6 +7,8 @@ export interface ProducerIdentity {
   readonly link: ClientLink;
   readonly id: Int64;
   readonly name: string;
+  /** Empty for plain bytes. */
+  readonly schemaVersion?: Buffer;
   /** Called when the broker, not the client, has closed the producer. */
   readonly onEvicted: () => void;
 }
