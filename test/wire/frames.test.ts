@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import { FRAME_BYTES_MAX, FrameSplitter } from '../../lib/wire/frames.js';
+import { FRAME_BYTES_MAX, FrameSplitter, ProtocolError } from '../../lib/wire/frames.js';
 
 function sizes(...values: number[]): Buffer {
   const bytes = Buffer.alloc(4 * values.length);
@@ -37,6 +37,35 @@ describe('the frame splitter', () => {
       assert.deepEqual(split(chunks), frames);
     });
     fc.assert(property, { seed: 7, numRuns: 500 });
+  });
+
+  it('comes to the same frames and the same refusal on any bytes, whole or a few at a time', () => {
+    const piece = fc.oneof(
+      fc.nat(24).map((size) => sizes(size, size >> 2)),
+      fc.uint8Array({ maxLength: 12 }).map((array) => Buffer.from(array)),
+    );
+    const outcomeOf = (chunks: Buffer[]) => {
+      const seen: string[] = [];
+      const splitter = new FrameSplitter({
+        onFrame: (bytes, commandAt, payloadAt, end) => {
+          assert(commandAt <= payloadAt && payloadAt <= end && end <= bytes.length);
+          seen.push(`${payloadAt - commandAt} ${bytes.toString('hex', commandAt, end)}`);
+        },
+      });
+      try {
+        for (const chunk of chunks) splitter.push(chunk);
+      } catch (error) {
+        assert(error instanceof ProtocolError, String(error));
+        seen.push(error.message);
+      }
+      return seen;
+    };
+    const property = fc.property(fc.array(piece), fc.integer({ min: 1, max: 9 }), (pieces, step) => {
+      const stream = Buffer.concat(pieces);
+      const starts = Array.from({ length: Math.ceil(stream.length / step) }, (_, index) => index * step);
+      assert.deepEqual(outcomeOf(starts.map((at) => stream.subarray(at, at + step))), outcomeOf([stream]));
+    });
+    fc.assert(property, { seed: 12, numRuns: 1000 });
   });
 
   it('refuses an oversized frame on its size alone', () => {
