@@ -43,7 +43,10 @@ export class OffloadJobs {
   async describe(topic: Topic): Promise<object> {
     const job = { status: 'NOT_RUN', lastError: '', ...this.#byOrigin.get(topic.life.origin) };
     const root = (await this.parts.region.archives.get(stampName(topic.life.origin)))?.value;
-    const first = { stamp: root?.lastLedgerId ?? topic.life.origin, offset: positionFromRecord(root?.end).offset };
+    const first = {
+      stamp: Math.max(root?.lastLedgerId ?? 0, topic.life.origin),
+      offset: topic.reader.heldFrom(positionFromRecord(root?.end).offset),
+    };
     return { ...job, firstUnoffloadedMessage: entryIdToJson(first, topic.name.partition) };
   }
 }

@@ -1,3 +1,4 @@
+import { countRemoved } from '../../../lib/log/gaps.js';
 import { positionFromRecord } from '../../../lib/log/position.js';
 import { listSegments } from '../../../lib/metadata/segments.js';
 import { stampName } from '../../../lib/metadata/stamps.js';
@@ -90,7 +91,7 @@ export async function internalStatsOf(parts: BrokerParts, topic: Topic): Promise
   const entries = topic.reader.endOffset;
   return {
     entriesAddedCounter: entries,
-    numberOfEntries: entries,
+    numberOfEntries: entries - countRemoved(topic.reader.gaps),
     totalSize: totalBytes,
     lastConfirmedEntry: entryIdToText({
       stamp: topic.log.segments.lastStamp || topic.life.origin,
@@ -98,6 +99,7 @@ export async function internalStatsOf(parts: BrokerParts, topic: Topic): Promise
     }),
     state: topic.isTerminated ? 'Terminated' : topic.log.openLedgerBytes > 0 ? 'LedgerOpened' : 'ClosedLedger',
     ledgers: [...onlyArchived, ...onBookies],
+    compactedLedger: topic.compaction.ledgerStats(),
     cursors: Object.fromEntries(cursors),
   };
 }

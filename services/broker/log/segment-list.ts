@@ -21,7 +21,8 @@ export interface Segment {
   readonly start: Position;
   /** Undefined while it is being written. */
   end: Position | undefined;
-  /** 0 until its sealing is recorded. */
+  /** Whether its end is recorded. */
+  isSealed: boolean;
   sizeBytes: number;
   /** When its last entry was stored, or soon after. */
   writtenAtMs: number;
@@ -70,7 +71,14 @@ export class SegmentList {
       // Pages of a long listing are read at different times, and the offloader may have dropped segments in between.
       if (heldFrom(gaps, segments.all.at(-1)?.end?.offset ?? 0) !== start.offset) segments.#segments = [];
       const { ledgerId, sizeBytes, writtenAtMs, sealedAtMs } = sealed;
-      segments.#segments.push({ ledgerId, start, end, sizeBytes, writtenAtMs: writtenAtMs ?? sealedAtMs });
+      segments.#segments.push({
+        ledgerId,
+        start,
+        end,
+        isSealed: true,
+        sizeBytes,
+        writtenAtMs: writtenAtMs ?? sealedAtMs,
+      });
     }
     const archiveEnd = positionFromRecord(root?.end);
     if ((segments.all.at(-1)?.end?.offset ?? 0) < archiveEnd.offset) segments.#segments = [];
@@ -114,15 +122,17 @@ export class SegmentList {
   start(ledgerId: number, start: Position): Buffer {
     const last = this.#segments.at(-1);
     if (last) last.end ??= start;
-    this.#segments.push({ ledgerId, start, end: undefined, sizeBytes: 0, writtenAtMs: Date.now() });
+    this.#segments.push({ ledgerId, start, end: undefined, isSealed: false, sizeBytes: 0, writtenAtMs: Date.now() });
     return encodeLedgerHeader({ ...this.life, predecessor: this.lastStamp, start: positionToRecord(start) });
   }
 
   /** For each confirmed block. */
-  noteWritten(ledgerId: number): void {
-    this.lastStamp = ledgerId;
+  noteWritten({ stamp, bytes }: TopicBlock): void {
+    this.lastStamp = stamp;
     const open = this.#segments.at(-1);
-    if (open) open.writtenAtMs = Date.now();
+    assert(open);
+    open.writtenAtMs = Date.now();
+    open.sizeBytes += bytes.length;
   }
 
   /** Records where a closed ledger starts and ends, which is also what makes the offloader take it. */
@@ -135,14 +145,15 @@ export class SegmentList {
     if (row?.value.sealedAtMs === 0)
       await this.#record(row, segment.start, segment.end, sizeBytes, segment.writtenAtMs);
     segment.sizeBytes = sizeBytes;
+    segment.isSealed = true;
     if (segment.end.offset === segment.start.offset) this.#segments = this.#segments.filter((kept) => kept !== segment);
   }
 
   /** Makes whole, sealed segments unreadable at once. Nothing is deleted before `recordGaps`. */
   remove(gaps: readonly Gap[]): void {
     this.gaps = joinGaps([...this.gaps, ...gaps]);
-    const isRemoved = ({ start, sizeBytes }: Segment): boolean =>
-      sizeBytes > 0 && gapAt(this.gaps, start.offset) !== undefined;
+    const isRemoved = ({ start, isSealed }: Segment): boolean =>
+      isSealed && gapAt(this.gaps, start.offset) !== undefined;
     for (const segment of this.#segments) if (isRemoved(segment)) this.#doomed.push(segment.ledgerId);
     this.#segments = this.#segments.filter((segment) => !isRemoved(segment));
   }

@@ -227,7 +227,7 @@ export class TopicLog implements TurnTask {
     const entries = this.#unconfirmed.shift();
     assert(entries && block.firstOffset === this.#confirmed.offset);
     advance(this.#confirmed, block.origin, entries);
-    this.segments.noteWritten(block.stamp);
+    this.segments.noteWritten(block);
     let offset = block.firstOffset;
     for (const entry of entries) {
       entry.stored?.(block.stamp, offset);

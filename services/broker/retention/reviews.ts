@@ -1,0 +1,168 @@
+import pLimit from 'p-limit';
+import { pause } from '../../../lib/runtime/async.js';
+import { messageOf } from '../../../lib/runtime/errors.js';
+import type { Topic } from '../topic/topic.js';
+import { IN_USE, moveAlarm } from './alarms.js';
+import { expireStoredBy } from './expiry.js';
+import type { Extents } from './extents.js';
+import { actWhenIdle, evicts, hasLimits, isLimited } from './limits.js';
+import { durableOf, Quotas } from './quotas.js';
+import { recordRemovals, Trimmer } from './trimmer.js';
+
+/** How long a load waits to learn what has expired, and whether producers may come. */
+const LOAD_PATIENCE_MS = 2000;
+const RETRY_MS = 30_000;
+/** An idle backlog expires in steps of a tenth of its limit, or of this, rather than with a load for each message. */
+const IDLE_STEP_MS_MAX = 5 * 60_000;
+
+/** Applies a loaded topic's policies whenever something has changed or is due, and leaves an alarm when it is unloaded. */
+export class Reviews {
+  readonly quotas: Quotas;
+  readonly #trimmer: Trimmer;
+  readonly #inTurn = pLimit(1);
+  /** Those under way or waiting. */
+  #count = 0;
+  /** What the last review began with. */
+  #reviewed = '';
+  #dueAtMs = 0;
+  #idleDueAtMs = 0;
+  /** Of this load's write of the alarm. */
+  #alarmRevision: number | undefined;
+
+  constructor(
+    private readonly topic: Topic,
+    private readonly extents: Extents,
+  ) {
+    this.quotas = new Quotas(topic, extents);
+    this.#trimmer = new Trimmer(topic, extents);
+  }
+
+  get isBusy(): boolean {
+    return this.#count > 0;
+  }
+
+  /** During the load, when the topic does not know its peers yet, and so must not be trimmed. */
+  async begin(): Promise<void> {
+    await this.#holdAlarm();
+    const patience = new AbortController();
+    const work = this.#takeTurn(async () => {
+      await this.#limitBacklogs(true);
+      // It may have passed entries that it could not yet tell how to evict.
+      if (evicts(this.topic.policies.ageQuota)) this.quotas.reset();
+    });
+    // The first sweep meets any failure again.
+    await Promise.race([work.catch(() => undefined), pause(LOAD_PATIENCE_MS, patience.signal)]);
+    patience.abort();
+  }
+
+  noteWritten(bytes: number): void {
+    if (this.quotas.noteWritten(bytes)) this.#start();
+  }
+
+  onPolicies(): void {
+    this.quotas.reset();
+    this.#reviewed = '';
+    this.#start();
+  }
+
+  sweep(nowMs: number): void {
+    if (this.isBusy || !(hasLimits(this.topic.policies) || this.topic.log.segments.hasUnrecordedGaps)) return;
+    if (nowMs >= this.#dueAtMs || this.#reviewed !== this.#describeState()) this.#start();
+  }
+
+  run(isAsked: boolean): Promise<void> {
+    return this.#takeTurn(async () => {
+      this.#reviewed = this.#describeState();
+      try {
+        await this.#review(isAsked);
+      } catch (error) {
+        this.#dueAtMs = this.#idleDueAtMs = Date.now() + RETRY_MS;
+        throw error;
+      }
+    });
+  }
+
+  async close(): Promise<void> {
+    const { tenure, life, policies, log } = this.topic;
+    const isWanted = actWhenIdle(policies) || log.segments.hasUnrecordedGaps;
+    if (!isWanted && this.#alarmRevision === undefined) return;
+    const isSettled = !this.isBusy && this.#reviewed === this.#describeState();
+    const dueAtMs = isWanted ? (isSettled ? this.#idleDueAtMs : 0) : Infinity;
+    await moveAlarm(tenure.region, life, tenure.signal, (row) =>
+      // Whoever else has written it may know of a policy that this broker has not heard of.
+      Math.max(Date.now(), row?.revision === this.#alarmRevision ? dueAtMs : 0),
+    );
+  }
+
+  #start(): void {
+    // One that has not begun will see whatever this is for.
+    if (this.#count > 1) return;
+    this.run(false)
+      .catch((error: unknown) => {
+        // An unload that cuts it short is no failure.
+        this.topic.checkOpen();
+        this.topic.logger.warn(`cannot apply the policies: ${messageOf(error)}`);
+      })
+      .catch(() => undefined);
+  }
+
+  async #takeTurn(work: () => Promise<void>): Promise<void> {
+    this.#count++;
+    try {
+      await this.#inTurn(work);
+    } finally {
+      this.#count--;
+    }
+  }
+
+  async #review(isAsked: boolean): Promise<void> {
+    const { topic } = this;
+    topic.checkOpen();
+    await this.#holdAlarm();
+    const backlogs = await this.#limitBacklogs(topic.feeds.all.length > 0);
+    const trimAtMs = isLimited(topic.policies.retention) ? await this.#trimmer.trim(isAsked) : Infinity;
+    await recordRemovals(topic);
+    this.#dueAtMs = Math.min(backlogs.dueAtMs, trimAtMs);
+    this.#idleDueAtMs = Math.min(backlogs.idleDueAtMs, trimAtMs);
+  }
+
+  async #holdAlarm(): Promise<void> {
+    const { tenure, life, policies } = this.topic;
+    if (actWhenIdle(policies))
+      this.#alarmRevision ??= await moveAlarm(tenure.region, life, tenure.signal, () => IN_USE);
+  }
+
+  async #limitBacklogs(mayBeReplicated: boolean): Promise<{ dueAtMs: number; idleDueAtMs: number }> {
+    const { topic } = this;
+    const { messageTtlSeconds, ageQuota } = topic.policies;
+    const ttlMs = 1000 * messageTtlSeconds;
+    let expiresAtMs = Infinity;
+    if (ttlMs > 0 && durableOf(topic).some(({ backlog }) => backlog > 0)) {
+      const cutoffMs = Date.now() - ttlMs;
+      expiresAtMs = ttlMs + (await expireStoredBy(topic, await this.extents.learn(), durableOf(topic), cutoffMs));
+    }
+    const overAgeAtMs = await this.quotas.enforce(mayBeReplicated);
+    const inSteps = (dueAtMs: number, limitMs: number): number =>
+      Math.max(dueAtMs, Date.now() + Math.min(IDLE_STEP_MS_MAX, limitMs / 10));
+    return {
+      dueAtMs: Math.min(expiresAtMs, overAgeAtMs),
+      idleDueAtMs: Math.min(
+        inSteps(expiresAtMs, ttlMs),
+        evicts(ageQuota) ? inSteps(overAgeAtMs, 1000 * ageQuota.limit) : Infinity,
+      ),
+    };
+  }
+
+  /** Everything but time that a review goes by. While it stays the same, a topic with no clients can be unloaded. */
+  #describeState(): string {
+    const { reader, subscriptions, feeds, compaction } = this.topic;
+    return [
+      reader.endOffset,
+      compaction.neededFrom,
+      ...feeds.all.map(({ peer, entryBacklog }) => `${peer}:${entryBacklog}`),
+      ...subscriptions.all.map(
+        ({ backlog, cursor, group }) => `${backlog}:${cursor.epoch.counter}:${group?.dispatcher.readOffset ?? ''}`,
+      ),
+    ].join();
+  }
+}
