@@ -118,6 +118,7 @@ export function addNamespaceRoutes(app: FastifyInstance, parts: BrokerParts): vo
     }
     const [topic] = [...(await catalog.listTopics(namespace)), ...(await catalog.listPartitioned(namespace))];
     if (topic) throw new BrokerError('conflict', `namespace ${namespace} still has topics, such as ${topic}`);
+    await parts.schemas.store.dropNamespace(namespace);
     await deleteSetting(region, 'namespaces', namespace);
     await spreadSetting(parts, 'namespaces', namespace);
   });
@@ -128,8 +129,7 @@ export function addNamespaceRoutes(app: FastifyInstance, parts: BrokerParts): vo
       request.query,
       'the query',
     );
-    const topics = await catalog.listTopics(namespaceOf(request));
-    return mode === 'NON_PERSISTENT' ? [] : topics;
+    return catalog.listTopics(namespaceOf(request), mode === 'ALL' ? undefined : mode !== 'NON_PERSISTENT');
   });
 
   app.get(`${path}/replication`, async (request) => (await read(request)).replicationClusters);

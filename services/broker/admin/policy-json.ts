@@ -47,9 +47,10 @@ export const ACK_TIMEOUT = bare((json, what) => {
   return timeoutMs === 0 ? 0 : checkRange(`${what}, unless 0,`, timeoutMs, ACK_TIMEOUT_MS_MIN, ACK_TIMEOUT_MS_MAX);
 });
 
+/** Pulsar takes a missing limit for 0, which here would delete history by an oversight. */
 const retentionSchema = z.strictObject({
-  retentionTimeInMinutes: wholeSchema.default(0),
-  retentionSizeInMB: wholeSchema.default(0),
+  retentionTimeInMinutes: wholeSchema,
+  retentionSizeInMB: wholeSchema,
 });
 
 export const RETENTION: Codec<Retention> = {

@@ -1,6 +1,6 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import type { GetTopics } from '../../../proto/generated/pulsar/GetTopics.js';
-import { checkPlainName } from '../../../lib/log/names.js';
+import { checkPlainName, TopicName } from '../../../lib/log/names.js';
 import { MESSAGE_BYTES_MAX } from '../../../lib/wire/frames.js';
 import { BrokerError } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
@@ -28,7 +28,7 @@ export class TopicLists {
       await this.checkNamespace(namespace);
       // The client matches a list that is not marked as filtered.
       const filter = pattern ? TopicPattern.compile(pattern) : undefined;
-      const topics = mode === 'nonPersistent' ? [] : await this.list(namespace, filter);
+      const topics = await this.list(namespace, mode, filter);
       const topicsHash = hashOfTopics(topics);
       const changed = topicsHash !== known;
       connection.outbox.send({
@@ -53,13 +53,14 @@ export class TopicLists {
     await this.parts.catalog.namespace(namespace);
   }
 
-  async list(namespace: string, pattern: TopicPattern | undefined): Promise<string[]> {
+  async list(namespace: string, mode: GetTopics['mode'], pattern: TopicPattern | undefined): Promise<string[]> {
     const topics: string[] = [];
     let sizeBytes = 0;
     for await (const { name } of this.parts.region.topics.scan(`${namespace}/`)) {
-      const topic = `persistent://${name}`;
+      const topic = TopicName.parse(name);
+      if (mode === (topic.isPersistent ? 'nonPersistent' : 'persistent')) continue;
       if (pattern && !(await pattern.matches(topic))) continue;
-      sizeBytes += Buffer.byteLength(topic) + NAME_FRAMING_BYTES;
+      sizeBytes += Buffer.byteLength(topic.full) + NAME_FRAMING_BYTES;
       if (sizeBytes > MESSAGE_BYTES_MAX) {
         throw new BrokerError(
           'notAllowed',
@@ -67,7 +68,7 @@ export class TopicLists {
             'list them with the admin API, send a pattern that fewer match, or spread them over more namespaces',
         );
       }
-      topics.push(topic);
+      topics.push(topic.full);
     }
     return topics;
   }

@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { crc32c } from '@node-rs/crc32';
 import { RE2JS, RE2JSException } from 're2js';
+import type { TopicName } from '../../../lib/log/names.js';
 
 export const PATTERN_LENGTH_MAX = 1024;
 /** A match takes time in proportion to this, times the name's length. */
@@ -27,12 +28,12 @@ export class TopicPattern {
   }
 
   /** Matches the whole of a full name but for its scheme and its partition, and lets other work run between names. */
-  async matches(topic: string): Promise<boolean> {
+  async matches({ base }: TopicName): Promise<boolean> {
     if (performance.now() > this.#pausesAtMs) {
       await nextTurn();
       this.#pausesAtMs = performance.now() + TURN_MS_MAX;
     }
-    return this.expression.testExact(topic.replace(/^[a-z-]+:\/\/|-partition-(0|[1-9]\d*)$/g, ''));
+    return this.expression.testExact(`${base.namespace}/${base.local}`);
   }
 }
 

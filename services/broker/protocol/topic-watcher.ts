@@ -1,4 +1,5 @@
 import type { WatchTopics } from '../../../proto/generated/pulsar/WatchTopics.js';
+import { TopicName } from '../../../lib/log/names.js';
 import { outwaitOutage } from '../../../lib/metadata/store.js';
 import { pause } from '../../../lib/runtime/async.js';
 import { messageOf } from '../../../lib/runtime/errors.js';
@@ -18,7 +19,7 @@ export interface NameBudget {
   freeBytes: number;
 }
 
-/** Tells one client which topics have come to match its pattern, and which have gone. It holds only the matches. */
+/** Tells one client which persistent topics have come to match its pattern, and which have gone. It holds only the matches. */
 export class TopicWatcher {
   readonly #closing = new AbortController();
   #told = new Set<string>();
@@ -107,7 +108,7 @@ export class TopicWatcher {
     this.#changes = new Map();
     if (!changes) {
       try {
-        return new Set(await this.lists.list(this.command.namespace, pattern));
+        return new Set(await this.lists.list(this.command.namespace, 'persistent', pattern));
       } catch (error) {
         this.#changes = undefined;
         throw error;
@@ -115,7 +116,7 @@ export class TopicWatcher {
     }
     let matches = this.#told;
     for (const [topic, exists] of changes) {
-      if (exists === matches.has(topic) || !(await pattern.matches(topic))) continue;
+      if (exists === matches.has(topic) || !(await pattern.matches(TopicName.parse(topic)))) continue;
       if (matches === this.#told) matches = new Set(matches);
       if (exists) matches.add(topic);
       else matches.delete(topic);

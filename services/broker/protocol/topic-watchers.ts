@@ -1,5 +1,6 @@
 import type { WatchTopics } from '../../../proto/generated/pulsar/WatchTopics.js';
 import type { WatchTopicsClose } from '../../../proto/generated/pulsar/WatchTopicsClose.js';
+import { TopicName } from '../../../lib/log/names.js';
 import type { Region } from '../../../lib/metadata/region.js';
 import { BrokerError } from '../errors.js';
 import type { Connection } from './connection.js';
@@ -96,8 +97,8 @@ export class TopicWatchers {
           for (const watcher of watchers) watcher.noteMissedChanges();
         },
         change(key, value) {
-          const topic = `persistent://${key.slice(topics.prefix.length)}`;
-          for (const watcher of watchers) watcher.noteChange(topic, value !== undefined);
+          const topic = TopicName.parse(key.slice(topics.prefix.length));
+          if (topic.isPersistent) for (const watcher of watchers) watcher.noteChange(topic.full, value !== undefined);
         },
       },
       ending.signal,
