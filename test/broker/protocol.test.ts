@@ -72,7 +72,6 @@ describe("the broker's binary protocol", () => {
   });
 
   for (const [feature, metadata] of [
-    ['delayed delivery', { deliverAtTime: Date.now() + 86_400_000 }],
     ['choosing regions', { replicateTo: ['__local__'] }],
   ] as [string, MessageMetadataInput][]) {
     it(`refuses ${feature} in its turn, and lets no later send overtake the refused one`, async () => {

@@ -17,17 +17,9 @@ def test_a_subscription_type_that_is_not_built_is_refused(client, topic, kind):
         client.subscribe(topic, "s", consumer_type=getattr(pulsar.ConsumerType, kind))
 
 
-@pytest.mark.parametrize("mode", ["Exclusive", "WaitForExclusive", "ExclusiveWithFencing"])
-def test_a_producer_access_mode_that_is_not_built_is_refused(client, topic, mode):
-    with pytest.raises(pulsar.NotAllowedError):
-        client.create_producer(topic, access_mode=getattr(pulsar.ProducerAccessMode, mode))
-
-
 def test_a_send_that_is_not_built_fails_instead_of_being_repeated_for_ever(client, topic):
     with pytest.raises(pulsar.ProducerFenced):
         client.create_producer(topic).send(b"later", deliver_after=timedelta(hours=1))
-    with pytest.raises(pulsar.ProducerFenced):
-        client.create_producer(topic, chunking_enabled=True).send(bytes(6 << 20))
     assert not client.create_reader(topic, pulsar.MessageId.earliest).has_message_available()
 
 

@@ -29,7 +29,7 @@ const UNREADABLE: MessageFacts = {
   namesRegions: false,
 };
 
-function refusalOf(command: SendCommand, facts: MessageFacts, payload: Buffer, nowMs: number): BrokerError | undefined {
+function refusalOf(command: SendCommand, facts: MessageFacts, payload: Buffer): BrokerError | undefined {
   if (payload.length > PAYLOAD_BYTES_MAX) {
     return new BrokerError(
       'notAllowed',
@@ -37,7 +37,6 @@ function refusalOf(command: SendCommand, facts: MessageFacts, payload: Buffer, n
     );
   }
   if (command.isTransactional) return notSupported('transactions');
-  if (facts.deliverAtTime > nowMs) return notSupported('delayed delivery');
   if (facts.namesRegions) return notSupported('choosing regions message by message');
   return undefined;
 }
@@ -80,7 +79,7 @@ export class Producing {
     const payload = hasChecksum(received) ? received : withChecksum(received);
     if (isChecksumRight(payload)) {
       const facts = readMessageFacts(reader, payload);
-      producer.send(command, facts, payload, nowMs, refusalOf(command, facts, payload, nowMs));
+      producer.send(command, facts, payload, nowMs, refusalOf(command, facts, payload));
     } else {
       producer.send(
         command,

@@ -21,6 +21,8 @@ export interface ProducerHost {
   readonly history: ProducerHistory | undefined;
   readonly meter: Meter;
   readonly refused: RefusedSends;
+  /** Until an entry that names a time is appended, the index of delayed entries need not look into this origin's. */
+  hasNamedTimes: boolean;
   /** Why the topic's policies forbid the send, if they do. */
   refusalOf(facts: MessageFacts): BrokerError | undefined;
   detach(producer: Producer): void;
@@ -166,6 +168,7 @@ export class Producer {
     // What a client resends comes before anything new.
     this.#resends = undefined;
     this.#unconfirmedSends++;
+    if (send.facts.deliverAtTime > 0) this.host.hasNamedTimes = true;
     this.host.history?.deduplication?.noteAppended(this.identity.name, send.facts);
     this.host.log.append(this.host.origin, send);
   }

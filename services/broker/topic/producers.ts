@@ -30,6 +30,7 @@ export class Producers implements ProducerHost {
   readonly log: ProducerLog;
   /** Whether the last checkpoint is out of date in what its offset does not show. */
   hasChanged: boolean;
+  hasNamedTimes = false;
   readonly #access: TopicAccess;
 
   /** With no history, resends are not recognised and nothing is deduplicated. */
@@ -113,7 +114,15 @@ export class Producers implements ProducerHost {
     for (const producer of this.all) producer.dismiss(cause);
   }
 
-  refusalOf({ isEncrypted }: MessageFacts): BrokerError | undefined {
+  refusalOf({ isEncrypted, deliverAtTime, publishTime }: MessageFacts): BrokerError | undefined {
+    if (deliverAtTime > 0) {
+      const { isActive, delayMsMax } = this.topic.policies.delayedDelivery;
+      // From the publish time, so that a send which is repeated gets the same answer.
+      const delayMs = deliverAtTime - publishTime;
+      if (isActive && delayMsMax > 0 && delayMs > delayMsMax) {
+        return new BrokerError('notAllowed', `a delay of ${delayMs} ms is over the topic's limit of ${delayMsMax} ms`);
+      }
+    }
     return this.#whyUnencrypted(isEncrypted);
   }
 
