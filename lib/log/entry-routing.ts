@@ -1,14 +1,14 @@
 import murmur from 'murmurhash3js-revisited';
 import { DELIMITED, FieldReader, tag, VARINT } from '../wire/field-reader.js';
 import { METADATA_AT } from '../wire/payload.js';
-import { ENTRY_HEADER_BYTES } from './entry.js';
+import { ENTRY_HEADER_BYTES, entryOriginTime } from './entry.js';
 
 /** Keys hash to the slots below this. */
 export const SLOT_COUNT = 65_536;
 
 /** What decides when and to whom an entry goes, read in place from its metadata. One object serves entry after entry. */
 export class EntryRouting {
-  /** 0 if it names no time. */
+  /** 0 if it names no time, or one that had come when it was stored. The index of delayed entries relies on this rule. */
   deliverAtMs = 0;
   chunkIndex = 0;
   /** 1 for an entry that is not a chunk. */
@@ -43,6 +43,10 @@ export class EntryRouting {
         else if (fieldTag === tag(26, DELIMITED)) this.#chunkUuidAt = reader.at;
         reader.skip(fieldTag);
       }
+    }
+    // A message's chunks are stored at different times, and must all go the same way.
+    if (this.deliverAtMs > 0 && this.chunkCount === 1 && this.deliverAtMs <= entryOriginTime(bytes, entryAt)) {
+      this.deliverAtMs = 0;
     }
     return this;
   }

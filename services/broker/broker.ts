@@ -13,6 +13,7 @@ import { createAdminServer } from './admin/admin-server.js';
 import { Catalog } from './catalog.js';
 import { newCompactionServices } from './compaction/services.js';
 import type { BrokerConfig } from './config.js';
+import { DelayBudget } from './delay/delay-budget.js';
 import { BlockCache } from './log/block-cache.js';
 import { Offloaders } from './log/offloaders.js';
 import { Shards } from './ownership/shards.js';
@@ -83,6 +84,7 @@ async function assemble(
       limitColdReads: pLimit(COLD_READS_AT_ONCE),
     },
     cache: new BlockCache(config.cacheMegabytes * 2 ** 20),
+    delayBudget: new DelayBudget(),
     ledgerBytesMax: config.ledgerMegabytes * 2 ** 20,
     compaction: newCompactionServices(),
     feedLinks,

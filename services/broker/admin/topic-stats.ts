@@ -1,6 +1,6 @@
 import type { BrokerParts } from '../parts.js';
 import type { Feed } from '../replication/feed.js';
-import type { Consumer } from '../topic/consumer.js';
+import { isShared, type Consumer } from '../topic/consumer.js';
 import type { Meter } from '../topic/meter.js';
 import type { Producer } from '../topic/producer.js';
 import type { Subscription } from '../topic/subscription.js';
@@ -52,11 +52,14 @@ function consumerStats(consumer: Consumer): Stats {
   };
 }
 
-function subscriptionStats(subscription: Subscription, isReplicated: boolean): Stats {
-  const { consumers, group, isDurable } = subscription;
+function subscriptionStats(subscription: Subscription, isReplicated: boolean, pendingDelays = 0): Stats {
+  const { consumers, group, isDurable, backlog } = subscription;
+  const msgDelayed = group && isShared(group.type) ? Math.min(backlog, pendingDelays) : 0;
   return {
     type: group?.type ?? 'None',
-    msgBacklog: subscription.backlog,
+    msgBacklog: backlog,
+    msgBacklogNoDelayed: backlog - msgDelayed,
+    msgDelayed,
     unackedMessages: group?.unackedMessages ?? 0,
     blockedSubscriptionOnUnackedMsgs: group?.isBlockedOnUnacked ?? false,
     totalMsgExpired: subscription.expiredEntries,
@@ -113,6 +116,7 @@ export async function statsOf(parts: BrokerParts, topic: ServedTopic): Promise<S
     };
   }
   const { totalBytes, archivedBytes } = await storageOf(parts, topic);
+  const pendingDelays = topic.policies.delayedDelivery.isActive ? await topic.delays.countPending() : 0;
   topic.checkOpen();
   const { feeds } = topic;
   return {
@@ -120,7 +124,7 @@ export async function statsOf(parts: BrokerParts, topic: ServedTopic): Promise<S
     storageSize: totalBytes,
     offloadedStorageSize: archivedBytes,
     compaction: topic.compaction.stats(),
-    subscriptions: bySubscription(topic, (one) => subscriptionStats(one, feeds.all.length > 0)),
+    subscriptions: bySubscription(topic, (one) => subscriptionStats(one, feeds.all.length > 0, pendingDelays)),
     replication: Object.fromEntries(feeds.all.map((feed) => [feed.peer, replicationStats(feed)])),
   };
 }

@@ -12,6 +12,8 @@ import type { CompactionServices } from '../compaction/services.js';
 import type { CursorLog } from '../cursors/cursor-log.js';
 import { TopicCursors } from '../cursors/topic-cursors.js';
 import type { TopicState } from '../cursors/topic-state.js';
+import type { DelayBudget } from '../delay/delay-budget.js';
+import { TopicDelays } from '../delay/topic-delays.js';
 import { BrokerError } from '../errors.js';
 import { Annexes } from '../log/annexes.js';
 import { TopicCache, type BlockCache } from '../log/block-cache.js';
@@ -36,6 +38,7 @@ import type { TopicPart } from './topic-part.js';
 export interface TopicServices {
   readonly sources: BlockSources;
   readonly cache: BlockCache;
+  readonly delayBudget: DelayBudget;
   readonly compaction: CompactionServices;
   readonly feedLinks: FeedLinks;
   readonly logger: Logger;
@@ -61,12 +64,14 @@ export class Topic implements SubscribedTopic, ProducedTopic {
   readonly annexes: Annexes;
   readonly life: TopicLife;
   readonly log: TopicLog;
+  readonly stored: StoredBlocks;
   readonly reader: LogReader;
   readonly ids: MessageIds;
   readonly cursors: TopicCursors;
   readonly producers: Producers;
   readonly subscriptions: Subscriptions;
   readonly feeds: Feeds;
+  readonly delays: TopicDelays;
   readonly termination: Termination;
   readonly compaction: Compaction;
   readonly #parts: TopicPart[];
@@ -96,8 +101,8 @@ export class Topic implements SubscribedTopic, ProducedTopic {
         home.onFailure(error);
       },
     });
-    const stored = new StoredBlocks(this.life, this.log, services.sources);
-    this.reader = new LogReader(this.log, stored, new TopicCache(services.cache));
+    this.stored = new StoredBlocks(this.life, this.log, services.sources);
+    this.reader = new LogReader(this.log, this.stored, new TopicCache(services.cache));
     this.ids = new MessageIds(origin, this.reader, resumptions);
     this.cursors = new TopicCursors(state, home.cursorLog, home.tenure.region.name, (record) => {
       this.feeds.share(record);
@@ -113,7 +118,9 @@ export class Topic implements SubscribedTopic, ProducedTopic {
     );
     this.termination = new Termination(this, isTerminated);
     this.compaction = new Compaction(this, services.compaction);
-    this.#parts = [this.producers, this.termination, this.annexes, this.compaction];
+    const mayNameTimes = (block: TopicBlock): boolean => this.producers.hasNamedTimes || block.origin !== sendOrigin;
+    this.delays = new TopicDelays(this, services.delayBudget, checkpoint, mayNameTimes);
+    this.#parts = [this.producers, this.termination, this.annexes, this.compaction, this.delays];
   }
 
   /** Fences the previous owner, and rebuilds the topic from what that one stored. */
@@ -129,6 +136,7 @@ export class Topic implements SubscribedTopic, ProducedTopic {
     try {
       for await (const block of topic.reader.scan(state.checkpoint?.offset ?? 0, recovered.end.offset)) {
         if (tagOf(block.origin) === tagOf(origin)) topic.producers.history?.replay(block);
+        topic.delays.onRecovered(block);
       }
       // After a restore that lost the log's tail, the checkpoint would vouch for entries that are yet to come.
       if ((state.checkpoint?.offset ?? 0) > recovered.end.offset) await topic.saveCheckpoint();
@@ -243,7 +251,7 @@ export class Topic implements SubscribedTopic, ProducedTopic {
     if (this.#bytesSinceCheckpoint >= CHECKPOINT_AFTER_BYTES) this.#checkpoint();
   }
 
-  #checkpoint(isDue = this.producers.hasChanged): void {
+  #checkpoint(isDue = this.producers.hasChanged || this.delays.hasChanged): void {
     const offset = this.reader.endOffset;
     const peers = this.feeds.takeProgress();
     const { checkpoint, cursors } = this.cursors.state;
@@ -251,6 +259,7 @@ export class Topic implements SubscribedTopic, ProducedTopic {
     if (offset === (checkpoint?.offset ?? 0) && !peers.hasMoved && !isUnnamed && !isDue) return;
     this.#bytesSinceCheckpoint = 0;
     const marks = this.producers.checkpoint(this.termination.hasBegun);
-    this.cursors.checkpoint({ topic: this.name.full, offset, peers: peers.progress, ...marks });
+    const delays = this.delays.checkpoint();
+    this.cursors.checkpoint({ topic: this.name.full, offset, peers: peers.progress, delays, ...marks });
   }
 }

@@ -10,6 +10,7 @@ import { pause } from '../../../lib/runtime/async.js';
 import type { ServiceContext } from '../../../lib/runtime/service.js';
 import { Catalog } from '../../../services/broker/catalog.js';
 import { newCompactionServices } from '../../../services/broker/compaction/services.js';
+import { DelayBudget } from '../../../services/broker/delay/delay-budget.js';
 import { BlockCache } from '../../../services/broker/log/block-cache.js';
 import { Offloaders } from '../../../services/broker/log/offloaders.js';
 import { Shards } from '../../../services/broker/ownership/shards.js';
@@ -85,6 +86,7 @@ export class BrokerNode extends Node<Broker> {
     const topics = new TopicRegistry(shards, shardMap, catalog, {
       sources: { ledgers, offloaders, limitBookieReads: pLimit(16), limitColdReads: pLimit(16) },
       cache: new BlockCache(cacheBytes),
+      delayBudget: new DelayBudget(),
       ledgerBytesMax,
       compaction: newCompactionServices(),
       feedLinks: new FeedLinks(),
