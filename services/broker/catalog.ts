@@ -57,6 +57,12 @@ export class Catalog {
     return (await this.#find('partitioned', topic.path))?.partitions ?? 0;
   }
 
+  /** Whether the partition came after its topic was created. A peer's entries may come ahead of the greater count. */
+  isAddedPartition(topic: TopicName): boolean {
+    const count = topic.partition > 0 ? this.#mirrored('partitioned', topic.base.path) : undefined;
+    return count !== undefined && topic.partition >= (count.initialPartitions ?? count.partitions);
+  }
+
   /** Returns a guard against a partitioned topic taking the name meanwhile. */
   async checkCreatable(topic: TopicName): Promise<Guard> {
     await this.namespace(topic.namespace);

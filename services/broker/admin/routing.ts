@@ -44,7 +44,7 @@ export async function serveOwned(parts: BrokerParts, request: FastifyRequest): P
 
 /** Asks each partition's owner. Resolves to the bodies of those that succeeded, by the partition's full name. */
 export async function askPartitions(
-  parts: BrokerParts,
+  parts: Pick<BrokerParts, 'catalog' | 'shardMap'>,
   topic: TopicName,
   partitions: number,
   { method, suffix, body, tolerated }: PartitionRequest,

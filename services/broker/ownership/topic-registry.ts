@@ -2,6 +2,7 @@ import type { TopicRecord } from '../../../proto/generated/geminga/TopicRecord.j
 import type { TopicName } from '../../../lib/log/names.js';
 import { schemaPathOf, SchemaStore } from '../../../lib/metadata/schema-store.js';
 import { dropAllSegments } from '../../../lib/metadata/segments.js';
+import { settingName } from '../../../lib/metadata/settings.js';
 import type { ShardMap } from '../../../lib/metadata/shard-map.js';
 import { stampName } from '../../../lib/metadata/stamps.js';
 import { mapConcurrently } from '../../../lib/runtime/async.js';
@@ -11,6 +12,7 @@ import { BrokerError } from '../errors.js';
 import { NonPersistentTopic } from '../non-persistent/non-persistent-topic.js';
 import { requirePersistent, type ServedTopic } from '../topic/served-topic.js';
 import { Topic, type TopicServices } from '../topic/topic.js';
+import { inheritSubscriptions } from './inheritance.js';
 import type { Shards } from './shards.js';
 import { commitAsOwner, type Tenure } from './tenure.js';
 
@@ -89,6 +91,8 @@ export class TopicRegistry {
       }
       const { region } = tenure;
       const life = topic instanceof Topic ? topic.life : undefined;
+      // A plain topic may share its name, and so its policies, with a partitioned one.
+      const policies = (await this.catalog.partitionCount(name)) > 0 ? [] : [settingName('topics', name.path)];
       try {
         // Sealing would only have the ledger offloaded on its way to deletion.
         if (topic instanceof Topic) await topic.stop();
@@ -100,12 +104,13 @@ export class TopicRegistry {
         await commitAsOwner(tenure, {
           guards: [region.topics.guard(name.path, row)],
           puts: life ? [region.trash.put(stampName(life.origin), life)] : [],
-          deletes: [region.topics.key(name.path)],
+          deletes: [region.topics.key(name.path), ...policies.map((setting) => region.settings.key(setting))],
         });
         if (topic instanceof Topic) await topic.forgetCursors();
       } finally {
         discard();
       }
+      for (const setting of policies) await this.catalog.settings.refresh(setting);
       if (life) await dropAllSegments(region, life.origin);
     });
   }
@@ -187,6 +192,12 @@ export class TopicRegistry {
     this.#loaded.set(name.path, loaded);
     tenure.signal.addEventListener('abort', discard);
     if (tenure.signal.aborted) discard();
+    try {
+      if (topic instanceof Topic) await inheritSubscriptions({ catalog: this.catalog, shardMap: this.shardMap }, topic);
+    } catch (error) {
+      discard();
+      throw error;
+    }
     topic.checkOpen();
     this.#applySettings(topic);
     return loaded;

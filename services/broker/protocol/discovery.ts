@@ -8,7 +8,10 @@ import type { BrokerParts } from '../parts.js';
 import type { Connection } from './connection.js';
 import { serve } from './requests.js';
 
-export async function findOwner({ catalog, shardMap }: BrokerParts, topic: TopicName): Promise<NodeRecord> {
+export async function findOwner(
+  { catalog, shardMap }: Pick<BrokerParts, 'catalog' | 'shardMap'>,
+  topic: TopicName,
+): Promise<NodeRecord> {
   await catalog.namespace(topic.namespace);
   return (await shardMap.answeringOwnerOf(shardMap.shardOf(topic))).value;
 }
