@@ -23,6 +23,7 @@ import { createProtocolServer } from './protocol/protocol-server.js';
 import { FeedLinks } from './replication/feed-links.js';
 import { addReplicationService } from './replication/replication-service.js';
 import { reconcileAfterRestore } from './restore/reconcile.js';
+import { runAlarms } from './retention/alarm-clock.js';
 import { SchemaRegistry } from './schemas/schema-registry.js';
 
 export interface RunningBroker extends RunningService {
@@ -129,5 +130,8 @@ async function assemble(
     patience.abort();
     shards.abandon();
   });
+  const alarms = new AbortController();
+  onStop(alarms.abort.bind(alarms));
+  runAlarms(parts, alarms.signal);
   return { address: grpc.address, ...urls };
 }

@@ -8,6 +8,7 @@ import { addCompactionRoutes } from './compaction-routes.js';
 import { Redirect } from './http.js';
 import { addNamespaceRoutes } from './namespace-routes.js';
 import { addPartitionRoutes } from './partition-routes.js';
+import { addRetentionRoutes } from './retention-routes.js';
 import { addSchemaRoutes } from './schema-routes.js';
 import { addStorageRoutes } from './storage-routes.js';
 import { addSubscriptionRoutes } from './subscription-routes.js';
@@ -78,6 +79,7 @@ export async function createAdminServer(parts: BrokerParts): Promise<FastifyInst
   addPartitionRoutes(app, parts);
   addTerminationRoutes(app, parts);
   addSubscriptionRoutes(app, parts);
+  addRetentionRoutes(app, parts);
   addCompactionRoutes(app, parts);
   addSchemaRoutes(app, parts);
   await app.ready();

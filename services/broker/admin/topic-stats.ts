@@ -119,20 +119,27 @@ export async function statsOf(parts: BrokerParts, topic: ServedTopic): Promise<S
   const pendingDelays = topic.policies.delayedDelivery.isActive ? await topic.delays.countPending() : 0;
   topic.checkOpen();
   const { feeds } = topic;
+  const backlogs = topic.retention.stats(totalBytes);
   return {
     ...trafficStats(topic),
     storageSize: totalBytes,
     offloadedStorageSize: archivedBytes,
+    ...backlogs.ofTopic,
     compaction: topic.compaction.stats(),
-    subscriptions: bySubscription(topic, (one) => subscriptionStats(one, feeds.all.length > 0, pendingDelays)),
+    subscriptions: bySubscription(topic, (one) => ({
+      ...subscriptionStats(one, feeds.all.length > 0, pendingDelays),
+      backlogSize: backlogs.bytesOf(one),
+    })),
     replication: Object.fromEntries(feeds.all.map((feed) => [feed.peer, replicationStats(feed)])),
   };
 }
 
+const NOT_SUMMED = /^(topicEpoch$|backlogQuotaLimit|oldestBacklog)|Timestamp$/;
+
 function add(total: unknown, more: unknown, name = ''): unknown {
   if (total === undefined) return more;
   if (typeof total === 'number' && typeof more === 'number') {
-    return name === 'topicEpoch' || name.endsWith('Timestamp') ? Math.max(total, more) : total + more;
+    return NOT_SUMMED.test(name) ? Math.max(total, more) : total + more;
   }
   if (name === 'connected') return total === true && more === true;
   if (Array.isArray(total) && Array.isArray(more)) return [...(total as unknown[]), ...(more as unknown[])];

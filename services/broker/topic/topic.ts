@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import type { TopicRecord } from '../../../proto/generated/geminga/TopicRecord.js';
+import { gapsToRecords } from '../../../lib/log/gaps.js';
 import type { TopicName } from '../../../lib/log/names.js';
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
 import type { Position } from '../../../lib/log/position.js';
@@ -25,6 +26,7 @@ import { TopicLog } from '../log/topic-log.js';
 import type { Tenure } from '../ownership/tenure.js';
 import type { FeedLinks } from '../replication/feed-links.js';
 import { Feeds } from '../replication/feeds.js';
+import { Retention } from '../retention/retention.js';
 import type { Consumer } from './consumer.js';
 import { MessageIds } from './message-ids.js';
 import { ProducerHistory } from './producer-history.js';
@@ -74,6 +76,7 @@ export class Topic implements SubscribedTopic, ProducedTopic {
   readonly delays: TopicDelays;
   readonly termination: Termination;
   readonly compaction: Compaction;
+  readonly retention: Retention;
   readonly #parts: TopicPart[];
   #bytesSinceCheckpoint = 0;
   #isClosed = false;
@@ -120,7 +123,8 @@ export class Topic implements SubscribedTopic, ProducedTopic {
     this.compaction = new Compaction(this, services.compaction);
     const mayNameTimes = (block: TopicBlock): boolean => this.producers.hasNamedTimes || block.origin !== sendOrigin;
     this.delays = new TopicDelays(this, services.delayBudget, checkpoint, mayNameTimes);
-    this.#parts = [this.producers, this.termination, this.annexes, this.compaction, this.delays];
+    this.retention = new Retention(this, services.sources.offloaders);
+    this.#parts = [this.producers, this.termination, this.annexes, this.compaction, this.delays, this.retention];
   }
 
   /** Fences the previous owner, and rebuilds the topic from what that one stored. */
@@ -189,6 +193,7 @@ export class Topic implements SubscribedTopic, ProducedTopic {
     this.termination.checkNotBegun();
     const full = this.services.sources.ledgers.whyFull(this.log.segments.placement);
     if (full) throw full;
+    this.retention.checkQuotas();
   }
 
   unsubscribe(name: string, force: boolean, by?: Consumer): Promise<void> {
@@ -260,6 +265,8 @@ export class Topic implements SubscribedTopic, ProducedTopic {
     this.#bytesSinceCheckpoint = 0;
     const marks = this.producers.checkpoint(this.termination.hasBegun);
     const delays = this.delays.checkpoint();
-    this.cursors.checkpoint({ topic: this.name.full, offset, peers: peers.progress, delays, ...marks });
+    const { gaps } = this.reader;
+    const removed = gaps.length > 0 && { removed: { gaps: gapsToRecords(gaps) } };
+    this.cursors.checkpoint({ topic: this.name.full, offset, peers: peers.progress, delays, ...marks, ...removed });
   }
 }
