@@ -19,8 +19,8 @@ export class SchemaSharer {
   /** The topics with a change that the peer has not confirmed, each with the revision of its last. */
   readonly #owed = new Map<string, number>();
   readonly #store: SchemaStore;
-  /** Of the connection that is open. */
-  #work: { readonly topics: WorkList; readonly prefixes: WorkList } | undefined;
+  /** Of the connection that is open. What is urgent does not queue behind a pass over every topic. */
+  #work: Readonly<Record<'urgent' | 'routine' | 'prefixes', WorkList>> | undefined;
 
   private constructor(
     private readonly local: LocalRegion,
@@ -32,17 +32,14 @@ export class SchemaSharer {
   static async open(local: LocalRegion, peer: string): Promise<SchemaSharer> {
     const sharer = new SchemaSharer(local, peer);
     const { prefix, store } = sharer.#store.histories;
-    const note = (key: string, revision: number): void => {
-      sharer.#owe(key.slice(prefix.length), revision);
-    };
     await store.follow(
       prefix,
       {
         reset(items) {
-          for (const { key, revision } of items) note(key, revision);
+          for (const { key, revision } of items) sharer.#owe(key.slice(prefix.length), revision, 'routine');
         },
         change(key, _value, revision) {
-          note(key, revision);
+          sharer.#owe(key.slice(prefix.length), revision, 'urgent');
         },
       },
       local.signal,
@@ -56,39 +53,44 @@ export class SchemaSharer {
     return sharer;
   }
 
-  /** Whether the peer may lack a schema of this topic or partition. */
-  isOwed(topicPath: string): boolean {
-    return this.#owed.size > 0 && this.#owed.has(schemaPathOf(TopicName.parse(topicPath)));
+  /** Whether the peer may lack a schema of this topic or partition. If so, they are sent next. */
+  hurryIfOwed(topicPath: string): boolean {
+    if (this.#owed.size === 0) return false;
+    const path = schemaPathOf(TopicName.parse(topicPath));
+    if (!this.#owed.has(path)) return false;
+    this.#work?.urgent.add(path);
+    return true;
   }
 
   /** Offers what is owed, then everything else, since the peer may have been restored, and then each change. */
   share(client: SchemaSharingClient, metadata: Metadata, signal: AbortSignal): Promise<never> {
-    const { topics, prefixes } = (this.#work = { topics: new WorkList(signal), prefixes: new WorkList(signal) });
-    for (const path of this.#owed.keys()) topics.add(path);
+    this.#work = { urgent: new WorkList(signal), routine: new WorkList(signal), prefixes: new WorkList(signal) };
+    const { urgent, routine, prefixes } = this.#work;
+    for (const path of this.#owed.keys()) routine.add(path);
     prefixes.add('');
     const list = async (): Promise<never> => {
       for (;;) {
         const [prefix] = await prefixes.take(1);
         for await (const { name } of this.#store.histories.scan(prefix)) {
           signal.throwIfAborted();
-          if (this.#isShared(name)) topics.add(name);
+          if (this.#isShared(name)) routine.add(name);
         }
       }
     };
-    const send = async (): Promise<never> => {
+    const send = async (topics: WorkList): Promise<never> => {
       for (;;) await this.#deliver(await topics.take(BATCH_OFFERS_MAX), client, metadata);
     };
-    return Promise.race([list(), send()]);
+    return Promise.race([list(), send(urgent), send(routine)]);
   }
 
   #isShared(path: string): boolean {
     return isReplicatedWith(this.local, namespaceOf(path), this.peer);
   }
 
-  #owe(path: string, revision: number): void {
+  #owe(path: string, revision: number, list: 'urgent' | 'routine'): void {
     if (!this.#isShared(path)) return;
     this.#owed.set(path, revision);
-    this.#work?.topics.add(path);
+    this.#work?.[list].add(path);
   }
 
   /** Offers the histories, and then a body at a time of those that the peer asks for. */

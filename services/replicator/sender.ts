@@ -60,7 +60,7 @@ async function relayFeed(broker: NodeRecord, peer: Peer, signal: AbortSignal): P
     for (const path of droppedTopics) peer.waker.wakeTopic(path);
     for (const update of updates) {
       const { topic, serial, runs } = update;
-      if (runs.length === 0 || !peer.schemas.isOwed(topic)) continue;
+      if (runs.length === 0 || !peer.schemas.hurryIfOwed(topic)) continue;
       // No consumer may meet a message ahead of its schema. The feed tries again, and the cursors go on.
       feed.write({ replies: [{ topic, serial, failure: `the topic's schemas have not reached ${peer.name} yet` }] });
       update.runs = [];
