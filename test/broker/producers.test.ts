@@ -3,6 +3,7 @@ import type { MessageMetadataInput } from '../../proto/generated/pulsar/MessageM
 import type { ProducerInput } from '../../proto/generated/pulsar/Producer.js';
 import type { Client } from '../../client/index.js';
 import { commit } from '../../lib/metadata/store.js';
+import { PRODUCERS_PER_TOPIC_MAX } from '../../services/broker/topic/topic-access.js';
 import { eventually } from '../support/eventually.js';
 import { numbered, readAll, sendAll } from '../support/messages.js';
 import { TestRegion, type TestBroker } from '../support/test-region.js';
@@ -147,6 +148,10 @@ describe("a topic's producers", () => {
     assert.match((await raw.next('sendError')).message, /only encrypted messages/);
   });
 
+  it('are refused properties beyond 16 KiB', async () => {
+    assert.equal(await refusal({ metadata: [{ key: 'k', value: 'v'.repeat(16 << 10) }] }), 'NotAllowedError');
+  });
+
   describe('that want it to themselves', () => {
     const waiter = { accessMode: 'WaitForExclusive' } as const;
 
@@ -173,6 +178,19 @@ describe("a topic's producers", () => {
       });
       await close(holder.raw);
       assert.equal((await staying.raw.next('producerSuccess')).topicEpoch, '0');
+    });
+
+    it('wait in a queue that counts towards the limit of producers', async () => {
+      const { raw } = await attach();
+      for (let producerId = 2; producerId <= PRODUCERS_PER_TOPIC_MAX; producerId++) {
+        raw.write(request({ ...waiter, producerId, producerName: '' }));
+      }
+      await eventually(() => {
+        assert.equal(raw.received.filter(({ producerSuccess }) => producerSuccess).length, PRODUCERS_PER_TOPIC_MAX - 1);
+      });
+      assert.equal(await refusal(waiter), 'ProducerBusy');
+      raw.socket.destroy();
+      assert.equal((await attach({ accessMode: 'ExclusiveWithFencing' })).topicEpoch, '0');
     });
 
     it('may not send while they wait', async () => {

@@ -7,7 +7,7 @@ import { toInt64 } from '../../../lib/wire/int64.js';
 import { hasChecksum, isChecksumRight, withChecksum } from '../../../lib/wire/payload.js';
 import { BrokerError, notSupported, toBrokerError } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
-import { makeUpName } from '../topic/producer-identity.js';
+import { makeUpName, type ProducerTerms } from '../topic/producer-identity.js';
 import type { Admission, Producer } from '../topic/producer.js';
 import { Attachments } from './attachments.js';
 import type { Connection } from './connection.js';
@@ -16,6 +16,8 @@ import { serveRequest } from './requests.js';
 
 /** Leaves room in the frame for the command that delivers the message. */
 const PAYLOAD_BYTES_MAX = MESSAGE_BYTES_MAX + (9 << 10);
+/** They are kept, for the stats, for as long as the producer is. */
+const PROPERTY_BYTES_MAX = 16 << 10;
 const UNREADABLE: MessageFacts = {
   nameAt: 0,
   nameEnd: 0,
@@ -39,6 +41,17 @@ function refusalOf(command: SendCommand, facts: MessageFacts, payload: Buffer): 
   if (command.isTransactional) return notSupported('transactions');
   if (facts.namesRegions) return notSupported('choosing regions message by message');
   return undefined;
+}
+
+function termsOf({ accessMode, topicEpoch, encrypted, metadata }: ProducerCommand): ProducerTerms {
+  const bytes = metadata.reduce((sum, { key, value }) => sum + 4 + Buffer.byteLength(key + value), 0);
+  if (bytes > PROPERTY_BYTES_MAX) {
+    throw new BrokerError(
+      'notAllowed',
+      `a producer's properties take ${bytes} bytes, over the limit of ${PROPERTY_BYTES_MAX}`,
+    );
+  }
+  return { accessMode, topicEpoch: Number(topicEpoch), isEncrypted: encrypted, metadata };
 }
 
 /** The producers of one connection, and their commands. */
@@ -110,6 +123,7 @@ export class Producing {
     const topicName = TopicName.parse(command.topic);
     const isNewName = command.producerName === '';
     const name = isNewName ? makeUpName(region.name) : checkName('producer', command.producerName);
+    const terms = termsOf(command);
     await catalog.checkWritable(topicName);
     const topic = await topics.serve(topicName, 'ifAllowed');
     topic.checkRoom();
@@ -126,8 +140,6 @@ export class Producing {
       this.#hasEvicted = true;
       this.#producers.take(id);
     };
-    const { accessMode, encrypted: isEncrypted, metadata } = command;
-    const terms = { accessMode, topicEpoch: Number(command.topicEpoch), isEncrypted, metadata };
     return topic.producers.attach({ link: this.connection, id, name, schemaVersion, onEvicted }, isNewName, terms);
   }
 

@@ -46,7 +46,7 @@ export class Producers implements ProducerHost {
     this.hasChanged = stored?.sequences.some(({ absentSinceMs }) => !history?.deduplication || !absentSinceMs) ?? false;
   }
 
-  /** Those that wait come first, so that closing them all in turn lets none in. */
+  /** Those that wait too. */
   get all(): Producer[] {
     return [...this.#access.waiting, ...this.#access.attached.values()];
   }
@@ -106,8 +106,12 @@ export class Producers implements ProducerHost {
       deduplication.detach(producer.identity.name, Date.now());
       this.hasChanged = true;
     }
-    const { next } = this.#access;
-    if (next) void this.#beginEpoch(next);
+    if (!this.#access.next) return;
+    // Not at once, since the next may be about to go too: on the same connection, or with the whole topic.
+    queueMicrotask(() => {
+      const { next } = this.#access;
+      if (next) void this.#beginEpoch(next);
+    });
   }
 
   dismissAll(cause: BrokerError): void {
@@ -169,8 +173,6 @@ export class Producers implements ProducerHost {
       await Promise.all([this.log.settle(), this.topic.saveCheckpoint()]);
       if (access.exclusive === producer) this.#admit(producer, false);
     } catch (error) {
-      // Evicting it calls on the next waiter, and a long queue of them must not overflow the stack.
-      await Promise.resolve();
       producer.evict(toBrokerError(error));
     }
   }

@@ -29,7 +29,7 @@ export class TopicAccess {
     const stale = this.whyStale(terms);
     if (stale) throw stale;
     if (accessMode === 'ExclusiveWithFencing') return 'fence';
-    if (attached.size === 0) return 'enter';
+    if (attached.size + waiting.size === 0) return 'enter';
     if (accessMode === 'Exclusive' || (accessMode === 'Shared' && (exclusive || waiting.size > 0))) {
       const others = exclusive ? `the exclusive producer ${exclusive.identity.name}` : 'shared producers';
       const message = `${fullName} has ${others}${waiting.size > 0 ? ', and others wait to have it to themselves' : ''}`;
