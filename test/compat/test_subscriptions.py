@@ -1,11 +1,15 @@
 import pulsar
 import pytest
-from harness import data_of, eventually, receive, send_all
+from harness import data_of, eventually, path_of, receive, send_all
 
 EARLIEST = pulsar.InitialPosition.Earliest
 SHARED = pulsar.ConsumerType.Shared
 PAYLOADS = [b"%d" % number for number in range(20)]
 END = b"end"
+FORGETFUL = pytest.mark.ours("Pulsar forgets acks inside a batch when it unloads a topic")
+with_and_without_an_unload = pytest.mark.parametrize(
+    "unloads", [pytest.param(False, id="loaded"), pytest.param(True, id="unloaded", marks=FORGETFUL)]
+)
 
 
 def fill(client, topic, batch_size=None):
@@ -13,9 +17,16 @@ def fill(client, topic, batch_size=None):
     return send_all(client.create_producer(topic, **(batching if batch_size else {})), PAYLOADS)
 
 
-def still_owed(client, admin, topic, **options):
+def still_owed(client, admin, topic, unloads=True, **options):
     """What a new consumer gets once the topic has been loaded again: everything ahead of a message sent now."""
-    admin.unload(topic)
+
+    def can_store_acks():
+        """Pulsar loses a subscription's first acks if the topic closes while it is opening a ledger for them."""
+        assert admin.get(f"{path_of(topic)}/internalStats")["cursors"]["s"].get("state") != "SwitchingLedger"
+
+    if unloads:
+        eventually(can_store_acks)
+        admin.unload(topic)
     client.create_producer(topic).send(END)
     consumer = client.subscribe(topic, "s", **options)
     return list(iter(lambda: receive(consumer, 1)[0].data(), END))
@@ -98,22 +109,24 @@ def test_a_cumulative_ack_covers_everything_up_to_it(client, admin, topic):
 
 
 @pytest.mark.parametrize("kind", ["Exclusive", "Shared"])
-def test_acks_inside_a_batch_are_stored(client, admin, topic, kind):
+@with_and_without_an_unload
+def test_acks_inside_a_batch_are_stored(client, admin, topic, kind, unloads):
     options = {"consumer_type": getattr(pulsar.ConsumerType, kind), "batch_index_ack_enabled": True}
     fill(client, topic, batch_size=10)
     consumer = client.subscribe(topic, "s", initial_position=EARLIEST, **options)
     for message in receive(consumer, 20)[::2]:
         consumer.acknowledge(message)
     consumer.close()
-    assert still_owed(client, admin, topic, **options) == PAYLOADS[1::2]
+    assert still_owed(client, admin, topic, unloads, **options) == PAYLOADS[1::2]
 
 
-def test_a_cumulative_ack_inside_a_batch_is_stored(client, admin, topic):
+@with_and_without_an_unload
+def test_a_cumulative_ack_inside_a_batch_is_stored(client, admin, topic, unloads):
     fill(client, topic, batch_size=10)
     consumer = client.subscribe(topic, "s", initial_position=EARLIEST, batch_index_ack_enabled=True)
     consumer.acknowledge_cumulative(receive(consumer, 20)[12])
     consumer.close()
-    assert still_owed(client, admin, topic, batch_index_ack_enabled=True) == PAYLOADS[13:]
+    assert still_owed(client, admin, topic, unloads, batch_index_ack_enabled=True) == PAYLOADS[13:]
 
 
 def test_a_negative_ack_brings_that_message_back_and_counts_it(client, topic):

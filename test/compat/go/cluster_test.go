@@ -110,6 +110,16 @@ func (f *fixture) unload() {
 	require.NoError(f, f.admin.Topics().Unload(f.topicName()))
 }
 
+// Pulsar loses a subscription's first acks if the topic closes while it is opening a ledger for them.
+func (f *fixture) unloadAfterAcks() {
+	f.eventually(func(t *assert.CollectT) {
+		stats, err := f.admin.Topics().GetInternalStats(f.topicName())
+		require.NoError(t, err)
+		assert.NotEqual(t, "SwitchingLedger", stats.Cursors[subscription].State)
+	})
+	f.unload()
+}
+
 func (f *fixture) subscriptionStats(t require.TestingT) utils.SubscriptionStats {
 	stats, err := f.admin.Topics().GetStatsWithOption(f.topicName(), utils.GetStatsOptions{GetPreciseBacklog: true})
 	require.NoError(t, err)
@@ -219,7 +229,7 @@ func (f *fixture) acknowledge(consumer pulsar.Consumer, messages ...pulsar.Messa
 // Checks all that a new consumer gets once the topic has been loaded again.
 func (f *fixture) expectStillOwed(options pulsar.ConsumerOptions, values ...string) {
 	f.Helper()
-	f.unload()
+	f.unloadAfterAcks()
 	f.publish(end)
 	f.expect(f.consumer(options), append(values, end)...)
 }

@@ -34,7 +34,7 @@ func TestWithNoRetentionOnlyWhatASubscriptionStillNeedsIsKept(t *testing.T) {
 	consumer := f.consumer(pulsar.ConsumerOptions{})
 	require.NoError(t, consumer.AckCumulative(f.receive(consumer, 10)[5]))
 	consumer.Close()
-	f.unload()
+	f.unloadAfterAcks()
 
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
 		assert.NotContains(t, valuesOf(f.readAll(pulsar.ReaderOptions{})), "0")
@@ -94,7 +94,7 @@ func TestAQuotaThatEvictsDropsTheOldestOfTheBacklog(t *testing.T) {
 	f.eventually(func(t *assert.CollectT) { assert.LessOrEqual(t, f.subscriptionStats(t).MsgBacklog, int64(10)) })
 
 	require.NoError(t, f.admin.Namespaces().RemoveBacklogQuota(f.namespace))
-	f.unload()
+	f.unloadAfterAcks()
 	kept := int(f.subscriptionStats(t).MsgBacklog)
 	require.Positive(t, kept)
 	f.expectStillOwed(pulsar.ConsumerOptions{}, values[len(values)-kept:]...)

@@ -9,6 +9,7 @@ import static java.util.concurrent.TimeUnit.HOURS;
 import static java.util.concurrent.TimeUnit.SECONDS;
 import static org.awaitility.Awaitility.await;
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertNotEquals;
 
 import java.util.List;
 import java.util.UUID;
@@ -111,8 +112,16 @@ abstract class ClusterCase {
     }
   }
 
-  List<String> owedAfterUnload(SubscriptionType type) throws Exception {
+  /** Pulsar loses a subscription's first acks if the topic closes while it is opening a ledger for them. */
+  void unloadAfterAcks() throws PulsarAdminException {
+    eventually(() -> {
+      assertNotEquals("SwitchingLedger", admin.topics().getInternalStats(topic).cursors.get(SUBSCRIPTION).state);
+    });
     admin.topics().unload(topic);
+  }
+
+  List<String> owedAfterUnload(SubscriptionType type) throws Exception {
+    unloadAfterAcks();
     return owed(type);
   }
 

@@ -60,7 +60,7 @@ class RetentionTest extends ClusterCase {
     var consumer = consumer(Exclusive).subscribe();
     consumer.acknowledgeCumulative(receive(consumer, 10).get(5));
     consumer.close();
-    admin.topics().unload(topic);
+    unloadAfterAcks();
 
     eventually(EXPIRY_PATIENCE_S, () -> assertNotEquals("0", readAll(reader()).get(0).getValue()));
     assertEquals(numbers(6, 10), owedAfterUnload(Exclusive));
