@@ -25,7 +25,7 @@ describe('unpacking', () => {
 
   it('refuses one that would take gigabytes, whatever it states', () => {
     for (const [compression, body] of [
-      ['zstd', zstdRepeating(500_000)],
+      ['zstd', zstdRepeating(50_000)],
       ['zstd', zstdRepeating(1, 20)],
       ['lz4', lz4Repeating(5 << 20)],
     ] as const) {

@@ -96,7 +96,7 @@ export class Compaction implements TopicPart, ViewHolder {
   viewFor(consumer: Consumer): ViewReader {
     const known = this.#readers?.get(consumer);
     if (known) return known;
-    const isFresh = isUntouched(consumer.subscription.cursor, this.topic.reader);
+    const isFresh = !consumer.identity.namesStart && isUntouched(consumer.subscription.cursor, this.topic.reader);
     const reader = new ViewReader(this, isFresh);
     (this.#readers ??= new WeakMap()).set(consumer, reader);
     return reader;

@@ -14,6 +14,16 @@ export type Annex = Readonly<AnnexRecord>;
 
 export const FIRST_ANNEX_ENTRY = 1;
 
+/** Undefined unless the body is the first or last entry of that annex. No other ledger has its own id in that place. */
+export function annexRecordIn(ledgerId: number, body: Buffer): Annex | undefined {
+  try {
+    const annex = records.AnnexRecord.deserialize(body);
+    return annex.ledgerId === ledgerId ? annex : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
 export interface AnnexWriter {
   /** Resolves to the entry's number, once more may be appended. A body is at most 6 MiB, less a block's header. */
   append(body: Buffer): Promise<number>;

@@ -3,6 +3,7 @@ import type { CursorLogRecord } from '../../../proto/generated/geminga/CursorLog
 import { records } from '../../../proto/records.js';
 import { blockBody } from '../../../lib/ledger/block.js';
 import { LedgerError, type ClosedLedger } from '../../../lib/ledger/ledgers.js';
+import { gapsFromRecords, type Gap } from '../../../lib/log/gaps.js';
 import { stampName } from '../../../lib/metadata/stamps.js';
 import { mapConcurrently } from '../../../lib/runtime/async.js';
 import { ledgersOf } from '../cursors/cursor-ledgers.js';
@@ -17,6 +18,8 @@ export interface Mentions {
   readonly deleted: Set<number>;
   /** Those that have had a message. */
   readonly written: Set<number>;
+  /** What retention had removed by the last checkpoint. */
+  readonly gaps: Map<number, Gap[]>;
 }
 
 type Log = Pick<CursorLogRecord, 'snapshotLedgerId' | 'deltaLedgerIds'>;
@@ -112,6 +115,7 @@ async function gatherMentions(attempt: Attempt, ledgerId: number, lastEntry: num
       for (const { origin, deleted, checkpoint } of changes) {
         if (deleted) into.deleted.add(origin);
         if (checkpoint?.offset) into.written.add(origin);
+        if (checkpoint?.removed) into.gaps.set(origin, gapsFromRecords(checkpoint.removed.gaps));
         if (checkpoint?.topic) into.names.set(origin, checkpoint.topic);
       }
     }
@@ -132,7 +136,7 @@ export async function reconcileCursorLogs(
   for (const [id, header] of [...headers].sort(([one], [other]) => other - one)) {
     byShard.set(header.shard, [...(byShard.get(header.shard) ?? []), [id, header]]);
   }
-  const mentions: Mentions = { names: new Map(), deleted: new Set(), written: new Set() };
+  const mentions: Mentions = { names: new Map(), deleted: new Set(), written: new Set(), gaps: new Map() };
   await mapConcurrently([...byShard], SHARDS_AT_ONCE, async ([shard, newestFirst]) => {
     for (const [id, { lastEntry }] of await reconcileShard(attempt, shard, old.get(shard), newestFirst)) {
       await gatherMentions(attempt, id, lastEntry, mentions);

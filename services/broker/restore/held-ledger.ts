@@ -28,6 +28,11 @@ export class HeldLedger {
     return [...new Set(this.#runs.map(({ bookie }) => bookie))];
   }
 
+  /** -1 if nothing is left of it. */
+  get lastHeld(): number {
+    return this.closed?.lastEntry ?? this.#runs.reduce((highest, { last }) => Math.max(highest, last), -1);
+  }
+
   /** Every entry up to this one can be read. -1 if the first cannot. */
   get lastUnbroken(): number {
     const standIns = (this.old?.standIns ?? []).map(({ firstEntry, entryCount }) => ({

@@ -3,11 +3,14 @@ import type { LedgerHeader } from '../../../proto/generated/geminga/LedgerHeader
 import type { Resumption } from '../../../proto/generated/geminga/Resumption.js';
 import type { SegmentRecord } from '../../../proto/generated/geminga/SegmentRecord.js';
 import type { TopicRecord } from '../../../proto/generated/geminga/TopicRecord.js';
+import { gapsFromRecords, type Gap } from '../../../lib/log/gaps.js';
 import { TopicName } from '../../../lib/log/names.js';
 import { settingName, wasEverShared } from '../../../lib/metadata/settings.js';
 import { stampName } from '../../../lib/metadata/stamps.js';
 import type { Row } from '../../../lib/metadata/table.js';
+import type { Annex } from '../log/annexes.js';
 import type { Mentions } from './cursor-logs.js';
+import type { Headers } from './headers.js';
 import { report, type Attempt } from './parts.js';
 
 /** All that the backup, the bucket and the bookies say of one life of a topic. */
@@ -26,6 +29,15 @@ export interface Life {
   readonly oldSegments: Row<SegmentRecord>[];
   /** By ledger id. */
   readonly headers: Map<number, LedgerHeader>;
+  /** By ledger id: the backup's records, and those that the bookies hold. */
+  readonly annexes: Map<number, Annex>;
+  /** From the backup, the bucket and the cursor log, so they may overlap. */
+  readonly gaps: Gap[];
+}
+
+/** Whether an earlier restore, or an accepted loss, has given the offset to another entry than the one with this stamp. */
+export function isGivenUp({ record, resumptions }: Life, stamp: number, offset: number): boolean {
+  return [...(record?.resumptions ?? []), ...resumptions].some((one) => stamp < one.origin && offset >= one.offset);
 }
 
 /** Only regions that were cut off give one name to a plain topic and a partitioned one. Otherwise the newer has it. */
@@ -43,7 +55,7 @@ async function retireOtherKinds({ region }: Attempt, newestFirst: Life[]): Promi
 
 export async function gatherLives(
   attempt: Attempt,
-  headers: Map<number, LedgerHeader>,
+  headers: Headers,
   mentions: Mentions,
   knownBeforeStamp: number,
 ): Promise<Life[]> {
@@ -57,6 +69,8 @@ export async function gatherLives(
       resumptions: [],
       oldSegments: [],
       headers: new Map(),
+      annexes: new Map(),
+      gaps: [],
     };
     lives.set(origin, life);
     return life;
@@ -65,7 +79,9 @@ export async function gatherLives(
     lifeOf({ topic: name, origin: value.origin }).record = value;
   for await (const row of region.segments.scan()) lifeOf(row.value).oldSegments.push(row);
   for await (const { value } of region.trash.scan()) lifeOf(value).fate = 'deleted';
-  for (const [ledgerId, header] of headers) lifeOf(header).headers.set(ledgerId, header);
+  for (const [ledgerId, header] of headers.ofTopics) lifeOf(header).headers.set(ledgerId, header);
+  for (const [ledgerId, annex] of headers.ofAnnexes) lifeOf(annex).annexes.set(ledgerId, annex);
+  for await (const { value } of region.annexes.scan()) lifeOf(value).annexes.set(value.ledgerId, value);
   for (const [origin, topic] of mentions.names) lifeOf({ topic, origin });
   for await (const { value } of restoration.archivedLives.scan()) {
     const { topic, origin, root } = value;
@@ -84,6 +100,8 @@ export async function gatherLives(
     const life = lives.get(Number(name));
     if (life) life.oldRoot = value;
   }
+  for (const { gaps, root, oldRoot, origin } of lives.values())
+    gaps.push(...gapsFromRecords(root?.gaps), ...gapsFromRecords(oldRoot?.gaps), ...(mentions.gaps.get(origin) ?? []));
 
   const newestFirst = [...lives.values()].sort((one, other) => other.origin - one.origin);
   const seen = new Set<string>();

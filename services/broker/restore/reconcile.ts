@@ -35,14 +35,15 @@ async function skipUsedStamps({ region, inventory }: Attempt, lives: Life[]): Pr
   await region.stamps.mint(stampLater(highest, STAMP_MARGIN_MS));
 }
 
-async function settleLeftovers(attempt: Attempt, { ofTopics, ofCursors }: Headers): Promise<void> {
+async function settleLeftovers(attempt: Attempt, { ofTopics, ofCursors, ofAnnexes }: Headers): Promise<void> {
   const { region, inventory, attached, obsolete } = attempt;
   for (const { id, holders } of inventory.ledgers.values()) {
     if (attached.has(id) || holders.length === 0) continue;
     if (obsolete.has(id) && (await releaseLedger(region, id))) continue;
     const shard = ofCursors.get(id)?.shard;
     const owner =
-      ofTopics.get(id)?.topic ?? (shard === undefined ? 'an unknown owner' : `the cursor log of shard ${shard}`);
+      (ofTopics.get(id) ?? ofAnnexes.get(id))?.topic ??
+      (shard === undefined ? 'an unknown owner' : `the cursor log of shard ${shard}`);
     const text = `ledger ${id} of ${owner} could not be attached, and is kept on ${holders.join(', ')}`;
     await report(attempt, `ledger/${stampName(id)}`, text);
   }
@@ -53,7 +54,7 @@ async function reconcile(attempt: Attempt): Promise<string | undefined> {
   await attempt.inventory.take();
   const headers = await readHeaders(attempt.inventory);
   const mentions = await reconcileCursorLogs(attempt, headers.ofCursors);
-  const lives = await gatherLives(attempt, headers.ofTopics, mentions, attempt.state.knownBeforeStamp);
+  const lives = await gatherLives(attempt, headers, mentions, attempt.state.knownBeforeStamp);
   const awaited = await awaitedBucket(attempt, lives, mentions);
   if (awaited) return awaited;
   await skipUsedStamps(attempt, lives);
@@ -63,6 +64,8 @@ async function reconcile(attempt: Attempt): Promise<string | undefined> {
     live.map(({ name }) => name),
   );
   for (const group of [dead, live]) await mapConcurrently(group, LIVES_AT_ONCE, (life) => reconcileLife(attempt, life));
+  // Topics that are newer than the backup have no alarms, and get them from a new survey.
+  for await (const { key } of attempt.region.policySurveys.scan()) await attempt.batch.delete(key);
   await attempt.batch.flush();
   await settleLeftovers(attempt, headers);
   attempt.logger.info({ topics: live.length, ledgers: attempt.attached.size }, 'the restored metadata is up to date');
