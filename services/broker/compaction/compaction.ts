@@ -1,3 +1,4 @@
+import { LOG_START } from '../../../lib/log/position.js';
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
 import { messageOf } from '../../../lib/runtime/errors.js';
 import { BrokerError } from '../errors.js';
@@ -109,6 +110,13 @@ export class Compaction implements TopicPart, ViewHolder {
     if (!view || view.endOffset === 0) return ids.last();
     const last = reader.endOffset > view.endOffset ? await ids.last() : undefined;
     return last && last.offset >= view.endOffset ? last : ((await view.lastId()) ?? ids.at(-1));
+  }
+
+  /** What retention has removed is still owed to a consumer that reads it from the view. */
+  firstUnackedFor({ identity, subscription }: Consumer): Promise<number> {
+    if (!identity.readsCompacted || !this.view) return subscription.firstUnackedOffset();
+    const { reader } = this.topic;
+    return reader.find({ kind: 'vector', covered: subscription.cursor.ackedRuns(reader.vector, LOG_START.vector) });
   }
 
   /** Pulsar's `compaction`, in `stats`. */

@@ -64,8 +64,6 @@ async function reconcile(attempt: Attempt): Promise<string | undefined> {
     live.map(({ name }) => name),
   );
   for (const group of [dead, live]) await mapConcurrently(group, LIVES_AT_ONCE, (life) => reconcileLife(attempt, life));
-  // Topics that are newer than the backup have no alarms, and get them from a new survey.
-  for await (const { key } of attempt.region.policySurveys.scan()) await attempt.batch.delete(key);
   await attempt.batch.flush();
   await settleLeftovers(attempt, headers);
   attempt.logger.info({ topics: live.length, ledgers: attempt.attached.size }, 'the restored metadata is up to date');

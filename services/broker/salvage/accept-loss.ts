@@ -11,6 +11,7 @@ import { messageOf } from '../../../lib/runtime/errors.js';
 import type { LossReport } from '../admin/storage-reports.js';
 import { BrokerError } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
+import { guardsToDrop, patchAnnex } from './annex-patch.js';
 import { patchCursorLedger } from './cursor-patch.js';
 import { describeLedger, useOf, type LedgerUse } from './ledger-use.js';
 import { Survey } from './survey.js';
@@ -25,8 +26,10 @@ const RECORD_BYTES_MAX = 1 << 20;
 interface Assessment {
   readonly row: Row<LedgerRecord>;
   readonly use: LedgerUse;
-  /** Undefined for a cursor ledger, or if the topic has been deleted. */
+  /** Only for a ledger of a topic's log, unless the topic has been deleted. */
   readonly topic: Row<TopicRecord> | undefined;
+  /** Only for an annex that can be made again. */
+  readonly dropGuards: Guard[] | undefined;
   readonly survey: Survey;
   readonly patch: Patch;
   readonly report: LossReport;
@@ -52,6 +55,21 @@ async function topicOf({ region }: BrokerParts, use: LedgerUse): Promise<Row<Top
   return row?.value.origin === use.segment.value.origin ? row : undefined;
 }
 
+async function patchOf(parts: BrokerParts, survey: Survey, use: LedgerUse, topic: Assessment['topic']): Promise<Patch> {
+  switch (use.kind) {
+    case 'topic': {
+      const segment = use.segment.value;
+      return new TopicPatcher(parts, topic?.value.resumptions.at(-1)?.origin ?? segment.origin).patch(survey, segment);
+    }
+    case 'annex':
+      return patchAnnex(survey, use.annex.value);
+    case 'cursors': {
+      const log = await parts.region.cursorLogs.get(String(use.shard));
+      return patchCursorLedger(survey, log?.value.snapshotLedgerId === survey.ledgerId);
+    }
+  }
+}
+
 /** With `fence`, a ledger that is in recovery is fenced first, so that what is found is final. */
 async function assess(parts: BrokerParts, ledgerId: number, fence: boolean): Promise<Assessment> {
   const { region, ledgers } = parts;
@@ -60,25 +78,18 @@ async function assess(parts: BrokerParts, ledgerId: number, fence: boolean): Pro
   if (!row || !use) throw new BrokerError('notFound', `ledger ${ledgerId} does not exist`);
   const topic = await topicOf(parts, use);
   const survey = await Survey.begin(ledgers, ledgerId, row.value, fence && row.value.state === 'inRecovery');
-  const patch =
-    use.kind === 'topic'
-      ? await new TopicPatcher(parts, topic?.value.resumptions.at(-1)?.origin ?? use.segment.value.origin).patch(
-          survey,
-          use.segment.value,
-        )
-      : await patchCursorLedger(
-          survey,
-          (await region.cursorLogs.get(String(use.shard)))?.value.snapshotLedgerId === ledgerId,
-        );
+  const patch = await patchOf(parts, survey, use, topic);
+  const dropGuards = use.kind === 'annex' ? await guardsToDrop(parts, use.annex.value) : undefined;
 
   const isArchived = !survey.isWhole && use.kind === 'topic' && use.segment.value.offloadedAtMs > 0;
   if (isArchived) await checkArchived(parts, use.segment.value);
-  const verdict = survey.isWhole ? 'whole' : isArchived ? 'archived' : 'damaged';
-  // A topic ledger's first entry is its header, which is made anew.
-  const firstCounted = use.kind === 'topic' ? 1 : 0;
+  const verdict = survey.isWhole ? 'whole' : isArchived ? 'archived' : dropGuards ? 'derived' : 'damaged';
+  // A topic ledger's header is made anew, and so is an annex's record at either end.
+  const firstCounted = use.kind === 'cursors' ? 0 : 1;
+  const lastCounted = use.kind === 'annex' ? use.annex.value.lastEntry : patch.lastEntry;
   const lostRanges: LossReport['lostRanges'] = [];
   for (const { firstEntry, entryCount } of verdict === 'damaged' ? patch.standIns : []) {
-    if (firstEntry < firstCounted) continue;
+    if (firstEntry < firstCounted || firstEntry > lastCounted) continue;
     const adjoining = lostRanges.at(-1)?.lastEntry === firstEntry - 1 ? lostRanges.pop() : undefined;
     lostRanges.push({ firstEntry: adjoining?.firstEntry ?? firstEntry, lastEntry: firstEntry + entryCount - 1 });
   }
@@ -89,12 +100,12 @@ async function assess(parts: BrokerParts, ledgerId: number, fence: boolean): Pro
     isAccepted: false,
     lostEntries,
     lostRanges: lostRanges.slice(0, RANGES_SHOWN_MAX),
-    keptEntries: Math.max(0, patch.lastEntry + 1 - firstCounted - lostEntries),
+    keptEntries: Math.max(0, lastCounted + 1 - firstCounted - lostEntries),
     mayHaveLostTail: !survey.isEndCertain && (use.kind === 'cursors' || patch.guessedEnd !== undefined),
     peers: topic ? parts.catalog.peersOf(TopicName.parse(topic.name).namespace) : [],
     downBookies: survey.downBookies.map((id) => ({ id, address: ledgers.roster.get(id)?.address ?? '' })),
   };
-  return { row, use, topic, survey, patch, report };
+  return { row, use, topic, dropGuards, survey, patch, report };
 }
 
 /** Says what accepting a ledger's loss would give up, and changes nothing. */
@@ -116,8 +127,11 @@ async function restartOf(
     const resumption = { origin: await region.stamps.mint(after), offset: patch.guessedEnd.offset };
     puts.push(region.topics.put(topic.name, { ...topic.value, resumptions: [...topic.value.resumptions, resumption] }));
   }
-  if (row.value.state === 'closed' && !patch.guessedEnd) return { guards, puts };
-  const number = use.kind === 'cursors' ? use.shard : shardMap.shardOf(TopicName.parse(use.segment.value.topic));
+  if (row.value.state === 'closed' && !patch.guessedEnd && use.kind !== 'annex') return { guards, puts };
+  const number =
+    use.kind === 'cursors'
+      ? use.shard
+      : shardMap.shardOf(TopicName.parse((use.kind === 'topic' ? use.segment : use.annex).value.topic));
   const shard = await region.shards.get(String(number));
   if (shard) {
     // A new revision ends the owner's tenure, and the same broker begins another.
@@ -130,11 +144,15 @@ async function restartOf(
 /** False if a record has changed since the assessment. */
 async function apply(parts: BrokerParts, assessment: Assessment): Promise<boolean> {
   const { store, ledgers, troubles } = parts.region;
-  const { row, use, survey, patch, report } = assessment;
-  const guards = use.kind === 'topic' ? [row, use.segment] : [row];
+  const { row, use, dropGuards, survey, patch, report } = assessment;
+  const guards = use.kind === 'cursors' ? [row] : [row, use.kind === 'topic' ? use.segment : use.annex];
   const trouble = troubles.key(row.name);
-  if (report.verdict === 'archived') {
-    return (await commit(store, { guards, deletes: [...guards.map(({ key }) => key), trouble] })) !== undefined;
+  const deletes = [...guards.map(({ key }) => key), trouble];
+  if (report.verdict === 'archived') return (await commit(store, { guards, deletes })) !== undefined;
+  const restart = await restartOf(parts, assessment);
+  if (dropGuards) {
+    const drop = { guards: [...guards, ...dropGuards, ...restart.guards], puts: restart.puts, deletes };
+    return (await commit(store, drop)) !== undefined;
   }
   const closed = ledgers.put(row.name, {
     ...row.value,
@@ -150,7 +168,6 @@ async function apply(parts: BrokerParts, assessment: Assessment): Promise<boolea
       `ledger ${survey.ledgerId} has too many gaps to record (${survey.gaps.length})`,
     );
   }
-  const restart = await restartOf(parts, assessment);
   const transaction = { guards: [...guards, ...restart.guards], puts: [closed, ...restart.puts], deletes: [trouble] };
   return (await commit(store, transaction)) !== undefined;
 }

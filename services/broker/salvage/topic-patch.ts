@@ -1,6 +1,7 @@
 import type { SegmentRecord } from '../../../proto/generated/geminga/SegmentRecord.js';
 import type { StandIn } from '../../../proto/generated/geminga/StandIn.js';
 import { blockBody, blockFirstEntry } from '../../../lib/ledger/block.js';
+import { gapAt, gapsFromRecords, type Gap } from '../../../lib/log/gaps.js';
 import { positionFromRecord, positionToRecord, type Position } from '../../../lib/log/position.js';
 import { decodeLedgerHeader, encodeLedgerHeader, FIRST_TOPIC_ENTRY, TopicBlock } from '../../../lib/log/topic-block.js';
 import { positionAfter, voidRuns } from '../../../lib/log/void-runs.js';
@@ -24,6 +25,8 @@ interface Landmark {
   readonly position: Position;
 }
 
+const atStart = (position: Position): Landmark => ({ startOffset: position.offset, position });
+
 async function surveyOf({ region, ledgers }: BrokerParts, ledgerId: number): Promise<Survey> {
   const row = await region.ledgers.get(stampName(ledgerId));
   if (!row) throw new BrokerError('tryAgain', `ledger ${ledgerId} has just been deleted`);
@@ -31,7 +34,6 @@ async function surveyOf({ region, ledgers }: BrokerParts, ledgerId: number): Pro
 }
 
 async function landmarkOf(parts: BrokerParts, segment: SegmentRecord): Promise<Landmark | undefined> {
-  const atStart = (position: Position): Landmark => ({ startOffset: position.offset, position });
   if (segment.sealedAtMs > 0) return atStart(positionFromRecord(segment.start));
   for await (const block of (await surveyOf(parts, segment.ledgerId)).blocks()) {
     const entry = blockFirstEntry(block);
@@ -54,11 +56,15 @@ export class TopicPatcher {
     const siblings = (await listSegments(this.parts.region, segment.origin)).map(({ value }) => value);
     const previous = siblings.findLast(({ ledgerId }) => ledgerId < segment.ledgerId);
     const next = siblings.find(({ ledgerId }) => ledgerId > segment.ledgerId);
+    const root = (await this.parts.region.archives.get(stampName(segment.origin)))?.value;
+    const gaps = gapsFromRecords(root?.gaps);
     const standIns: StandIn[] = [];
     const startWithoutHeader = async (): Promise<Position> => {
-      const start = await this.#startOf(segment, previous);
+      const start = await this.#startOf(segment, previous, positionFromRecord(root?.end), gaps);
       const { topic, origin } = segment;
-      const header = { topic, origin, predecessor: previous?.ledgerId ?? 0, start: positionToRecord(start) };
+      const gapBefore = gapAt(gaps, start.offset - 1);
+      const predecessor = gapBefore?.lastLedgerId ?? previous?.ledgerId ?? root?.lastLedgerId ?? 0;
+      const header = { topic, origin, predecessor, start: positionToRecord(start) };
       standIns.push({ firstEntry: 0, entryCount: 1, head: blockBody(encodeLedgerHeader(header)), zeroBytes: 0 });
       return start;
     };
@@ -86,7 +92,7 @@ export class TopicPatcher {
     const isTailKnown = survey.isEndCertain && survey.lastEntry < nextEntry;
     if (at && isTailKnown) return { standIns, lastEntry: survey.lastEntry, end: at };
     at ??= await startWithoutHeader();
-    const landmark = await this.#landmarkAfter(segment, next);
+    const landmark = await this.#landmarkAfter(segment, next, at, gaps);
     const missing = Math.max(0, landmark ? landmark.startOffset - at.offset : survey.lastEntry + 1 - nextEntry);
     const end = fill(at, landmark?.position ?? positionAfter(at, this.ownOrigin, missing), missing);
     const isEmpty = survey.lastEntry < 0 && missing === 0;
@@ -98,19 +104,31 @@ export class TopicPatcher {
     };
   }
 
-  async #startOf(segment: SegmentRecord, previous: SegmentRecord | undefined): Promise<Position> {
+  async #startOf(
+    segment: SegmentRecord,
+    previous: SegmentRecord | undefined,
+    archived: Position,
+    gaps: readonly Gap[],
+  ): Promise<Position> {
     if (segment.sealedAtMs > 0) return positionFromRecord(segment.start);
-    if (previous?.sealedAtMs === 0)
-      return (await this.patch(await surveyOf(this.parts, previous.ledgerId), previous)).end;
-    const archived = positionFromRecord((await this.parts.region.archives.get(stampName(segment.origin)))?.value.end);
-    const sealed = positionFromRecord(previous?.end);
-    return archived.offset > sealed.offset ? archived : sealed;
+    const previousEnd =
+      previous?.sealedAtMs === 0
+        ? (await this.patch(await surveyOf(this.parts, previous.ledgerId), previous)).end
+        : positionFromRecord(previous?.end);
+    const heldEnd = archived.offset > previousEnd.offset ? archived : previousEnd;
+    return gapAt(gaps, heldEnd.offset)?.end ?? heldEnd;
   }
 
-  /** A successor gets its first block only once everything before it is confirmed. */
-  async #landmarkAfter(segment: SegmentRecord, next: SegmentRecord | undefined): Promise<Landmark | undefined> {
-    if (segment.sealedAtMs === 0) return next && landmarkOf(this.parts, next);
-    const position = positionFromRecord(segment.end);
-    return { startOffset: position.offset, position };
+  /** A successor gets its first block, and a gap its record, only once everything before it is confirmed. */
+  async #landmarkAfter(
+    segment: SegmentRecord,
+    next: SegmentRecord | undefined,
+    at: Position,
+    gaps: readonly Gap[],
+  ): Promise<Landmark | undefined> {
+    if (segment.sealedAtMs > 0) return atStart(positionFromRecord(segment.end));
+    const successor = next && (await landmarkOf(this.parts, next));
+    const gap = gaps.find(({ start }) => start.offset >= at.offset);
+    return gap && gap.start.offset < (successor?.startOffset ?? Infinity) ? atStart(gap.start) : successor;
   }
 }
