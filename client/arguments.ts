@@ -38,10 +38,6 @@ export function parseTopic(text: string): TopicName {
   }
 }
 
-export function isPersistent(topic: TopicName): boolean {
-  return topic.full.startsWith('persistent://');
-}
-
 export interface Address {
   readonly host: string;
   readonly port: number;

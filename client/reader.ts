@@ -1,5 +1,4 @@
 import { pause } from '../lib/runtime/async.js';
-import { isPersistent } from './arguments.js';
 import type { Brokers } from './brokers.js';
 import { ClientError } from './errors.js';
 import { compareEntries, isForeign } from './message-id.js';
@@ -27,7 +26,7 @@ export class Reader extends Receiver<PartitionReader> {
       check(topics) {
         checkPosition(start, topics);
         checkCluster(start, brokers.failover.current.index);
-        if (topics.every(isPersistent)) return;
+        if (topics.every((topic) => topic.isPersistent)) return;
         throw new ClientError('notSupported', 'a non-persistent topic has no positions to read from: subscribe to it');
       },
     });

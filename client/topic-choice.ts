@@ -1,5 +1,5 @@
 import type { TopicName } from '../lib/log/names.js';
-import { isPersistent, parseTopic } from './arguments.js';
+import { parseTopic } from './arguments.js';
 import type { Brokers } from './brokers.js';
 import { expectBody } from './connection.js';
 import { ClientError } from './errors.js';
@@ -46,10 +46,19 @@ function byName(brokers: Brokers, names: readonly TopicName[]): TopicChoice {
 
 function byPattern(brokers: Brokers, pattern: RegExp, sample: TopicName): TopicChoice {
   const { namespace } = sample;
-  const mode = isPersistent(sample) ? 'persistent' : 'nonPersistent';
+  const mode = sample.isPersistent ? 'persistent' : 'nonPersistent';
   let known = { topicsHash: undefined as string | undefined, matches: [] as TopicName[] };
   // `search`, unlike `test`, keeps no state in a global pattern. Two underscores start Pulsar's own topics.
   const isMatch = ({ base: { local } }: TopicName): boolean => local.search(pattern) >= 0 && !local.startsWith('__');
+  // Pulsar allows names that this client does not, and one of them must not keep it from the rest.
+  const parseListed = (name: string): TopicName[] => {
+    try {
+      return [parseTopic(name)];
+    } catch (error) {
+      brokers.report(error);
+      return [];
+    }
+  };
   return {
     isPattern: true,
     mayGrow: () => true,
@@ -58,7 +67,8 @@ function byPattern(brokers: Brokers, pattern: RegExp, sample: TopicName): TopicC
         getTopics: { requestId, namespace, mode, topicsHash: known.topicsHash },
       }));
       const { topics, topicsHash, changed } = expectBody(answer.getTopicsResponse);
-      if (changed) known = { topicsHash: topicsHash || undefined, matches: topics.map(parseTopic).filter(isMatch) };
+      if (changed)
+        known = { topicsHash: topicsHash || undefined, matches: topics.flatMap(parseListed).filter(isMatch) };
       return known.matches;
     },
   };

@@ -219,7 +219,9 @@ describe("the client's consumer", () => {
     const { broker, client } = await start();
     const named = (local: string) => `persistent://public/default/${local}`;
     broker.on.getTopics = ({ body: { requestId }, reply }) => {
-      reply({ getTopicsResponse: { requestId, topics: ['a', 'a-s-DLQ', '__change_events', 'b'].map(named) } });
+      reply({
+        getTopicsResponse: { requestId, topics: ['a', 'a-s-DLQ', '__change_events', 'x'.repeat(300), 'b'].map(named) },
+      });
     };
     const deadLetter = { maxRedeliveries: 1 };
     const consumer = await client.subscribe({ topic: /./g, subscription: 's', type: 'Shared', deadLetter });
