@@ -1,12 +1,15 @@
 import type { FastifyInstance } from 'fastify';
 import { z } from 'zod';
 import type { TopicName } from '../../../lib/log/names.js';
-import { createSetting, deleteSetting, readSetting, settingName } from '../../../lib/metadata/settings.js';
+import { schemaPathOf } from '../../../lib/metadata/schema-store.js';
+import { createSetting, readSetting, settingName, settingValue, writeSetting } from '../../../lib/metadata/settings.js';
+import { commit } from '../../../lib/metadata/store.js';
 import { BrokerError, notSupported } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
 import { countPartitions } from '../protocol/discovery.js';
-import { ADMIN, flag, namespaceOf, parse, topicOf } from './http.js';
+import { ADMIN, DOMAIN, flag, isPersistent, namespaceOf, parse, topicOf } from './http.js';
 import { askPartitions } from './routing.js';
+import { spreadSetting } from './setting-news.js';
 import { checkDeletable, TOPIC_PATH } from './topic-routes.js';
 import { addStats } from './topic-stats.js';
 
@@ -17,6 +20,12 @@ const countSchema = z.union([
   z.object({ partitions: z.int(), properties: z.record(z.string(), z.string()).nullish() }),
 ]);
 
+function checkCount(partitions: number): void {
+  if (partitions < 1 || partitions > PARTITIONS_MAX) {
+    throw new BrokerError('outOfRange', `a partitioned topic has 1 to ${PARTITIONS_MAX} partitions, not ${partitions}`);
+  }
+}
+
 export function addPartitionRoutes(app: FastifyInstance, parts: BrokerParts): void {
   const { region, catalog } = parts;
 
@@ -26,8 +35,32 @@ export function addPartitionRoutes(app: FastifyInstance, parts: BrokerParts): vo
     return settings.partitions;
   };
 
-  app.get(`${ADMIN}/persistent/:tenant/:namespace/partitioned`, (request) =>
-    catalog.listPartitioned(namespaceOf(request)),
+  const createMissing = (topic: TopicName, partitions: number): Promise<unknown> =>
+    askPartitions(parts, topic, partitions, { method: 'PUT', suffix: '', tolerated: [409] });
+
+  const dropSchemas = async (topic: TopicName): Promise<void> => {
+    if (await catalog.ownsSchemas(topic)) await parts.schemas.store.drop(schemaPathOf(topic));
+  };
+
+  /** In one step with its policies, so that a namesake never inherits them. */
+  const deleteCount = async (topic: TopicName, partitions: number): Promise<void> => {
+    const kinds = ['partitioned', 'topics'] as const;
+    const name = settingName('partitioned', topic.path);
+    const row = await region.settings.get(name);
+    if (!row) return;
+    const deletion = {
+      guards: [region.settings.guard(name, row)],
+      deletes: kinds.map((kind) => region.settings.key(settingName(kind, topic.path))),
+    };
+    const hasGrown = settingValue('partitioned', row.value)?.partitions !== partitions;
+    if (hasGrown || (await commit(region.store, deletion)) === undefined) {
+      throw new BrokerError('tryAgain', `${topic.full} was changed while it was being deleted`);
+    }
+    await Promise.all(kinds.map((kind) => spreadSetting(parts, kind, topic.path)));
+  };
+
+  app.get(`${ADMIN}/${DOMAIN}/:tenant/:namespace/partitioned`, (request) =>
+    catalog.listPartitioned(namespaceOf(request), isPersistent(request)),
   );
 
   app.get(`${TOPIC_PATH}/partitions`, async (request) => ({
@@ -38,25 +71,47 @@ export function addPartitionRoutes(app: FastifyInstance, parts: BrokerParts): vo
     const topic = topicOf(request);
     const { partitions, properties } = parse(countSchema, request.body, 'the number of partitions');
     if (Object.keys(properties ?? {}).length > 0) throw notSupported('topic properties');
-    if (partitions < 1 || partitions > PARTITIONS_MAX) {
-      throw new BrokerError(
-        'outOfRange',
-        `a partitioned topic has 1 to ${PARTITIONS_MAX} partitions, not ${partitions}`,
-      );
-    }
+    checkCount(partitions);
     if (topic.partition >= 0)
       throw new BrokerError('badName', "a partitioned topic's name cannot end as a partition's does");
     await catalog.namespace(topic.namespace);
     const noPlainTopic = region.topics.guard(topic.path, undefined);
-    if (!(await createSetting(region, 'partitioned', topic.path, { partitions }, noPlainTopic))) {
+    const count = { partitions, initialPartitions: partitions };
+    if (!(await createSetting(region, 'partitioned', topic.path, count, noPlainTopic))) {
       throw new BrokerError('conflict', `${topic.full} already exists`);
     }
     // So that they are listed. Any that this misses are created on first use.
     await askPartitions(parts, topic, partitions, { method: 'PUT', suffix: '', tolerated: [409, 503] });
   });
 
-  app.post(`${TOPIC_PATH}/partitions`, () => {
-    throw notSupported('changing the number of partitions');
+  // The count is the one step that matters: a new partition takes on the topic's subscriptions as it loads.
+  app.post(`${TOPIC_PATH}/partitions`, async (request) => {
+    const topic = topicOf(request);
+    const partitions = parse(z.int(), request.body, 'the number of partitions');
+    checkCount(partitions);
+    if ((await countPartitions(parts, topic, false)) === 0) {
+      throw new BrokerError('conflict', `${topic.full} is not a partitioned topic`);
+    }
+    if (flag(request, 'updateLocalTopicOnly') && catalog.peersOf(topic.namespace).length > 0) {
+      throw notSupported('adding partitions in one cluster alone (the count replicates)');
+    }
+    await writeSetting(region, 'partitioned', topic.path, (current) => {
+      if (!current) throw new BrokerError('notFound', `${topic.full} does not exist`);
+      if (partitions < current.partitions) {
+        throw new BrokerError(
+          'outOfRange',
+          `${topic.full} has ${current.partitions} partitions, and cannot have fewer`,
+        );
+      }
+      return { partitions, initialPartitions: current.initialPartitions ?? current.partitions };
+    });
+    await spreadSetting(parts, 'partitioned', topic.path);
+    await createMissing(topic, partitions);
+  });
+
+  app.post(`${TOPIC_PATH}/createMissedPartitions`, async (request) => {
+    const topic = topicOf(request);
+    await createMissing(topic, await requirePartitions(topic));
   });
 
   app.delete(`${TOPIC_PATH}/partitions`, async (request) => {
@@ -81,10 +136,12 @@ export function addPartitionRoutes(app: FastifyInstance, parts: BrokerParts): vo
     }
     const deletion = { method: 'DELETE', suffix: `?force=${force}`, tolerated: [404] };
     await askPartitions(parts, topic, partitions, deletion);
-    await deleteSetting(region, 'partitioned', topic.path);
-    await catalog.settings.refresh(settingName('partitioned', topic.path));
+    // Before the count, so that a deletion which is cut short can be repeated.
+    await dropSchemas(topic);
+    await deleteCount(topic, partitions);
     // Clients that were sent away may have created partitions again in between.
     await askPartitions(parts, topic, partitions, { ...deletion, suffix: '?force=true' });
+    await dropSchemas(topic);
   });
 
   app.get(`${TOPIC_PATH}/partitioned-stats`, async (request) => {
