@@ -128,7 +128,7 @@ export class Consuming {
     serveRequest(this.connection, requestId, async () => {
       const { topic, consumer } = this.#attachedToLog(toInt64(consumerId));
       const { partition } = topic.name;
-      const acked = await topic.ids.at((await consumer.subscription.firstUnackedOffset()) - 1);
+      const acked = await topic.ids.at((await topic.compaction.firstUnackedFor(consumer)) - 1);
       const last = await topic.compaction.lastIdFor(consumer);
       return {
         getLastMessageIdResponse: {
