@@ -5,8 +5,8 @@ import fc from 'fast-check';
 import { Cursor, FIRST_EPOCH } from '../../services/broker/cursors/cursor.js';
 import { DELAY_LIMITS } from '../../services/broker/delay/delay-budget.js';
 import { chooseMerge } from '../../services/broker/delay/merge-choice.js';
-import type { DueStream } from '../../services/broker/dispatch/sources.js';
-import { DelayRig, ORIGINS } from './delay-rig.js';
+import type { DueEntry, DueStream } from '../../services/broker/dispatch/sources.js';
+import { DelayRig, ORIGINS, type LoggedEntry } from './delay-rig.js';
 
 const HOUR_MS = 3_600_000;
 const TINY = {
@@ -60,8 +60,8 @@ class Follower {
   readonly dispatch = () => {
     const stream = this.#stream;
     if (!stream || this.isStalled) return;
-    for (let due; (due = stream.peek()); stream.advance()) {
-      const { origin, sequence } = this.rig.entries[due.offset] ?? assert.fail();
+    for (let due: DueEntry | undefined; (due = stream.peek()); stream.advance()) {
+      const { origin, sequence }: LoggedEntry = this.rig.entries[due.offset] ?? assert.fail();
       assert.deepEqual([due.block.origin, due.block.sequenceAt(due.offset), due.block.stamp], [origin, sequence, 7]);
       this.#deliver(due.offset);
     }
