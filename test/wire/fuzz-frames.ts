@@ -72,11 +72,15 @@ export class FrameMaker {
   #oddness = 0;
   /** Of the producer or consumer that it names. */
   #id = 0;
+  /** Scales the chance of what ends a connection, so that some connections get far. */
+  readonly #hostility: number;
 
   constructor(
     private readonly random: Random,
     private readonly vocabulary: Vocabulary,
-  ) {}
+  ) {
+    this.#hostility = random.pick([0.02, 0.2, 1]);
+  }
 
   /** What gives a connection the producer and the consumer that most of its frames will name. */
   attachments(): FuzzFrame[] {
@@ -86,11 +90,11 @@ export class FrameMaker {
 
   next(): FuzzFrame {
     const { random } = this;
-    const name = random.chance(0.01) ? random.pick(BODIES).name : random.pick(USUAL);
-    this.#id = /^(producer|subscribe|close|unsubscribe)/.test(name) ? random.between(0, 3) : 0;
+    const name = this.#dares(0.01) ? random.pick(BODIES).name : random.pick(USUAL);
+    this.#id = /^(producer|subscribe|close|unsubscribe)/.test(name) ? random.between(this.#dares(1) ? 0 : 1, 3) : 0;
     const frame = this.command(name, random.pick([0, 0, 0.05, 0.3]));
-    if (random.chance(0.005)) return { bytes: this.#damage(frame.bytes), breaksFraming: true };
-    if (!random.chance(0.02)) return frame;
+    if (this.#dares(0.01)) return { bytes: this.#damage(frame.bytes), breaksFraming: true };
+    if (!this.#dares(0.05)) return frame;
     const commandEnd = 8 + frame.bytes.readUInt32BE(4);
     return { bytes: this.#frame(this.#damage(frame.bytes.subarray(8, commandEnd)), frame.bytes.subarray(commandEnd)) };
   }
@@ -105,6 +109,10 @@ export class FrameMaker {
     return { bytes, requestId: REQUESTS.test(name) ? this.#requestId : undefined };
   }
 
+  #dares(probability: number): boolean {
+    return this.random.chance(probability * this.#hostility);
+  }
+
   #frame(command: Buffer, payload: Buffer): Buffer {
     return Buffer.concat([uint32(4 + command.length + payload.length), uint32(command.length), command, payload]);
   }
@@ -113,10 +121,10 @@ export class FrameMaker {
   #payload(): Buffer {
     const { random } = this;
     const whole = this.#message(METADATA);
-    const metadata = random.chance(this.#oddness / 5) ? this.#damage(whole) : whole;
+    const metadata = this.#dares(this.#oddness / 5) ? this.#damage(whole) : whole;
     const size = random.chance(0.0005) ? MESSAGE_BYTES_MAX + random.between(-100, 10_000) : random.scaled(1, 3000) - 1;
     const payload = withChecksum(uint32(metadata.length), metadata, Buffer.alloc(size, this.#noise(16)));
-    if (random.chance(this.#oddness / 10)) return this.#damage(payload);
+    if (this.#dares(this.#oddness / 10)) return this.#damage(payload);
     return random.chance(0.05) ? payload.subarray(6) : payload;
   }
 
@@ -138,7 +146,8 @@ export class FrameMaker {
     if (name === 'requestId') return this.#requestId;
     const isOdd = random.chance(this.#oddness);
     if (type === 'string' || type === 'bytes') return isOdd ? this.#oddBytes() : Buffer.from(this.#text(name));
-    if (isOdd && !(name === 'producerId' && random.chance(0.9))) return random.pick([-1n, -2n, 0n, 99n, ...EDGES]);
+    if (isOdd && (!/^(producerId|batchSize)$/.test(name) || this.#dares(0.5)))
+      return random.pick([-1n, -2n, 0n, 99n, ...EDGES]);
     // One exclusive producer keeps all the others out.
     if (name === 'accessMode' && random.chance(0.8)) return 0;
     if (resolvedType) return random.pick(Object.values(resolvedType.values));

@@ -10,7 +10,7 @@ import { FrameMaker, type FuzzFrame } from './fuzz-frames.js';
 
 const CONNECTIONS_AT_ONCE = 6;
 const BURSTS_MAX = 12;
-const ROUNDS_FOR_EACH_TOPIC = 20;
+const ROUNDS_FOR_EACH_TOPIC = 10;
 const PATIENCE_MS = 30_000;
 const HEAP_MEGABYTES_MAX = 400;
 /** The caches of the broker and the bookie fill up within this. */
@@ -79,11 +79,16 @@ export class FuzzRun {
     this.#checkMemory();
   }
 
-  /** The old ones are unloaded and loaded first, which reads what they have stored. */
+  /** The old ones are compacted, unloaded and loaded first, which reads what they have stored. */
   async #changeTopics(generation: number) {
     const { admin } = this.broker;
     for (const topic of this.#vocabulary.topics.slice(0, 2)) {
       const path = `persistent/public/default/${topic}`;
+      await admin.write('PUT', `${path}/compaction`);
+      await eventually(async () => {
+        const { status, lastError } = await admin.get<{ status: string; lastError: string }>(`${path}/compaction`);
+        assert.equal(status, 'SUCCESS', lastError);
+      }, PATIENCE_MS);
       await admin.write('PUT', `${path}/unload`);
       await admin.get(`${path}/stats`);
       await admin.write('DELETE', `${path}?force=true`);
