@@ -26,9 +26,13 @@ describe('a namespace with very many topics', function () {
     await cluster.down();
   });
 
-  /** Their records are written directly. Each name takes about 280 bytes. */
   async function createTopics(namespace: string, count: number): Promise<string[]> {
     await new Admin(cluster.region('east').adminUrl).write('PUT', `namespaces/${namespace}`, {});
+    return addTopics(namespace, count);
+  }
+
+  /** Their records are written directly. Each name takes about 280 bytes. */
+  async function addTopics(namespace: string, count: number): Promise<string[]> {
     const paths = Array.from({ length: count }, (_, index) => `${namespace}/${String(index).padStart(250, '0')}`);
     const starts = Array.from({ length: count / PUTS_PER_TRANSACTION }, (_, index) => index * PUTS_PER_TRANSACTION);
     await mapConcurrently(starts, 4, async (start) => {
@@ -70,12 +74,35 @@ describe('a namespace with very many topics', function () {
     }
   });
 
-  it('says so when the list is too large for a frame, and keeps the connection', async () => {
+  it('says so when the list is too large for a frame, and serves a pattern that few match', async () => {
     const topics = await createTopics('public/huge', 20_000);
     const { raw, byAdmin } = await listAt('broker-1', 'public/huge');
     assert.deepEqual(byAdmin, topics);
     assert.match((await raw.next('error')).message, /public\/huge do not fit in one frame.*admin API/);
-    await raw.ask({ ping: {} }, 'pong');
+
+    const asked = { requestId: 2, namespace: 'public/huge', pattern: 'persistent://public/huge/0*1234.' };
+    const matches = topics.slice(12_340, 12_350);
+    assert.deepEqual((await raw.ask({ getTopics: asked }, 'getTopicsResponse')).topics, matches);
+    assert.deepEqual(
+      (await raw.ask({ watchTopics: { ...asked, watcherId: 1 } }, 'watchTopicsSuccess')).topics,
+      matches,
+    );
+    await cluster.kill('east', 'broker-2');
+    const admin = new Admin(cluster.process('east', 'broker-1').adminUrl ?? '');
+    await admin.write('PUT', 'persistent/public/huge/1234x');
+    assert.deepEqual((await raw.next('watchTopicsUpdate')).newTopics, ['persistent://public/huge/1234x']);
+  });
+
+  it('tells a watcher of every topic of a burst, once', async () => {
+    const namespace = 'public/burst';
+    const { serviceUrl = '', adminUrl = '' } = cluster.process('east', 'broker-1');
+    await new Admin(adminUrl).write('PUT', `namespaces/${namespace}`, {});
+    const raw = await RawClient.open(serviceUrl);
+    await raw.ask({ watchTopics: { requestId: 1, watcherId: 1, namespace, pattern: '.*7' } }, 'watchTopicsSuccess');
+    const matches = (await addTopics(namespace, 5000)).filter((topic) => topic.endsWith('7'));
+    const told: string[] = [];
+    while (told.length < matches.length) told.push(...(await raw.next('watchTopicsUpdate')).newTopics);
+    assert.deepEqual(told.sort(), matches);
   });
 
   it('takes little memory for a client that asks again and again, and does not read', async () => {
