@@ -19,7 +19,7 @@ const HOUR_MS = 3_600_000;
 const YEAR_MS = 365 * 24 * HOUR_MS;
 /** One in this many is due within the hour, so that there is lateness to measure. */
 const SOON_EVERY = 500;
-const WARM_UP_MESSAGES = 1_000_000;
+const WARM_UP_MESSAGES = 300_000;
 const PROBES = 200;
 const WATCH_MS = 20_000;
 

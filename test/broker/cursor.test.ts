@@ -77,6 +77,7 @@ describe('a cursor', () => {
       let next = 2;
       for (const [, first, end] of merged.ackedRanges()) if (first === next && end === next + 1) next += 2;
       assert.equal(next, 2_000_002);
+      assert.deepEqual(merged.rangesAfterHoles(1), { count: 1_000_000, listed: [[EAST, 2, 3]] });
       assert.equal(merged.backlog(new Map([[EAST, 2_000_000]])), 1_000_000);
     }
   });

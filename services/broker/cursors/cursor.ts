@@ -9,7 +9,7 @@ import {
   type Vector,
 } from '../../../lib/log/vector.js';
 import { PackedRanges } from './packed-ranges.js';
-import { RangeSet } from './range-set.js';
+import { boundsOf, RangeSet } from './range-set.js';
 import { SequenceMap } from './sequence-map.js';
 
 /** A seek or an unsubscribe starts an epoch. The highest one wins everywhere. */
@@ -170,6 +170,23 @@ export class Cursor {
 
   *ackedRanges(): Generator<[origin: number, firstSequence: number, endSequence: number]> {
     for (const [origin, acks] of this.#acks) for (const [start, end] of acks.ranges()) yield [origin, start, end];
+  }
+
+  /** The acknowledged ranges that come after a hole: how many there are, and the first few. */
+  rangesAfterHoles(listedMax: number): { count: number; listed: [origin: number, first: number, end: number][] } {
+    const listed: [number, number, number][] = [];
+    let count = 0;
+    for (const [origin, acks] of this.#acks) {
+      const firstHole = this.firstUnacked(origin, 1);
+      for (const page of acks.pages) {
+        const bounds = boundsOf(page);
+        for (let at = 0; at < bounds.length; at += 2) {
+          const first = bounds[at] ?? 0;
+          if (first > firstHole && count++ < listedMax) listed.push([origin, first, bounds[at + 1] ?? 0]);
+        }
+      }
+    }
+    return { count, listed };
   }
 
   /** Starts merge by minimum, and acks by union. The record's epoch is not looked at. */
