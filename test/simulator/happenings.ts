@@ -3,6 +3,7 @@ export const HAPPENINGS = [
   'send receipted',
   'ack receipted',
   'message given back and sent again',
+  'delayed message sent',
   'topic ledger sealed',
   'cursor snapshot installed',
   'shard changed hands',

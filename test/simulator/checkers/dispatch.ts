@@ -27,12 +27,16 @@ export class Dispatch {
   readonly #histories = new Map<string, History>();
   readonly #spells = new WeakMap<Subscription, Spell>();
   readonly #askedAt = new WeakMap<Consumer, number>();
+  #skewMsMax = -Infinity;
 
   constructor(
     private readonly world: World,
     private readonly logs: TopicLogs,
   ) {
     const { facts, kernel } = world;
+    facts.on('clockSet', (host, skewMs) => {
+      if (host.startsWith('broker')) this.#skewMsMax = Math.max(this.#skewMsMax, skewMs);
+    });
     facts.on('joined', (consumer, askedAtStep) => this.#askedAt.set(consumer, askedAtStep));
     facts.on('ackSent', (name, offsets) => {
       for (const offset of offsets) this.#historyOf(name).ackSent.add(offset);
@@ -47,10 +51,12 @@ export class Dispatch {
       if (how === 'acked' || holders.get(offset)?.consumer === consumer) holders.delete(offset);
     });
     facts.on('dispatched', (team, consumer, offset, count, payload) => {
-      const key = decodePayload(payload).metadata.partitionKey;
+      const { partitionKey: key, deliverAtTime } = decodePayload(payload).metadata;
+      const isDelayed = team.type !== 'Failover' && deliverAtTime !== '0';
+      if (isDelayed) this.#checkDue(team, offset, Number(deliverAtTime));
       this.#checkRepeat(team, consumer, offset, count);
       this.#checkHolders(team, consumer, offset, key);
-      if (team.type !== 'Shared') this.#checkOrder(team, consumer, offset, key);
+      if (team.type !== 'Shared' && !isDelayed) this.#checkOrder(team, consumer, offset, key);
       this.#spellOf(consumer).holders.set(offset, { consumer, key });
     });
   }
@@ -76,6 +82,13 @@ export class Dispatch {
     this.world.count('message given back and sent again');
   }
 
+  /** By the fastest clock that a broker has had, since what one owner has found due stays so. */
+  #checkDue({ name }: Team, offset: number, dueMs: number): void {
+    const earlyMs = dueMs - (Date.now() - this.world.kernel.current.skewMs + this.#skewMsMax);
+    if (earlyMs > 0) this.world.fail('dispatch', `${name} was sent offset ${offset} ${earlyMs} ms early`);
+    this.world.count('delayed message sent');
+  }
+
   #checkHolders({ name, type }: Team, consumer: Consumer, offset: number, key: string): void {
     if (type === 'Failover') return;
     for (const [heldOffset, holder] of this.#spellOf(consumer).holders) {
@@ -93,7 +106,7 @@ export class Dispatch {
     const { holders } = this.#spellOf(consumer);
     for (let earlier = 0; earlier < offset; earlier++) {
       const message = this.logs.at(topic.full, earlier);
-      if (!message || (type === 'Key_Shared' && message.key !== key)) continue;
+      if (!message || (type === 'Key_Shared' && (message.key !== key || message.isDelayed))) continue;
       if (ackSent.has(earlier) || holders.get(earlier)?.consumer === consumer) continue;
       this.world.fail('dispatch', `${name} was sent offset ${offset} ahead of ${earlier}`);
     }

@@ -16,6 +16,7 @@ export interface Message {
   readonly producer: string;
   readonly sequenceId: number;
   readonly key: string;
+  readonly isDelayed: boolean;
   readonly payload: Buffer;
 }
 
@@ -45,6 +46,8 @@ export interface Facts {
   dispatched: [team: Team, consumer: Consumer, offset: number, redeliveryCount: number, payload: Buffer];
   /** A broker is about to hear that a member has done with an entry. */
   released: [consumer: Consumer, offset: number, how: 'acked' | 'returned'];
+  /** A service has started, with its clock this far ahead. */
+  clockSet: [host: string, skewMs: number];
   /** A machine has lost power. */
   powerLost: [];
 

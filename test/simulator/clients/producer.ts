@@ -13,6 +13,7 @@ const KEYS = ['a', 'b', 'c', 'd', 'e'];
 /** Sends again, after every reconnection, whatever has no receipt. */
 export class ProducerClient extends Client<Producer> {
   readonly #pending: Message[] = [];
+  readonly #delayedShare = this.world.random.pick([0, 0, 0.1, 0.6]);
   #nextSequenceId = 0;
 
   get pendingCount(): number {
@@ -26,11 +27,11 @@ export class ProducerClient extends Client<Producer> {
       const sequenceId = this.#nextSequenceId++;
       const body = Buffer.alloc(world.random.scaled(8, 900), `${name}#${sequenceId} `);
       const key = world.random.pick(KEYS);
-      const payload = encodePayload(
-        { producerName: name, sequenceId, publishTime: Date.now(), partitionKey: key },
-        body,
-      );
-      const message = { topic: this.topic.full, producer: name, sequenceId, key, payload };
+      const publishTime = Date.now();
+      const isDelayed = world.random.chance(this.#delayedShare);
+      const delay = isDelayed && { deliverAtTime: publishTime + world.random.scaled(1, 20_000) };
+      const payload = encodePayload({ producerName: name, sequenceId, publishTime, partitionKey: key, ...delay }, body);
+      const message = { topic: this.topic.full, producer: name, sequenceId, key, isDelayed, payload };
       world.facts.emit('published', message);
       if (this.#pending.push(message) === 1 && this.isAttached) this.#awaitReceipts();
       this.#transmit(message);

@@ -10,7 +10,7 @@ import { pause } from '../../../lib/runtime/async.js';
 import type { ServiceContext } from '../../../lib/runtime/service.js';
 import { Catalog } from '../../../services/broker/catalog.js';
 import { newCompactionServices } from '../../../services/broker/compaction/services.js';
-import { DelayBudget } from '../../../services/broker/delay/delay-budget.js';
+import { DELAY_LIMITS, DelayBudget } from '../../../services/broker/delay/delay-budget.js';
 import { BlockCache } from '../../../services/broker/log/block-cache.js';
 import { Offloaders } from '../../../services/broker/log/offloaders.js';
 import { Shards } from '../../../services/broker/ownership/shards.js';
@@ -86,7 +86,7 @@ export class BrokerNode extends Node<Broker> {
     const topics = new TopicRegistry(shards, shardMap, catalog, {
       sources: { ledgers, offloaders, limitBookieReads: pLimit(16), limitColdReads: pLimit(16) },
       cache: new BlockCache(cacheBytes),
-      delayBudget: new DelayBudget(),
+      delayBudget: new DelayBudget({ ...DELAY_LIMITS, checkpointRowsMax: 2, tableRowsMax: 5, rowsAPage: 2 }),
       ledgerBytesMax,
       compaction: newCompactionServices(),
       feedLinks: new FeedLinks(),

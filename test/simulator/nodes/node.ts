@@ -90,6 +90,7 @@ export abstract class Node<Service extends { stop(): Promise<void> }> {
     const { world, etcd, listeners } = this.site;
     const process = (this.process = new Process(this.host));
     if (world.random.chance(0.2)) process.skewMs = world.random.between(-5000, 5000);
+    world.facts.emit('clockSet', this.host, process.skewMs);
     const network: Network = {
       connect: (bookie, address) => new BookieClient(world, listeners, process, bookie, address),
     };
