@@ -106,3 +106,15 @@ func TestAConsumerAtItsLimitOfUnacknowledgedMessagesIsPassedOverUntilItAcknowled
 	f.acknowledge(blocked, held...)
 	f.expect(blocked, numbers(10, 15)...)
 }
+
+// Ours: Pulsar leaves ack time-outs to the client
+func TestAPolicyMakesTheBrokerRedeliverWhatWasLeftUnacknowledged(t *testing.T) {
+	f := setUpNamespace(t)
+	f.postPolicy("ackTimeoutMs", "1000")
+	f.publish("forgotten")
+	consumer := f.consumer(pulsar.ConsumerOptions{Type: pulsar.Shared})
+	again := f.expect(consumer, "forgotten", "forgotten")[1]
+	assert.EqualValues(t, 1, again.RedeliveryCount())
+	f.acknowledge(consumer, again)
+	f.awaitEmptyBacklog()
+}

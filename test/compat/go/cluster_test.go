@@ -5,8 +5,10 @@ import (
 	"context"
 	"crypto/rand"
 	"log/slog"
+	"net/http"
 	"os"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -93,6 +95,15 @@ func (f *fixture) namespaceName() utils.NameSpaceName {
 	name, err := utils.GetNamespaceName(f.namespace)
 	require.NoError(f, err)
 	return *name
+}
+
+// For a policy of the namespace that the admin client does not know.
+func (f *fixture) postPolicy(name, json string) {
+	url := os.Getenv("ADMIN_URL") + "/admin/v2/namespaces/" + f.namespace + "/" + name
+	response, err := http.Post(url, "application/json", strings.NewReader(json))
+	require.NoError(f, err)
+	defer response.Body.Close()
+	require.Equal(f, http.StatusNoContent, response.StatusCode)
 }
 
 func (f *fixture) deadline() context.Context {

@@ -94,3 +94,12 @@ func TestATableViewStartsCompleteAndFollowsChanges(t *testing.T) {
 	f.put(producer, "a=3", "b=")
 	f.eventually(func(t *assert.CollectT) { assert.ElementsMatch(t, []string{"a=3", "c=1"}, contents()) })
 }
+
+// Ours: Pulsar keeps one version of a key
+func TestAPolicyKeepsTheLastVersionsOfEachKey(t *testing.T) {
+	f := setUpNamespace(t)
+	f.postPolicy("compactionVersions", "2")
+	f.put(f.producer(pulsar.ProducerOptions{}), "a=1", "b=1", "a=2", "a=3")
+	f.compact()
+	assert.Equal(t, []string{"b=1", "a=2", "a=3"}, f.readCompacted())
+}

@@ -37,3 +37,14 @@ func TestDelaysSurviveAnUnload(t *testing.T) {
 	f.expect(f.consumer(options), "soon")
 	assert.LessOrEqual(t, time.Until(due), tick)
 }
+
+// Ours: Pulsar 4.2 has no fixed delay
+func TestAPolicyDelaysEveryMessage(t *testing.T) {
+	f := setUpNamespace(t)
+	f.postPolicy("delayedDelivery", `{"active": true, "fixedDeliveryDelayInMillis": 2000}`)
+	consumer := f.consumer(pulsar.ConsumerOptions{Type: pulsar.Shared})
+	due := time.Now().Add(2 * time.Second).Truncate(time.Millisecond)
+	f.publish("plain")
+	f.expect(consumer, "plain")
+	assert.False(t, time.Now().Before(due), "it came early")
+}

@@ -78,8 +78,32 @@ func TestATerminatedTopicRefusesProducersAndCanStillBeRead(t *testing.T) {
 	_, err = f.tryProducer(pulsar.ProducerOptions{})
 	require.ErrorContains(t, err, "TopicTerminatedError")
 
+	f.expect(f.consumer(pulsar.ConsumerOptions{}), numbers(0, 5)...)
+}
+
+// Ours: Pulsar announces the end of the topic, at which this client hangs up
+func TestReachingTheEndOfATerminatedTopicDisturbsNoOtherConsumer(t *testing.T) {
+	f := setUp(t)
+	f.publish("last")
+	_, err := f.admin.Topics().Terminate(f.topicName())
+	require.NoError(t, err)
+	_, err = f.client.Subscribe(pulsar.ConsumerOptions{
+		Topic: f.topic, SubscriptionName: "bystander", SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest,
+	})
+	require.NoError(t, err)
+	addressOfBystander := func() string {
+		stats, err := f.admin.Topics().GetStats(f.topicName())
+		require.NoError(t, err)
+		require.Len(t, stats.Subscriptions["bystander"].Consumers, 1)
+		return stats.Subscriptions["bystander"].Consumers[0].Address
+	}
+	address := addressOfBystander()
+
 	consumer := f.consumer(pulsar.ConsumerOptions{})
-	f.acknowledge(consumer, f.expect(consumer, numbers(0, 5)...)[:4]...)
+	f.acknowledge(consumer, f.expect(consumer, "last")...)
+	_, err = consumer.GetLastMessageIDs()
+	require.NoError(t, err)
+	assert.Equal(t, address, addressOfBystander())
 }
 
 func TestTheLastMessageIdNamesTheLastMessageOfABatch(t *testing.T) {

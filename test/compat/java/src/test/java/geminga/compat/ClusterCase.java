@@ -11,6 +11,11 @@ import static org.awaitility.Awaitility.await;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertNotEquals;
 
+import java.io.IOException;
+import java.net.URI;
+import java.net.http.HttpClient;
+import java.net.http.HttpRequest;
+import java.net.http.HttpResponse;
 import java.util.List;
 import java.util.UUID;
 import org.apache.pulsar.client.admin.PulsarAdmin;
@@ -71,6 +76,17 @@ abstract class ClusterCase {
     namespace = "public/" + UUID.randomUUID().toString().substring(0, 13);
     admin.namespaces().createNamespace(namespace);
     topic = topicNamed("topic");
+  }
+
+  /** For a policy of the namespace that the admin client does not know. */
+  void postPolicy(String name, Object json) throws IOException, InterruptedException {
+    var request =
+        HttpRequest.newBuilder(URI.create(ADMIN_URL + "/admin/v2/namespaces/" + namespace + "/" + name))
+            .version(HttpClient.Version.HTTP_1_1)
+            .header("Content-Type", "application/json")
+            .POST(HttpRequest.BodyPublishers.ofString(json.toString()));
+    var response = HttpClient.newHttpClient().send(request.build(), HttpResponse.BodyHandlers.ofString());
+    assertEquals(204, response.statusCode(), response.body());
   }
 
   String topicNamed(String name) {

@@ -136,4 +136,14 @@ class CompactionTest extends ClusterCase {
       assertEquals(Map.of("a", "2", "c", "1").entrySet(), table.entrySet());
     }
   }
+
+  @Test
+  @Ours("Pulsar keeps one version of a key")
+  void aPolicyKeepsTheLastVersionsOfEachKey() throws Exception {
+    useOwnNamespace();
+    postPolicy("compactionVersions", 2);
+    put(batchingProducer(2), "a=1", "b=1", "a=2", "c=1", "a=3", "c=");
+    compact();
+    assertEquals(List.of("b=1", "a=2", "a=3"), pairsOf(readCompacted()));
+  }
 }

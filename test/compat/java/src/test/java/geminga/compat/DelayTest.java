@@ -1,7 +1,9 @@
 package geminga.compat;
 
+import static geminga.compat.Messages.numbers;
 import static geminga.compat.Messages.readAll;
 import static geminga.compat.Messages.receive;
+import static geminga.compat.Messages.sendAll;
 import static geminga.compat.Messages.valuesOf;
 import static java.util.concurrent.TimeUnit.DAYS;
 import static org.apache.pulsar.client.api.SubscriptionType.Shared;
@@ -92,5 +94,18 @@ class DelayTest extends ClusterCase {
     assertThrows(NotAllowedException.class, () -> producer.newMessage().value("x").deliverAfter(1, DAYS).send());
     producer.send(END);
     assertEquals(List.of(END), valuesOf(readAll(reader())));
+  }
+
+  @Test
+  @Ours("Pulsar 4.2 has no fixed delay")
+  void aPolicyDelaysEveryMessage() throws Exception {
+    useOwnNamespace();
+    postPolicy("delayedDelivery", "{\"active\": true, \"fixedDeliveryDelayInMillis\": " + DELAY_MS + "}");
+    var consumer = consumer(Shared).subscribe();
+    long dueMs = System.currentTimeMillis() + DELAY_MS;
+    sendAll(batchingProducer(5).create(), numbers(0, 10));
+    assertEquals("0", receive(consumer).getValue());
+    assertNotBefore(dueMs);
+    assertEquals(numbers(1, 10), valuesOf(receive(consumer, 9)));
   }
 }

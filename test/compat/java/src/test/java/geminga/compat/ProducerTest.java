@@ -14,6 +14,7 @@ import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.security.GeneralSecurityException;
 import java.security.KeyPair;
@@ -31,6 +32,7 @@ import org.apache.pulsar.client.api.EncryptionKeyInfo;
 import org.apache.pulsar.client.api.Message;
 import org.apache.pulsar.client.api.ProducerAccessMode;
 import org.apache.pulsar.client.api.ProducerBuilder;
+import org.apache.pulsar.client.api.PulsarClientException;
 import org.apache.pulsar.client.api.PulsarClientException.InvalidMessageException;
 import org.apache.pulsar.client.api.PulsarClientException.ProducerBusyException;
 import org.apache.pulsar.client.api.PulsarClientException.ProducerFencedException;
@@ -202,5 +204,23 @@ class ProducerTest extends ClusterCase {
     var sealed = receive(keyless.subscribe());
     assertEquals(Set.of("key"), sealed.getEncryptionCtx().orElseThrow().getKeys().keySet());
     assertFalse(sealed.getValue().contains("secret"));
+  }
+
+  @Test
+  void aReaderStartsAtAChunkedMessage() throws Exception {
+    var values = numbers(1, 4).stream().map(number -> number.repeat(3_000)).toList();
+    var ids = sendAll(producer().enableChunking(true).chunkMaxMessageSize(1_000).create(), values);
+    assertEquals(values, valuesOf(readAll(reader())));
+    var fromSecond = reader().startMessageId(ids.get(1)).startMessageIdInclusive();
+    assertEquals(values.subList(1, 3), valuesOf(readAll(fromSecond)));
+  }
+
+  @Test
+  void aPolicyRefusesProducersThatDoNotEncrypt() throws Exception {
+    useOwnNamespace();
+    admin.namespaces().setEncryptionRequiredStatus(namespace, true);
+    var refusal = assertThrows(PulsarClientException.class, () -> producer().create());
+    assertTrue(refusal.getMessage().toLowerCase().contains("encrypt"), refusal.getMessage());
+    producer().addEncryptionKey("key").cryptoKeyReader(Keys.generate()).create().send("secret");
   }
 }

@@ -114,4 +114,18 @@ class RedeliveryTest extends ClusterCase {
     admin.topics().unload(topic);
     assertTrue(receive(consumer(Shared).subscribe()).getRedeliveryCount() >= 3);
   }
+
+  @ParameterizedTest
+  @EnumSource(SubscriptionType.class)
+  @Ours("Pulsar leaves ack time-outs to the client")
+  void aPolicyMakesTheBrokerRedeliverWhatWasLeftUnacknowledged(SubscriptionType type) throws Exception {
+    useOwnNamespace();
+    postPolicy("ackTimeoutMs", 1_000);
+    publish(List.of("forgotten"));
+    var consumer = consumer(type).subscribe();
+    var deliveries = receive(consumer, 2);
+    assertEquals(List.of("forgotten", "forgotten"), valuesOf(deliveries));
+    consumer.acknowledge(deliveries.get(1));
+    assertEquals(0, subscriptionStats().getMsgBacklog());
+  }
 }

@@ -12,6 +12,7 @@ import static org.apache.pulsar.client.api.SubscriptionType.Shared;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.util.HashMap;
 import java.util.Map;
@@ -145,5 +146,19 @@ class SubscriptionTest extends ClusterCase {
     acknowledgeAll(consumer, receive(consumer, 10));
     consumer.seek(ids.get(6));
     assertEquals(numbers(6, 10), valuesOf(receive(consumer, 4)));
+  }
+
+  @Test
+  void aReaderSeeksByTime() throws Exception {
+    publish(numbers(0, 5));
+    long timeMs = System.currentTimeMillis() + 1;
+    eventually(() -> assertTrue(System.currentTimeMillis() >= timeMs));
+    publish(numbers(5, 10));
+    var reader = reader().create();
+    reader.seek(timeMs);
+    assertTrue(reader.hasMessageAvailable());
+    assertEquals("5", reader.readNext().getValue());
+    reader.seek(System.currentTimeMillis() + 1);
+    assertFalse(reader.hasMessageAvailable());
   }
 }
