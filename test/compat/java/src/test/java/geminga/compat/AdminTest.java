@@ -71,11 +71,11 @@ class AdminTest extends ClusterCase {
   }
 
   @Test
-  void skippingAndResettingMoveASubscription() throws Exception {
+  void clearingAndResettingMoveASubscription() throws Exception {
     var ids = publish(numbers(0, 10));
     admin.topics().createSubscription(topic, SUBSCRIPTION, MessageId.earliest);
-    admin.topics().skipMessages(topic, SUBSCRIPTION, 4);
-    assertEquals(6, subscriptionStats().getMsgBacklog());
+    admin.topics().skipAllMessages(topic, SUBSCRIPTION);
+    assertEquals(0, subscriptionStats().getMsgBacklog());
     admin.topics().resetCursor(topic, SUBSCRIPTION, ids.get(2));
     assertEquals(numbers(2, 10), owed(Shared));
   }

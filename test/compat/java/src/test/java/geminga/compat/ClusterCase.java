@@ -67,7 +67,7 @@ abstract class ClusterCase {
   }
 
   static ClientBuilder clientBuilder() {
-    return PulsarClient.builder().serviceUrl(SERVICE_URL).ioThreads(1).listenerThreads(1);
+    return PulsarClient.builder().serviceUrl(SERVICE_URL).ioThreads(1).maxBackoffInterval(1, SECONDS);
   }
 
   /** For a case that sets policies or lists topics. */

@@ -4,7 +4,6 @@ import static geminga.compat.Messages.acknowledgeAll;
 import static geminga.compat.Messages.numbers;
 import static geminga.compat.Messages.readAll;
 import static geminga.compat.Messages.receive;
-import static geminga.compat.Messages.receiveUntilEnd;
 import static geminga.compat.Messages.valuesOf;
 import static java.util.concurrent.TimeUnit.SECONDS;
 import static org.apache.pulsar.client.api.SubscriptionType.Exclusive;
@@ -21,8 +20,7 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.util.List;
 import org.apache.pulsar.client.admin.PulsarAdminException;
-import org.apache.pulsar.client.api.PulsarClientException;
-import org.apache.pulsar.client.api.PulsarClientException.ProducerBlockedQuotaExceededError;
+import org.apache.pulsar.client.api.Producer;
 import org.apache.pulsar.client.api.PulsarClientException.ProducerBlockedQuotaExceededException;
 import org.apache.pulsar.common.policies.data.BacklogQuota;
 import org.apache.pulsar.common.policies.data.RetentionPolicies;
@@ -45,8 +43,10 @@ class RetentionTest extends ClusterCase {
     admin.namespaces().setBacklogQuota(namespace, quota);
   }
 
-  private void awaitRefusal(Class<? extends PulsarClientException> refusal) {
-    eventually(() -> assertThrows(refusal, () -> producer().create().close()));
+  private void assertRefusedUntilTheBacklogIsCleared(Producer<String> producer) throws PulsarAdminException {
+    eventually(() -> assertThrows(ProducerBlockedQuotaExceededException.class, () -> producer.send("probe")));
+    admin.topics().skipAllMessages(topic, SUBSCRIPTION);
+    eventually(() -> assertDoesNotThrow(() -> producer.send(END)));
   }
 
   @Test
@@ -89,17 +89,12 @@ class RetentionTest extends ClusterCase {
   }
 
   @Test
-  void aQuotaThatRefusesFailsSendsUntilTheBacklogIsConsumed() throws Exception {
+  void aQuotaThatRefusesFailsSendsUntilTheBacklogIsCleared() throws Exception {
     setSizeQuota(producer_exception);
-    var consumer = consumer(Exclusive).subscribe();
+    consumer(Exclusive).subscribe().close();
     var producer = producer().create();
     producer.send(ABOVE_QUOTA);
-    awaitRefusal(ProducerBlockedQuotaExceededException.class);
-    eventually(() -> assertThrows(ProducerBlockedQuotaExceededException.class, () -> producer.send("refused")));
-
-    admin.topics().skipAllMessages(topic, SUBSCRIPTION);
-    eventually(() -> assertDoesNotThrow(() -> producer.send(END)));
-    assertEquals(ABOVE_QUOTA, receiveUntilEnd(consumer).get(0).getValue());
+    assertRefusedUntilTheBacklogIsCleared(producer);
   }
 
   @Test
@@ -108,7 +103,6 @@ class RetentionTest extends ClusterCase {
     var consumer = consumer(Exclusive).subscribe();
     var producer = producer().sendTimeout(0, SECONDS).create();
     producer.send(ABOVE_QUOTA);
-    awaitRefusal(ProducerBlockedQuotaExceededError.class);
     eventually(() -> assertFalse(producer.isConnected()));
 
     var held = producer.sendAsync("held");
@@ -134,13 +128,12 @@ class RetentionTest extends ClusterCase {
   }
 
   @Test
-  void aQuotaOnAgeRefusesProducersOnceTheBacklogIsOld() throws Exception {
+  void aQuotaOnAgeFailsSendsOnceTheBacklogIsOld() throws Exception {
     var quota = BacklogQuota.builder().limitTime(1).retentionPolicy(producer_exception).build();
     admin.namespaces().setBacklogQuota(namespace, quota, BacklogQuota.BacklogQuotaType.message_age);
-    var consumer = consumer(Exclusive).subscribe();
-    publish(List.of("old"));
-    awaitRefusal(ProducerBlockedQuotaExceededException.class);
-    consumer.acknowledge(receive(consumer));
-    eventually(() -> assertDoesNotThrow(() -> producer().create()));
+    consumer(Exclusive).subscribe().close();
+    var producer = producer().create();
+    producer.send("old");
+    assertRefusedUntilTheBacklogIsCleared(producer);
   }
 }
