@@ -1,22 +1,23 @@
 import type { Subscription } from '../topic/subscription.js';
 import type { Topic } from '../topic/topic.js';
 import { expireBefore, watchCursor } from './expiry.js';
-import { entriesIn, type Extent } from './extents.js';
+import { entriesIn } from './extents.js';
+import type { Piece } from './size-marks.js';
 
 /** Eviction leaves this much of the limit, so that it need not run again at the next send. */
 const SHARE_LEFT = 0.9;
 
 /**
- * Each unacknowledged entry counts as the average of its segment, so a hole counts as one entry. Entries in none of the
- * extents count as `otherEntryBytes`.
+ * Each unacknowledged entry counts as the average of its piece, so a hole counts as one entry. Entries in none of the
+ * pieces count as `otherEntryBytes`.
  */
-export function backlogBytes(subscription: Subscription, extents: readonly Extent[], otherEntryBytes = 0): number {
+export function backlogBytes(subscription: Subscription, pieces: readonly Piece[], otherEntryBytes = 0): number {
   let uncounted = subscription.backlog;
   let bytes = 0;
   // Most backlogs are at the end.
-  for (let index = extents.length - 1, extent; uncounted > 0 && (extent = extents[index]); index--) {
-    const entries = subscription.cursor.backlog(extent.end.vector, extent.start.vector);
-    bytes += (entries * extent.sizeBytes) / entriesIn(extent);
+  for (let index = pieces.length - 1, piece; uncounted > 0 && (piece = pieces[index]); index--) {
+    const entries = subscription.cursor.backlog(piece.end.vector, piece.start.vector);
+    bytes += (entries * piece.sizeBytes) / entriesIn(piece);
     uncounted -= entries;
   }
   return Math.round(bytes + uncounted * otherEntryBytes);
@@ -26,16 +27,16 @@ export function backlogBytes(subscription: Subscription, extents: readonly Exten
 export async function evictBySize(
   topic: Topic,
   subscription: Subscription,
-  extents: readonly Extent[],
+  pieces: readonly Piece[],
   limitBytes: number,
 ): Promise<void> {
-  if (backlogBytes(subscription, extents) <= limitBytes) return;
+  if (backlogBytes(subscription, pieces) <= limitBytes) return;
   const isUnmoved = watchCursor(topic, subscription);
   const { cursor } = subscription;
   let roomBytes = limitBytes * SHARE_LEFT;
-  for (const extent of extents.toReversed()) {
-    const { start, end } = extent;
-    const entryBytes = extent.sizeBytes / entriesIn(extent);
+  for (const piece of pieces.toReversed()) {
+    const { start, end } = piece;
+    const entryBytes = piece.sizeBytes / entriesIn(piece);
     const bytes = cursor.backlog(end.vector, start.vector) * entryBytes;
     if (bytes <= roomBytes) {
       roomBytes -= bytes;

@@ -1,4 +1,4 @@
-import { gapAt, heldFrom } from '../../../lib/log/gaps.js';
+import { gapAt, heldFrom, type Gap } from '../../../lib/log/gaps.js';
 import { LOG_START, positionFromRecord, type Position } from '../../../lib/log/position.js';
 import { stampAt, stampLater } from '../../../lib/metadata/stamps.js';
 import type { Offloaders, TopicLife } from '../log/offloaders.js';
@@ -19,7 +19,7 @@ export interface Extent {
 const EXTENTS_MAX = 4096;
 const SEGMENTS_A_LISTING = 4096;
 
-export const entriesIn = ({ start, end }: Extent): number => end.offset - start.offset;
+export const entriesIn = ({ start, end }: Pick<Extent, 'start' | 'end'>): number => end.offset - start.offset;
 
 /** About when a ledger or a topic was created. */
 export function timeOfStamp(stamp: number): number {
@@ -49,6 +49,8 @@ export function coarsen(extents: readonly Extent[], countMax: number): Extent[] 
 /** The sizes and times of what a topic holds. The archive is asked once about each segment that has left the bookies. */
 export class Extents {
   #sealed: Extent[] = [];
+  /** Those that have been taken out of the sealed ones. */
+  #gaps: readonly Gap[] = [];
 
   constructor(
     private readonly life: TopicLife,
@@ -66,7 +68,8 @@ export class Extents {
       if (end.offset === segment.start.offset) continue;
       (segment.isSealed ? this.#sealed : unsealed).push({ ...segment, end, segmentCount: 1 });
     }
-    if (gaps.length > 0) this.#sealed = this.#sealed.filter(({ start }) => !gapAt(gaps, start.offset));
+    if (gaps !== this.#gaps) this.#sealed = this.#sealed.filter(({ start }) => !gapAt(gaps, start.offset));
+    this.#gaps = gaps;
     if (this.#sealed.length > EXTENTS_MAX) this.#sealed = coarsen(this.#sealed, EXTENTS_MAX);
     return [...this.#sealed, ...unsealed];
   }

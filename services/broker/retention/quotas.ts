@@ -1,3 +1,4 @@
+import type { TopicBlock } from '../../../lib/log/topic-block.js';
 import type { Quota } from '../../../lib/metadata/policies.js';
 import { BrokerError } from '../errors.js';
 import type { Subscription } from '../topic/subscription.js';
@@ -6,6 +7,7 @@ import { BacklogAge } from './backlog-age.js';
 import { backlogBytes, evictBySize } from './backlog-size.js';
 import type { Extents } from './extents.js';
 import { blocks, evicts } from './limits.js';
+import { SizeMarks, type Piece } from './size-marks.js';
 
 /** However close the backlog stays to the limit, it is sized again only after this much of that has been written. */
 const RECHECK_SHARE = 1 / 16;
@@ -14,6 +16,7 @@ export const durableOf = (topic: Topic): Subscription[] => topic.subscriptions.a
 
 /** One topic's backlog quotas. Each subscription is held to them by itself, so the largest backlog is the topic's. */
 export class Quotas {
+  readonly #marks: SizeMarks;
   #ages: BacklogAge[] = [];
   /** What may be written before the size has to be looked at again. */
   #roomBytes = 0;
@@ -21,7 +24,9 @@ export class Quotas {
   constructor(
     private readonly topic: Topic,
     private readonly extents: Extents,
-  ) {}
+  ) {
+    this.#marks = new SizeMarks(topic);
+  }
 
   /** As of the last `enforce`, and only under a quota by age. */
   get oldest(): BacklogAge | undefined {
@@ -30,10 +35,16 @@ export class Quotas {
     return oldest;
   }
 
+  pieces(): Piece[] {
+    return this.#marks.cut(this.extents.known());
+  }
+
   /** True if the write has taken a backlog over a limit that evicts. Over any other, it closes the producers. */
-  noteWritten(bytes: number): boolean {
+  noteWritten(block: TopicBlock): boolean {
     const { sizeQuota } = this.topic.policies;
-    if (sizeQuota.limit < 0 || (this.#roomBytes -= bytes) >= 0) return false;
+    if (sizeQuota.limit < 0) return false;
+    this.#marks.noteWritten(block);
+    if ((this.#roomBytes -= block.bytes.length) >= 0) return false;
     if (evicts(sizeQuota)) return this.#measure() > sizeQuota.limit;
     this.#closeProducersIfOver();
     return false;
@@ -62,15 +73,22 @@ export class Quotas {
   async enforce(mayBeReplicated: boolean): Promise<number> {
     const { topic } = this;
     const { sizeQuota, ageQuota } = topic.policies;
-    if (sizeQuota.limit >= 0) {
-      const extents = await this.extents.learn();
-      if (evicts(sizeQuota))
-        for (const one of durableOf(topic)) await evictBySize(topic, one, extents, sizeQuota.limit);
-      this.#measure();
-    }
+    if (sizeQuota.limit >= 0) await this.#limitSizes(sizeQuota);
     const dueAtMs = ageQuota.limit >= 0 ? await this.#followAges(ageQuota, mayBeReplicated) : Infinity;
     this.#closeProducersIfOver();
     return dueAtMs;
+  }
+
+  async #limitSizes(quota: Quota): Promise<void> {
+    const { topic } = this;
+    await this.extents.learn();
+    if (this.#measure() <= quota.limit) return;
+    for (const subscription of durableOf(topic)) {
+      if (backlogBytes(subscription, this.pieces()) <= quota.limit) continue;
+      await this.#marks.markFrom(await subscription.firstUnackedOffset(), this.extents.known());
+      if (evicts(quota)) await evictBySize(topic, subscription, this.pieces(), quota.limit);
+    }
+    this.#measure();
   }
 
   async #followAges(quota: Quota, mayBeReplicated: boolean): Promise<number> {
@@ -89,8 +107,8 @@ export class Quotas {
 
   #measure(): number {
     const { limit } = this.topic.policies.sizeQuota;
-    const extents = this.extents.known();
-    const bytes = durableOf(this.topic).reduce((most, one) => Math.max(most, backlogBytes(one, extents)), 0);
+    const pieces = this.pieces();
+    const bytes = durableOf(this.topic).reduce((most, one) => Math.max(most, backlogBytes(one, pieces)), 0);
     this.#roomBytes = Math.max(limit - bytes, limit * RECHECK_SHARE);
     return bytes;
   }

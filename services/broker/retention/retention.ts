@@ -40,7 +40,7 @@ export class Retention implements TopicPart {
   }
 
   onConfirmed(block: TopicBlock): void {
-    this.#reviews?.noteWritten(block.bytes.length);
+    this.#reviews?.noteWritten(block);
   }
 
   onPolicies(): void {
@@ -75,7 +75,7 @@ export class Retention implements TopicPart {
   /** It asks nothing of the archive, where an entry counts as the topic's average until a policy has needed more. */
   stats(storedBytes: number): BacklogStats {
     const { policies, reader, subscriptions } = this.topic;
-    const extents = this.#sizes().known();
+    const extents = this.#reviews?.quotas.pieces() ?? this.#sizes().known();
     const otherEntries = extents.reduce(
       (count, extent) => count - entriesIn(extent),
       reader.endOffset - countRemoved(reader.gaps),

@@ -1,13 +1,14 @@
 import pLimit from 'p-limit';
+import type { TopicBlock } from '../../../lib/log/topic-block.js';
 import { pause } from '../../../lib/runtime/async.js';
 import { messageOf } from '../../../lib/runtime/errors.js';
 import type { Topic } from '../topic/topic.js';
 import { IN_USE, moveAlarm } from './alarms.js';
-import { expireStoredBy } from './expiry.js';
 import type { Extents } from './extents.js';
 import { actWhenIdle, evicts, hasLimits, isLimited } from './limits.js';
-import { durableOf, Quotas } from './quotas.js';
+import { Quotas } from './quotas.js';
 import { recordRemovals, Trimmer } from './trimmer.js';
+import { Ttl } from './ttl.js';
 
 /** How long a load waits to learn what has expired, and whether producers may come. */
 const LOAD_PATIENCE_MS = 2000;
@@ -18,6 +19,7 @@ const IDLE_STEP_MS_MAX = 5 * 60_000;
 /** Applies a loaded topic's policies whenever something has changed or is due, and leaves an alarm when it is unloaded. */
 export class Reviews {
   readonly quotas: Quotas;
+  readonly #ttl: Ttl;
   readonly #trimmer: Trimmer;
   readonly #inTurn = pLimit(1);
   /** Those under way or waiting. */
@@ -31,9 +33,10 @@ export class Reviews {
 
   constructor(
     private readonly topic: Topic,
-    private readonly extents: Extents,
+    extents: Extents,
   ) {
     this.quotas = new Quotas(topic, extents);
+    this.#ttl = new Ttl(topic, extents);
     this.#trimmer = new Trimmer(topic, extents);
   }
 
@@ -55,8 +58,8 @@ export class Reviews {
     patience.abort();
   }
 
-  noteWritten(bytes: number): void {
-    if (this.quotas.noteWritten(bytes)) this.#start();
+  noteWritten(block: TopicBlock): void {
+    if (this.quotas.noteWritten(block)) this.#start();
   }
 
   onPolicies(): void {
@@ -136,11 +139,7 @@ export class Reviews {
     const { topic } = this;
     const { messageTtlSeconds, ageQuota } = topic.policies;
     const ttlMs = 1000 * messageTtlSeconds;
-    let expiresAtMs = Infinity;
-    if (ttlMs > 0 && durableOf(topic).some(({ backlog }) => backlog > 0)) {
-      const cutoffMs = Date.now() - ttlMs;
-      expiresAtMs = ttlMs + (await expireStoredBy(topic, await this.extents.learn(), durableOf(topic), cutoffMs));
-    }
+    const expiresAtMs = ttlMs > 0 ? await this.#ttl.enforce(ttlMs) : Infinity;
     const overAgeAtMs = await this.quotas.enforce(mayBeReplicated);
     const inSteps = (dueAtMs: number, limitMs: number): number =>
       Math.max(dueAtMs, Date.now() + Math.min(IDLE_STEP_MS_MAX, limitMs / 10));

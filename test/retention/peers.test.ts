@@ -1,0 +1,116 @@
+import assert from 'node:assert/strict';
+import type { RunningReplicator } from '../../services/replicator/replicator.js';
+import { eventually } from '../support/eventually.js';
+import { owed, readAll } from '../support/messages.js';
+import { KEEP_NOTHING, passTime, Scene } from './scene.js';
+
+describe('retention and quotas between regions', () => {
+  let east: Scene;
+  let west: Scene;
+  let eastReplicator: RunningReplicator;
+  let westReplicator: RunningReplicator;
+  let count = 0;
+
+  before(async () => {
+    [east, west] = await Promise.all([Scene.start('east'), Scene.start('west')]);
+    [eastReplicator, westReplicator] = await Promise.all([east.home.startReplicator(), west.home.startReplicator()]);
+    await eastReplicator.addPeer('west', westReplicator.address);
+    await westReplicator.addPeer('east', eastReplicator.address);
+    await east.admin.write('PUT', 'tenants/acme', { allowedClusters: ['east', 'west'] });
+  });
+  beforeEach(async () => {
+    east.namespace = west.namespace = `acme/n${count++}`;
+    east.topic = west.topic = `${east.namespace}/t`;
+    await east.admin.write('PUT', `namespaces/${east.namespace}`, { replication_clusters: ['east'] });
+  });
+  after(() => Promise.all([east.stop(), west.stop()]));
+
+  async function replicate() {
+    await east.setPolicy('replication', ['east', 'west']);
+    await eventually(() => west.admin.get(`namespaces/${west.namespace}`));
+  }
+
+  function caughtUp() {
+    return eventually(async () => {
+      for (const { admin, topic } of [east, west]) {
+        const [feed] = Object.values((await admin.stats(topic)).replication);
+        assert(feed?.connected && feed.replicationBacklog === 0, JSON.stringify(feed));
+      }
+    });
+  }
+
+  it('keeps what a peer lacks, until it has it', async () => {
+    await replicate();
+    await east.sendSegments(['a']);
+    await caughtUp();
+    await westReplicator.stop();
+    await east.sendSegments(['b']);
+    await east.post('retention', KEEP_NOTHING);
+    await east.post('trim');
+    assert.deepEqual(await east.gaps(), [[0, 1]]);
+    westReplicator = await west.home.startReplicator(westReplicator.address);
+    await westReplicator.addPeer('east', eastReplicator.address);
+    await caughtUp();
+    await east.post('trim');
+    assert.deepEqual(await east.gaps(), [[0, 2]]);
+    assert.deepEqual(await readAll(west.client, west.topic), ['a', 'b']);
+  });
+
+  it('gives a peer that is added later what is left, once, with gaps in place of the rest', async () => {
+    await east.sendSegments(['a', 'b'], ['c'], ['d', 'e'], ['f'], ['g']);
+    await east.ack(7, (text) => text !== 'c' && text !== 'f');
+    await east.post('retention', KEEP_NOTHING);
+    await east.post('trim');
+    await replicate();
+    await caughtUp();
+    assert.deepEqual(await west.gaps(), await east.gaps());
+    await west.send('w');
+    await caughtUp();
+    await west.killBroker();
+    await west.startBroker();
+    await east.send('h');
+    await caughtUp();
+    assert.deepEqual(await readAll(west.client, west.topic), ['c', 'f', 'w', 'h']);
+    assert.deepEqual(await owed(west.client, west.topic, 's'), ['c', 'f', 'w', 'h']);
+  });
+
+  it('reads, seeks and expires in a log of two origins that has gaps', async () => {
+    await replicate();
+    for (const side of [east, west, east, west]) {
+      await side.send(`${side.region.name}-${count++}`);
+      await caughtUp();
+      await east.unload();
+    }
+    const [, second = '', , fourth = ''] = await readAll(east.client, east.topic);
+    await east.ack(4, (text) => text.startsWith('east'));
+    await caughtUp();
+    await east.post('retention', KEEP_NOTHING);
+    await east.post('trim');
+    await east.unload();
+    await east.post('subscription/s/resetcursor/0');
+    assert.equal(await east.backlog(), 2);
+    assert.deepEqual(await readAll(east.client, east.topic), [second, fourth]);
+    passTime(20_000);
+    await west.send('young');
+    await caughtUp();
+    await east.post('subscription/s/expireMessages/10');
+    await caughtUp();
+    assert.deepEqual([await east.backlog(), await west.backlog()], [1, 5]);
+  });
+
+  it("holds replication back while the peer's quota is full, and catches up unaided", async () => {
+    await replicate();
+    await east.createSubscription();
+    await caughtUp();
+    await west.post('backlogQuota', { limitSize: 500, policy: 'producer_request_hold' });
+    await east.send('a'.repeat(1000));
+    await caughtUp();
+    await east.send('b');
+    await eventually(async () => {
+      assert.match(JSON.stringify((await east.admin.stats(east.topic)).replication), /over its quota/);
+    });
+    await east.ack(1);
+    await caughtUp();
+    assert.deepEqual(await owed(west.client, west.topic, 's'), ['b']);
+  });
+});
