@@ -120,7 +120,7 @@ for (const hasBucket of [false, true]) {
 
     it('waits for a connected reader, but not for ever', async () => {
       await sendSegments(numbered(10), numbered(10, 'n'));
-      const reader = await scene.client.createReader({ topic: scene.topic, start: 'earliest', receiverQueueSize: 1 });
+      const reader = await scene.client.createReader({ topic: scene.topic, start: 'earliest', receiveQueueSize: 1 });
       await trim();
       assert.deepEqual(await scene.gaps(), []);
       passTime(6 * MINUTE_MS);

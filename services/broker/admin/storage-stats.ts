@@ -59,13 +59,8 @@ async function cursorStats(topic: Topic, subscription: Subscription): Promise<ob
   const firstUnacked = await subscription.firstUnackedOffset();
   const markDelete = await topic.ids.at(firstUnacked - 1);
   const read = await topic.ids.at((subscription.group?.dispatcher.readOffset ?? firstUnacked) - 1);
-  const { cursor } = subscription;
-  const ranges: string[] = [];
-  let rangeCount = 0;
-  for (const [origin, firstSequence, endSequence] of cursor.ackedRanges()) {
-    if (firstSequence < cursor.firstUnacked(origin, 1)) continue;
-    if (rangeCount++ < RANGES_SHOWN_MAX) ranges.push(`(${origin}:${firstSequence - 1}..${origin}:${endSequence - 1}]`);
-  }
+  const { count: rangeCount, listed } = subscription.cursor.rangesAfterHoles(RANGES_SHOWN_MAX);
+  const ranges = listed.map(([origin, first, end]) => `(${origin}:${first - 1}..${origin}:${end - 1}]`);
   return {
     markDeletePosition: entryIdToText(markDelete),
     readPosition: entryIdToText({ stamp: read.stamp, offset: read.offset + 1 }),

@@ -35,7 +35,8 @@ export class SizeMarks {
   noteWritten(block: TopicBlock): void {
     if (this.#unmarkedBytes >= this.#spacingBytes) {
       const segmentBytes = this.topic.log.segments.all.at(-1)?.sizeBytes ?? 0;
-      if (this.#marks.push({ position: block.start, bytesBefore: segmentBytes - block.bytes.length }) > MARKS_MAX) this.#marks.shift();
+      if (this.#marks.push({ position: block.start, bytesBefore: segmentBytes - block.bytes.length }) > MARKS_MAX)
+        this.#marks.shift();
       this.#unmarkedBytes = 0;
     }
     this.#unmarkedBytes += block.bytes.length;
@@ -57,7 +58,9 @@ export class SizeMarks {
     }
     this.#read = { ledgerId: extent.ledgerId, fromOffset: offset };
     const marks = found.map((mark) => ({ ...mark, bytesBefore: extent.sizeBytes - readBytes + mark.bytesBefore }));
-    this.#marks = [...marks, ...this.#marks].sort((one, other) => one.position.offset - other.position.offset).slice(-MARKS_MAX);
+    this.#marks = [...marks, ...this.#marks]
+      .sort((one, other) => one.position.offset - other.position.offset)
+      .slice(-MARKS_MAX);
   }
 
   cut(extents: readonly Extent[]): Piece[] {
