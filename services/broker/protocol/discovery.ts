@@ -16,6 +16,9 @@ export async function findOwner(
   return (await shardMap.answeringOwnerOf(shardMap.shardOf(topic))).value;
 }
 
+/** The first topic that a client with transactions enabled asks for. */
+const COORDINATORS = 'pulsar/system/transaction_coordinator_assign';
+
 /**
  * 0 for a topic that is not partitioned. One that does not exist counts as such only if it may be created.
  * With `mayGuess`, so does any that is not known to be partitioned while the store is down.
@@ -27,8 +30,7 @@ export async function countPartitions(
   mayGuess = parts.topics.isLoaded(topic),
 ): Promise<number> {
   const { catalog, topics } = parts;
-  // The first thing that a client with transactions enabled asks for.
-  if (topic.path === 'pulsar/system/transaction_coordinator_assign') throw notSupported('transactions');
+  if (topic.path === COORDINATORS) throw notSupported('transactions');
   await catalog.namespace(topic.namespace);
   try {
     const partitions = await catalog.partitionCount(topic);
@@ -61,6 +63,10 @@ export function onPartitions(connection: Connection, parts: BrokerParts, command
       const partitions = await countPartitions(parts, TopicName.parse(command.topic), command.autoCreation, true);
       return { partitionsResponse: { requestId, outcome: 'success', partitions } };
     },
-    (refusal) => ({ partitionsResponse: { requestId, outcome: 'failed', ...refusal } }),
+    // The Go client shows a refusal's words only if they come in a plain Error.
+    (refusal) =>
+      command.topic.endsWith(COORDINATORS)
+        ? { error: { requestId, ...refusal } }
+        : { partitionsResponse: { requestId, outcome: 'failed', ...refusal } },
   );
 }
