@@ -229,6 +229,31 @@ describe('the index of delayed entries', () => {
     });
   }
 
+  it('loses nothing for a subscription that begins at any moment while due rows are being dropped', async () => {
+    for (let turns = 0, isOver = false; !isOver; turns++) {
+      const rig = await started(TINY);
+      rig.append([1, 1, 1, 1, 1, 1, HOUR_MS, HOUR_MS]);
+      await rig.settle();
+      // This leaves the old run's marks in the cache.
+      const earlier = new Follower(rig).begin();
+      await rig.settle();
+      earlier.end();
+      mock.timers.tick(1);
+      rig.delays.sweep();
+      for (let turn = 0; turn < turns; turn++) await new Promise(setImmediate);
+      isOver = !rig.delays.isBusy;
+      const [eager, stalled] = [new Follower(rig).begin(), new Follower(rig)];
+      stalled.isStalled = true;
+      stalled.begin();
+      await rig.settle();
+      stalled.isStalled = false;
+      stalled.dispatch();
+      await rig.settle();
+      await waitFor(rig, 1000);
+      for (const { received } of [eager, stalled]) assert.deepEqual(received.toSorted(), [0, 1, 2, 3, 4, 5]);
+    }
+  });
+
   it('keeps a handful in the checkpoint, with no annex and nothing to read again', async () => {
     const rig = await started();
     rig.append([0, 3 * HOUR_MS, HOUR_MS, 0, 2 * HOUR_MS]);
