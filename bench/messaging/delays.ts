@@ -11,7 +11,8 @@ import { peakMegabytesDuring, residentMegabytes } from '../../test/support/memor
 import { exitOnSignals, positiveNumber } from '../../test/support/scripts.js';
 import { REGION, withCluster } from '../reliability/with-cluster.js';
 
-const LAYOUTS = ['all-delayed', 'alternating'] as const;
+/** With none delayed, it shows what the traffic alone does to a broker's memory. */
+const LAYOUTS = ['undelayed', 'all-delayed', 'alternating'] as const;
 type Layout = (typeof LAYOUTS)[number];
 
 const TOPIC = 'delays';
@@ -145,7 +146,7 @@ async function measure(cluster: LocalCluster, layout: Layout): Promise<void> {
   const stride = layout === 'alternating' ? 2 : 1;
   const startMs = performance.now();
   const dueMsOf = (index: number): number => {
-    if (index % stride !== 0) return 0;
+    if (layout === 'undelayed' || index % stride !== 0) return 0;
     return Date.now() + 1000 + Math.floor(Math.random() * ((index / stride) % SOON_EVERY === 0 ? HOUR_MS : YEAR_MS));
   };
   const peak = await peakMegabytesDuring(owner.pid, () => clients.send(stride * options.messages, dueMsOf));

@@ -75,7 +75,8 @@ describe('a cursor', () => {
     assert(Buffer.concat(stored.map((record) => records.CursorRecord.serialize(record))).length < 400_000);
     for (const merged of [mergeAll(stored), mergeAll(stored.reverse())]) {
       let next = 2;
-      for (const [, first, end] of merged.ackedRanges()) if (first === next && end === next + 1) next += 2;
+      for (const [, first, end] of merged.rangesAfterHoles(Infinity).listed)
+        if (first === next && end === next + 1) next += 2;
       assert.equal(next, 2_000_002);
       assert.deepEqual(merged.rangesAfterHoles(1), { count: 1_000_000, listed: [[EAST, 2, 3]] });
       assert.equal(merged.backlog(new Map([[EAST, 2_000_000]])), 1_000_000);

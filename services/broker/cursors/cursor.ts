@@ -168,10 +168,6 @@ export class Cursor {
     return count;
   }
 
-  *ackedRanges(): Generator<[origin: number, firstSequence: number, endSequence: number]> {
-    for (const [origin, acks] of this.#acks) for (const [start, end] of acks.ranges()) yield [origin, start, end];
-  }
-
   /** The acknowledged ranges that come after a hole: how many there are, and the first few. */
   rangesAfterHoles(listedMax: number): { count: number; listed: [origin: number, first: number, end: number][] } {
     const listed: [number, number, number][] = [];

@@ -9,7 +9,11 @@ import { writeVarint } from '../../../lib/wire/varint.js';
 const BITMAP = 0;
 const LENGTHS = 1;
 
+const SLAB_BYTES_MAX = 32 << 10;
+
 const BITS_IN_BYTE = Uint8Array.from({ length: 256 }, (_, byte) => byte.toString(2).replaceAll('0', '').length);
+
+const baseOf = (start: number): number => start - (start % 8);
 
 export const lowestBit = (bits: number): number => 31 - Math.clz32(bits & -bits);
 
@@ -48,20 +52,20 @@ function packBitmap(bounds: readonly number[], base: number, sizeBytes: number):
 export class PackedRanges {
   readonly end: number;
   readonly size: number = 0;
-  /** A byte a character. A buffer would cost more than these few bytes do. */
-  readonly #text: string;
 
+  /** Its bytes are a part of `slab`, since a buffer of its own would cost more than they do. */
   constructor(
     readonly start: number,
-    bytes: Buffer,
+    private readonly slab: Buffer,
+    private readonly firstAt = 0,
+    private readonly endAt = slab.length,
   ) {
-    this.#text = bytes.toString('latin1');
-    if (bytes[0] === BITMAP) {
-      for (let at = 1; at < bytes.length; at++) this.size += BITS_IN_BYTE[bytes[at] ?? 0] ?? 0;
-      this.end = this.#base + 8 * (bytes.length - 2) + 32 - Math.clz32(bytes.at(-1) ?? 0);
-    } else if (bytes[0] === LENGTHS) {
+    if (slab[firstAt] === BITMAP) {
+      for (let at = firstAt + 1; at < endAt; at++) this.size += BITS_IN_BYTE[slab[at] ?? 0] ?? 0;
+      this.end = baseOf(start) + 8 * (endAt - firstAt - 2) + 32 - Math.clz32(slab[endAt - 1] ?? 0);
+    } else if (slab[firstAt] === LENGTHS) {
       let [size, lastEnd] = [0, start];
-      this.#walkLengths((rangeStart, rangeEnd) => {
+      this.walkLengths((rangeStart, rangeEnd) => {
         size += rangeEnd - rangeStart;
         lastEnd = rangeEnd;
         return true;
@@ -69,32 +73,31 @@ export class PackedRanges {
       this.size = size;
       this.end = lastEnd;
     } else {
-      throw new Error(`packed ranges have the form ${String(bytes[0])}: upgrade Geminga`);
+      throw new Error(`packed ranges have the form ${String(slab[firstAt])}: upgrade Geminga`);
     }
   }
 
   /** Takes `[start, end, start, end, …]`. */
   static of(bounds: readonly number[]): PackedRanges {
     const start = bounds[0] ?? 0;
-    const base = start - (start % 8);
-    const bitmapBytes = 1 + Math.ceil(((bounds.at(-1) ?? 0) - base) / 8);
-    return new PackedRanges(start, packLengths(bounds, bitmapBytes) ?? packBitmap(bounds, base, bitmapBytes));
+    const bitmapBytes = 1 + Math.ceil(((bounds.at(-1) ?? 0) - baseOf(start)) / 8);
+    return new PackedRanges(start, packLengths(bounds, bitmapBytes) ?? packBitmap(bounds, baseOf(start), bitmapBytes));
   }
 
   get bytes(): Buffer {
-    return Buffer.from(this.#text, 'latin1');
+    return this.slab.subarray(this.firstAt, this.endAt);
   }
 
   unpack(): number[] {
-    const text = this.#text;
+    const { slab, firstAt, endAt } = this;
     const bounds: number[] = [];
-    if (text.charCodeAt(0) === LENGTHS) {
-      this.#walkLengths((start, end) => bounds.push(start, end) > 0);
+    if (slab[firstAt] === LENGTHS) {
+      this.walkLengths((start, end) => bounds.push(start, end) > 0);
       return bounds;
     }
     // A bound is wherever a bit differs from the one before it.
-    for (let at = 1, carry = 0, base = this.#base; at < text.length; at++, base += 8) {
-      const byte = text.charCodeAt(at);
+    for (let at = firstAt + 1, carry = 0, base = baseOf(this.start); at < endAt; at++, base += 8) {
+      const byte = slab[at] ?? 0;
       for (let edges = (byte ^ ((byte << 1) | carry)) & 255; edges !== 0; edges &= edges - 1) {
         bounds.push(base + lowestBit(edges));
       }
@@ -107,18 +110,18 @@ export class PackedRanges {
   /** For a value before the end. */
   firstMissing(value: number): number {
     if (value < this.start) return value;
-    const text = this.#text;
-    if (text.charCodeAt(0) === LENGTHS) {
+    const { slab, firstAt, endAt } = this;
+    if (slab[firstAt] === LENGTHS) {
       let missing = value;
-      this.#walkLengths((start, end) => {
+      this.walkLengths((start, end) => {
         if (start <= value && value < end) missing = end;
         return end <= value;
       });
       return missing;
     }
-    const base = this.#base;
-    for (let at = (value - base) >> 3, passed = (value - base) & 7; at + 1 < text.length; at++, passed = 0) {
-      const clear = ~text.charCodeAt(at + 1) & (255 << passed) & 255;
+    const base = baseOf(this.start);
+    for (let at = (value - base) >> 3, passed = (value - base) & 7; firstAt + 1 + at < endAt; at++, passed = 0) {
+      const clear = ~(slab[firstAt + 1 + at] ?? 0) & (255 << passed) & 255;
       if (clear !== 0) return base + 8 * at + lowestBit(clear);
     }
     return this.end;
@@ -126,32 +129,28 @@ export class PackedRanges {
 
   /** Sets the bits of its members in a bitmap that begins at a multiple of 8. */
   paint(bitmap: Uint8Array, base: number): void {
-    const text = this.#text;
-    if (text.charCodeAt(0) === LENGTHS) {
-      this.#walkLengths((start, end) => {
+    const { slab, firstAt, endAt } = this;
+    if (slab[firstAt] === LENGTHS) {
+      this.walkLengths((start, end) => {
         setBits(bitmap, start - base, end - base);
         return true;
       });
       return;
     }
-    const shift = (this.#base - base) / 8 - 1;
-    for (let at = Math.max(1, -shift); at < text.length && at + shift < bitmap.length; at++) {
-      bitmap[at + shift] = (bitmap[at + shift] ?? 0) | text.charCodeAt(at);
+    const shift = (baseOf(this.start) - base) / 8 - firstAt - 1;
+    for (let at = Math.max(firstAt + 1, -shift); at < endAt && at + shift < bitmap.length; at++) {
+      bitmap[at + shift] = (bitmap[at + shift] ?? 0) | (slab[at] ?? 0);
     }
   }
 
-  get #base(): number {
-    return this.start - (this.start % 8);
-  }
-
-  /** For as long as `visit` says so. */
-  #walkLengths(visit: (start: number, end: number) => boolean): void {
-    const text = this.#text;
-    for (let at = 1, start = this.start, isHole = false; at < text.length;) {
-      let byte = text.charCodeAt(at++);
+  /** For as long as `visit` says so. A `#` method would add a field to every page. */
+  private walkLengths(visit: (start: number, end: number) => boolean): void {
+    const { slab, endAt } = this;
+    for (let at = this.firstAt + 1, start = this.start, isHole = false; at < endAt;) {
+      let byte = slab[at++] ?? 0;
       const isOdd: boolean = (byte & 1) === 1;
       let value = byte & 127;
-      for (let scale = 128; byte >= 128; scale *= 128) value += ((byte = text.charCodeAt(at++)) & 127) * scale;
+      for (let scale = 128; byte >= 128; scale *= 128) value += ((byte = slab[at++] ?? 0) & 127) * scale;
       if (isHole) {
         start += value;
         isHole = false;
@@ -162,5 +161,27 @@ export class PackedRanges {
       start = isOdd ? end : end + 1;
       isHole = isOdd;
     }
+  }
+}
+
+/**
+ * Lays one set's pages end to end, outside the heap: a service lets its heap grow to five times what is alive in it. A
+ * slab is freed with its last page.
+ */
+export class Slabs {
+  /** How many pages it has taken. */
+  pageCount = 0;
+  #slab = Buffer.alloc(0);
+  #at = 0;
+
+  keep({ start, bytes }: PackedRanges): PackedRanges {
+    if (this.#at + bytes.length > this.#slab.length) {
+      this.#slab = Buffer.allocUnsafeSlow(Math.max(bytes.length, Math.min(SLAB_BYTES_MAX, 2 * this.#slab.length)));
+      this.#at = 0;
+    }
+    const firstAt = this.#at;
+    this.#at += bytes.copy(this.#slab, firstAt);
+    this.pageCount++;
+    return new PackedRanges(start, this.#slab, firstAt, this.#at);
   }
 }

@@ -1,4 +1,4 @@
-import { lowestBit, PackedRanges, setBits } from './packed-ranges.js';
+import { lowestBit, PackedRanges, setBits, Slabs } from './packed-ranges.js';
 
 /** An open page is `[start, end, start, end, …]`. No page is empty. */
 export type RangePage = readonly number[] | PackedRanges;
@@ -35,6 +35,7 @@ export class RangeSet {
   readonly #pages: Page[] = [];
   #size = 0;
   #openPages = 0;
+  #slabs: Slabs | undefined;
   // Where the last `#open` stopped. Fields rather than a result, so that it allocates nothing.
   #pageIndex = 0;
   #at = 0;
@@ -108,7 +109,7 @@ export class RangeSet {
   addPage(page: RangePage): void {
     const lastPage = this.#pages.at(-1);
     if (page instanceof PackedRanges && (!lastPage || endOf(lastPage) < page.start)) {
-      this.#pages.push(page);
+      this.#pages.push(this.#keep(page));
       this.#size += page.size;
       return;
     }
@@ -157,6 +158,7 @@ export class RangeSet {
 
   clear(): void {
     this.#pages.length = this.#size = this.#openPages = 0;
+    this.#slabs = undefined;
   }
 
   *values(): Generator<number> {
@@ -240,8 +242,20 @@ export class RangeSet {
   #pack(pageIndex: number): void {
     const page = this.#pages[pageIndex];
     if (!Array.isArray(page)) return;
-    this.#pages[pageIndex] = PackedRanges.of(page);
+    this.#pages[pageIndex] = this.#keep(PackedRanges.of(page));
     this.#openPages--;
+  }
+
+  /** Once a third of what the slabs hold is pages that have changed since, the others are moved together. */
+  #keep(packed: PackedRanges): PackedRanges {
+    const pages = this.#pages;
+    if (!this.#slabs || this.#slabs.pageCount > 1.5 * pages.length) {
+      const slabs = (this.#slabs = new Slabs());
+      pages.forEach((page, index) => {
+        if (!Array.isArray(page)) pages[index] = slabs.keep(page);
+      });
+    }
+    return this.#slabs.keep(packed);
   }
 
   #countInPages(firstPage: number, lastPage: number, start: number, end: number): number {
