@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { TOMBSTONE_GRACE_MS } from '../../services/broker/compaction/tombstones.js';
 import { encodeSummary, summaryOf } from '../../services/broker/compaction/summary.js';
+import { newCompactionServices } from '../../services/broker/compaction/services.js';
 import { Storage } from '../operator/storage.js';
 import { eventually } from '../support/eventually.js';
 import { readAll, receiveMany } from '../support/messages.js';
@@ -62,6 +63,19 @@ describe('a compacted topic', () => {
       );
     });
     assert.deepEqual(await readCompacted(east), ['a=2']);
+  });
+
+  it('is compacted in steps when its keys outgrow the memory of a run', async () => {
+    const keyBytes = 100_000;
+    const keyCount = Math.ceil((1.1 * newCompactionServices().tableBytesMax) / keyBytes);
+    const producer = await east.client.createProducer({ topic: TABLE });
+    const send = (index: number, data: string | null) => producer.send({ key: String(index).padEnd(keyBytes), data });
+    await Promise.all(Array.from({ length: keyCount }, (_, index) => send(index, 'old')));
+    await Promise.all([send(0, 'new'), send(1, null), send(keyCount - 1, 'new')]);
+    await compact(east);
+    const changes = (await readCompacted(east)).map((change) => change.replaceAll(' ', ''));
+    assert.equal(changes.length, keyCount - 1);
+    assert.deepEqual([changes[0], ...changes.slice(-2)], ['2=old', '0=new', `${keyCount - 1}=new`]);
   });
 
   it('has one view at a time, and none once it is deleted', async () => {

@@ -176,7 +176,8 @@ def test_a_reader_that_has_seen_a_key_gets_its_tombstone_from_a_later_view(clien
     compact(admin, topic)
     if reconnects:
         admin.unload(topic)
-    assert pairs_of(read_available(reader))[-2:] == [("key-9", b"1"), ("seen", b"")]
+    rest = [reader.read_next(RECEIVE_TIMEOUT_MS) for _ in range(11)]
+    assert pairs_of(rest)[-2:] == [("key-9", b"1"), ("seen", b"")]
 
 
 @pytest.fixture
