@@ -86,7 +86,7 @@ describe('policies, on two brokers whose watches of the settings are stuck', () 
     await admin.refuses(400, /retentionInDays/, 'POST', `${topic}/retention`, { retentionInDays: 3 });
     await admin.refuses(400, /retentionSizeInMB/, 'POST', `${topic}/retention`, {});
     await admin.refuses(400, /needs limitSize/, 'POST', `${topic}/backlogQuota`, { policy: 'producer_exception' });
-    assert.equal((await admin.request('GET', `${topic}/retention`)).status, 204);
+    assert.equal(await admin.get(`${topic}/retention`), '');
     assert.deepEqual(await admin.get(`${topic}/backlogQuotaMap`), {});
   });
 

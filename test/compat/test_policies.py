@@ -56,6 +56,11 @@ def write(admin, holder, call, value):
     return admin.request(method, f"{holder}/{name}", value)
 
 
+def assert_unset(admin, path):
+    response = admin.request("GET", path)
+    assert (response.status_code, response.content) == (200, b"")
+
+
 def await_answer(admin, path, expected):
     def answers():
         assert admin.get(path) == expected
@@ -71,7 +76,7 @@ def test_a_topic_follows_its_namespace_unless_it_has_a_policy_of_its_own(admin, 
     assert write(admin, namespace, namespace_call, shared).status_code == 204
     assert admin.get(f"{namespace}/{namespace_call.split()[1]}") == shared
     assert admin.get(namespace)[field] == shared
-    assert admin.request("GET", path).status_code == 204
+    assert_unset(admin, path)
     assert admin.get(f"{path}?applied=true") == shared
 
     assert write(admin, topic, topic_call, own).status_code == 204
@@ -98,7 +103,7 @@ def test_a_policy_that_is_taken_off_a_namespace_leaves_the_default(admin, paths,
     [topic_call] = [policy[2] for policy in INHERITED if policy[0] == call]
     assert write(admin, namespace, call, value).status_code == 204
     admin.call("DELETE", f"{namespace}/{call.split()[1]}")
-    assert admin.request("GET", f"{namespace}/{call.split()[1]}").status_code == 204
+    assert_unset(admin, f"{namespace}/{call.split()[1]}")
     assert admin.get(f"{topic}/{topic_call.split()[1]}?applied=true") == default
 
 
@@ -164,9 +169,9 @@ def test_a_backlog_quota_must_be_below_retention(admin, paths, level):
 def test_a_bad_value_is_refused(admin, paths):
     namespace, topic = paths
     refusals = [
-        (namespace, "POST retention", RETENTION | {"retentionSizeInMB": 0}, 412),
-        (namespace, "POST retention", RETENTION | {"retentionTimeInMinutes": -2}, 412),
-        (topic, "POST retention", RETENTION | {"retentionTimeInMinutes": 0}, 412),
+        (namespace, "POST retention", RETENTION | {"retentionSizeInMB": 0}, 400),
+        (namespace, "POST retention", RETENTION | {"retentionTimeInMinutes": -2}, 400),
+        (topic, "POST retention", RETENTION | {"retentionTimeInMinutes": 0}, 400),
         (namespace, "POST messageTTL", -1, 412),
         (topic, "POST messageTTL", -1, 412),
         (namespace, "PUT compactionThreshold", -1, 412),
@@ -180,7 +185,9 @@ def test_a_bad_value_is_refused(admin, paths):
         (f"{namespace}-missing", "POST messageTTL", 5, 404),
         (f"{topic}-missing", "POST messageTTL", 5, 404),
     ]
-    assert [(*request, write(admin, *request).status_code) for *request, _ in refusals] == refusals
+    answers = [(request, write(admin, *request).status_code, status) for *request, status in refusals]
+    wrong = [f"{request}: {actual}" for request, actual, status in answers if actual != status]
+    assert not wrong, "\n".join(wrong)
 
 
 def test_a_partition_has_no_policies_of_its_own(admin, topic):

@@ -44,7 +44,7 @@ def test_partitions_are_only_ever_added_and_only_to_a_partitioned_topic(admin, t
     path = path_of(topic)
     admin.put(f"{path}/partitions", 3)
     admin.put(f"{path}-plain")
-    answers = [(path, 3, 204), (path, 2, 422), (path, 0, 422), (f"{path}-plain", 2, 409), (f"{path}-missing", 2, 404)]
+    answers = [(path, 3, 204), (path, 2, 422), (path, 0, 422), (f"{path}-plain", 2, 409), (f"{path}-missing", 2, 409)]
     assert [
         (name, count, admin.request("POST", f"{name}/partitions", count).status_code) for name, count, _ in answers
     ] == answers

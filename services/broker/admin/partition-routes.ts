@@ -89,7 +89,7 @@ export function addPartitionRoutes(app: FastifyInstance, parts: BrokerParts): vo
     const topic = topicOf(request);
     const partitions = parse(z.int(), request.body, 'the number of partitions');
     checkCount(partitions);
-    if ((await countPartitions(parts, topic, false)) === 0) {
+    if ((await countPartitions(parts, topic, true)) === 0) {
       throw new BrokerError('conflict', `${topic.full} is not a partitioned topic`);
     }
     if (flag(request, 'updateLocalTopicOnly') && catalog.peersOf(topic.namespace).length > 0) {

@@ -47,19 +47,18 @@ export const ACK_TIMEOUT = bare((json, what) => {
   return timeoutMs === 0 ? 0 : checkRange(`${what}, unless 0,`, timeoutMs, ACK_TIMEOUT_MS_MIN, ACK_TIMEOUT_MS_MAX);
 });
 
+const retentionLimitSchema = wholeSchema.pipe(z.number().min(-1));
 /** Pulsar takes a missing limit for 0, which here would delete history by an oversight. */
 const retentionSchema = z.strictObject({
-  retentionTimeInMinutes: wholeSchema,
-  retentionSizeInMB: wholeSchema,
+  retentionTimeInMinutes: retentionLimitSchema,
+  retentionSizeInMB: retentionLimitSchema,
 });
 
 export const RETENTION: Codec<Retention> = {
   fromJson(json, what) {
-    const policy = parse(retentionSchema, json, what);
-    const minutes = checkRange('retentionTimeInMinutes', policy.retentionTimeInMinutes, -1);
-    const megabytes = checkRange('retentionSizeInMB', policy.retentionSizeInMB, -1);
+    const { retentionTimeInMinutes: minutes, retentionSizeInMB: megabytes } = parse(retentionSchema, json, what);
     if ((minutes === 0) !== (megabytes === 0)) {
-      throw new BrokerError('notAllowed', `${what} has only one limit of 0: give 0 for both, or -1 for no limit`);
+      throw new BrokerError('malformed', `${what} has only one limit of 0: give 0 for both, or -1 for no limit`);
     }
     return { minutes, megabytes };
   },

@@ -41,7 +41,10 @@ export function addPolicyRoutes(app: FastifyInstance, level: PolicyLevel): void 
 
     app.get(url, async (request, reply) => {
       const json = policy.show(await read(request)) ?? (isTopic ? undefined : policy.unset);
-      return json === undefined ? reply.code(204).send() : reply.type('application/json').send(JSON.stringify(json));
+      if (json !== undefined) return reply.type('application/json').send(JSON.stringify(json));
+      // Pulsar's answer for none is a 200 with no body and no type, which Fastify cannot send.
+      reply.hijack().raw.writeHead(200, { 'content-length': 0 }).end();
+      return reply;
     });
 
     // Pulsar takes one of the two, by no rule. Its Java client takes some policies off by sending no value.

@@ -12,7 +12,7 @@ interface Names {
   readonly topicPath?: string;
   /** Its field in a namespace's JSON. */
   readonly field: string;
-  /** What a namespace that has none answers, where that is not an empty 204. */
+  /** What a namespace that has none answers, where that is not an empty body. */
   readonly unset?: unknown;
 }
 
