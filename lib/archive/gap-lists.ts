@@ -15,12 +15,16 @@ export async function readGapList(store: ObjectStore, lifeFolder: string): Promi
   return gapsFromRecords(archiveRecords.GapList.deserialize(unwrap('gap list', newest, await store.read(newest))).gaps);
 }
 
-/** Also removes the lists that sort before the new one. */
+/** Then removes all but the last one listed, which may be a rival's. */
 export async function writeGapList(store: ObjectStore, lifeFolder: string, gaps: readonly Gap[]): Promise<void> {
   const folder = lifeFolder + GAPS_FOLDER;
   const written = `${folder}${stampName(countRemoved(gaps))}-${randomBytes(12).toString('hex')}.gaps`;
   await putVerified(store, written, [
     wrap('gap list', archiveRecords.GapList.serialize({ gaps: gapsToRecords(gaps) })),
   ]);
-  for await (const { key } of store.list(folder)) if (key < written) await store.remove(key);
+  let previous: string | undefined;
+  for await (const { key } of store.list(folder)) {
+    if (previous) await store.remove(previous);
+    previous = key;
+  }
 }

@@ -1,5 +1,7 @@
 import assert from 'node:assert/strict';
+import { deferred } from '../../lib/runtime/async.js';
 import type { RunningReplicator } from '../../services/replicator/replicator.js';
+import { payloadOf, RawClient } from '../broker/raw-client.js';
 import { eventually } from '../support/eventually.js';
 import { owed, readAll } from '../support/messages.js';
 import { KEEP_NOTHING, passTime, Scene } from './scene.js';
@@ -72,6 +74,29 @@ describe('retention and quotas between regions', () => {
     await caughtUp();
     assert.deepEqual(await readAll(west.client, west.topic), ['c', 'f', 'w', 'h']);
     assert.deepEqual(await owed(west.client, west.topic, 's'), ['c', 'f', 'w', 'h']);
+  });
+
+  it("stores a send that comes while a peer's gap is being made, after the gap", async () => {
+    await east.sendSegments(['a', 'b']);
+    await east.post('retention', KEEP_NOTHING);
+    await east.post('trim');
+    const [reached, released] = [deferred(), deferred()];
+    west.beforeWrite = async ({ puts }) => {
+      if (!puts?.[0]?.key.startsWith(west.region.archives.prefix)) return;
+      reached.resolve();
+      await released.promise;
+    };
+    await replicate();
+    await reached.promise;
+    const raw = await RawClient.open(west.broker.serviceUrl);
+    await raw.ask({ producer: { topic: west.topic, producerId: 1, requestId: 1 } }, 'producerSuccess');
+    raw.send(0, payloadOf(0, 'w'));
+    await raw.ask({ ping: {} }, 'pong');
+    released.resolve();
+    assert.deepEqual(await raw.receipts(1), [2]);
+    raw.socket.destroy();
+    await caughtUp();
+    for (const { client, topic } of [east, west]) assert.deepEqual(await readAll(client, topic), ['w']);
   });
 
   it('reads, seeks and expires in a log of two origins that has gaps', async () => {
