@@ -57,7 +57,7 @@ function restoreRuns(index: DelayIndex, saved: DelayCheckpoint): void {
   if (lostFrom !== undefined || index.endOffset !== saved.tableFirstOffset || !saved.table) return;
   index.endOffset = Math.min(reader.endOffset, saved.tableEndOffset);
   index.floors = index.floors.raised(saved.tableFirstOffset, index.endOffset, new Floors(saved.tableFloors));
-  const rows = Rows.fromPage(saved.table);
+  const rows = new Rows().readPage(saved.table);
   index.table.replace(rows.filter((row) => rows.offsetAt(row) < index.endOffset));
 }
 

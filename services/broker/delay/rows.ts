@@ -22,7 +22,10 @@ export function bisect(count: number, isPast: (index: number) => boolean): numbe
   return low;
 }
 
-/** A list of delayed entries, with no object for each. */
+/**
+ * A list of delayed entries, with no object for each. Large ones are reused: the memory of one that has lived through
+ * two minor collections comes back only with a full one.
+ */
 export class Rows {
   count = 0;
   #cells: Float64Array;
@@ -31,18 +34,17 @@ export class Rows {
     this.#cells = new Float64Array(CELLS * capacity);
   }
 
-  static fromPage({ origins, rows: bytes, firstOffset, sequenceBases }: DelayPage): Rows {
-    let varints = 0;
-    for (const byte of bytes) varints += 1 - (byte >> 7);
-    const rows = new Rows(Math.ceil(varints / CELLS));
+  /** Replaces its rows with the page's. */
+  readPage({ origins, rows: bytes, firstOffset, sequenceBases }: DelayPage): this {
     const reader = new FieldReader().reset(bytes, 0, bytes.length);
+    this.count = 0;
     for (let timeMs = 0; reader.at < reader.end;) {
       timeMs += reader.number();
       const offset = firstOffset + reader.number();
       const place = reader.number();
-      rows.push(timeMs, offset, origins[place] ?? 0, (sequenceBases[place] ?? 0) + reader.number());
+      this.push(timeMs, offset, origins[place] ?? 0, (sequenceBases[place] ?? 0) + reader.number());
     }
-    return rows;
+    return this;
   }
 
   timeAt(index: number): number {
@@ -89,13 +91,34 @@ export class Rows {
     return kept;
   }
 
+  /** Like `filter`, in place. */
+  retain(isKept: (index: number) => boolean): void {
+    const { count } = this;
+    this.count = 0;
+    for (let index = 0; index < count; index++) if (isKept(index)) this.pushFrom(this, index);
+  }
+
+  /** Gives back its spare room, if that is most of it. */
+  trim(): void {
+    if (this.#cells.length > 4 * CELLS * (this.count + 1)) this.#cells = this.#cells.slice(0, CELLS * this.count);
+  }
+
   sorted(): Rows {
     const sorted = new Rows(this.count);
-    const order = this.#indexes().sort(
-      (one, other) => this.timeAt(one) - this.timeAt(other) || this.offsetAt(one) - this.offsetAt(other),
-    );
-    for (const index of order) sorted.pushFrom(this, index);
+    for (const index of this.#indexesByKey()) sorted.pushFrom(this, index);
     return sorted;
+  }
+
+  /** The rows that it has at the first step, each page in the place of the last. It may only grow meanwhile. */
+  *sortedPages(rowsAPage: number): Generator<Rows, void> {
+    const page = new Rows(rowsAPage);
+    for (const index of this.#indexesByKey()) {
+      page.pushFrom(this, index);
+      if (page.count < rowsAPage) continue;
+      yield page;
+      page.count = 0;
+    }
+    yield page;
   }
 
   indexesByOffset(): number[] {
@@ -123,6 +146,12 @@ export class Rows {
       at = writeVarint(bytes, at, this.sequenceAt(index) - (sequenceBases[place] ?? 0));
     }
     return { origins, rows: bytes.subarray(0, at), firstOffset, sequenceBases };
+  }
+
+  #indexesByKey(): number[] {
+    return this.#indexes().sort(
+      (one, other) => this.timeAt(one) - this.timeAt(other) || this.offsetAt(one) - this.offsetAt(other),
+    );
   }
 
   #indexes(): number[] {

@@ -31,10 +31,9 @@ function checkCount(count: number): void {
   if (count === 0) throw new Error('a part of it has been lost');
 }
 
-function decodeRows(body: Buffer): Rows {
-  const rows = Rows.fromPage(records.DelayPage.deserialize(body));
-  checkCount(rows.count);
-  return rows;
+function decodeRows(body: Buffer, into: Rows): Rows {
+  checkCount(into.readPage(records.DelayPage.deserialize(body)).count);
+  return into;
 }
 
 function decodeDirectory(body: Buffer): DelayDirectory {
@@ -81,11 +80,12 @@ export class Run {
     }
   }
 
-  /** All of them, past the cache. */
+  /** All of them, past the cache, each in the place of the last. */
   async *pages(): AsyncGenerator<Rows, void> {
+    const rows = new Rows();
     for (let page = 0; page < this.#pageCount;) {
       for (const body of await this.#read(FIRST_ANNEX_ENTRY + page, BULK_READ_BYTES)) {
-        if (page++ < this.#pageCount) yield this.#decode(body, decodeRows);
+        if (page++ < this.#pageCount) yield this.#decode(body, (bytes) => decodeRows(bytes, rows));
       }
     }
   }
@@ -140,7 +140,8 @@ export class Run {
 
   #page(page: number): Promise<Rows> {
     return this.#shared(FIRST_ANNEX_ENTRY + page, (body) => {
-      const rows = decodeRows(body);
+      const { rowCount, rowsAPage } = this.summary;
+      const rows = decodeRows(body, new Rows(Math.min(rowsAPage, rowCount - page * rowsAPage)));
       return { value: rows, sizeBytes: ROW_BYTES * rows.count };
     });
   }

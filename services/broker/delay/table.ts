@@ -71,7 +71,8 @@ export class Table {
 
   keep(isKept: (timeMs: number, offset: number) => boolean): void {
     const { rows } = this;
-    this.replace(rows.filter((index) => isKept(rows.timeAt(index), rows.offsetAt(index))));
+    rows.retain((index) => isKept(rows.timeAt(index), rows.offsetAt(index)));
+    this.replace(rows);
   }
 
   #onChanged(): void {

@@ -71,6 +71,7 @@ export class Upkeep {
   }
 
   sweep(): void {
+    this.index.table.rows.trim();
     this.resume();
     this.#tableChore.start();
     this.#runChore.start();
@@ -163,11 +164,11 @@ export class Upkeep {
     const { table, tableFirstOffset: firstOffset, endOffset, floors, cuts } = index;
     if (table.rows.count === 0) return;
     const { marks } = table;
-    const rows = await RowMerge.open([[table.rows.sorted()].values()]);
+    const rows = await RowMerge.open([table.rows.sortedPages(index.budget.limits.rowsAPage)]);
     const run = await this.#write({ firstOffset, endOffset, floors, rows, marks, isKept: () => true }, [], cuts);
     this.#adopt(run, [], cuts);
-    const later = table.rows.filter((row) => table.rows.offsetAt(row) >= endOffset);
-    index.restartTable(endOffset, later);
+    table.rows.retain((row) => table.rows.offsetAt(row) >= endOffset);
+    index.restartTable(endOffset, table.rows);
     await index.host.saveCheckpoint();
     this.#runChore.start();
   }
