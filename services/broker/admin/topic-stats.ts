@@ -1,3 +1,4 @@
+import type { Property } from '../../../proto/generated/pulsar/Property.js';
 import type { BrokerParts } from '../parts.js';
 import type { Feed } from '../replication/feed.js';
 import { isShared, type Consumer } from '../topic/consumer.js';
@@ -12,6 +13,10 @@ type Stats = Record<string, unknown>;
 
 function sum<Item>(items: readonly Item[], valueOf: (item: Item) => number): number {
   return items.reduce((total, item) => total + valueOf(item), 0);
+}
+
+function toObject(properties: readonly Property[]): Stats {
+  return Object.fromEntries(properties.map(({ key, value }) => [key, value]));
 }
 
 function inflow({ messagesPerSecond, bytesPerSecond }: Meter): Stats {
@@ -33,7 +38,7 @@ function publisherStats({ identity, terms, meter, attachedAtMs }: Producer): Sta
     producerId: Number(identity.id),
     producerName: identity.name,
     accessMode: terms.accessMode,
-    metadata: Object.fromEntries(terms.metadata.map(({ key, value }) => [key, value])),
+    metadata: toObject(terms.metadata),
     address: identity.link.address,
     connectedSince: new Date(attachedAtMs).toISOString(),
     ...inflow(meter),
@@ -41,11 +46,14 @@ function publisherStats({ identity, terms, meter, attachedAtMs }: Producer): Sta
 }
 
 function consumerStats(consumer: Consumer): Stats {
+  const ranges = consumer.identity.keySharing?.ranges;
   return {
     consumerName: consumer.identity.name,
     availablePermits: consumer.permits,
     unackedMessages: consumer.unackedMessages,
     blockedConsumerOnUnackedMsgs: consumer.isBlockedOnUnacked,
+    metadata: toObject(consumer.identity.properties ?? []),
+    ...(ranges && { keyHashRangeArrays: ranges.map(({ start, end }) => [start, end]) }),
     address: consumer.identity.link.address,
     connectedSince: new Date(consumer.attachedAtMs).toISOString(),
     ...outflow([consumer.meter]),

@@ -1,63 +1,27 @@
 import type { CloseConsumer } from '../../../proto/generated/pulsar/CloseConsumer.js';
 import type { ConsumerStats } from '../../../proto/generated/pulsar/ConsumerStats.js';
 import type { GetLastMessageId } from '../../../proto/generated/pulsar/GetLastMessageId.js';
-import type { MessageId } from '../../../proto/generated/pulsar/MessageId.js';
 import type { Redeliver } from '../../../proto/generated/pulsar/Redeliver.js';
 import type { Seek } from '../../../proto/generated/pulsar/Seek.js';
 import type { Subscribe } from '../../../proto/generated/pulsar/Subscribe.js';
 import type { Unsubscribe } from '../../../proto/generated/pulsar/Unsubscribe.js';
-import { TopicName } from '../../../lib/log/names.js';
 import { ackSetToBits } from '../../../lib/wire/commands.js';
 import { toInt64, type Int64 } from '../../../lib/wire/int64.js';
 import { BrokerError, notSupported } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
-import { takesAnySchema } from '../schemas/schema-registry.js';
-import { isShared, type Consumer, type KeySharing } from '../topic/consumer.js';
-import type { EntryId } from '../topic/message-ids.js';
+import type { Consumer } from '../topic/consumer.js';
 import { requirePersistent, type ServedTopic } from '../topic/served-topic.js';
 import type { Topic } from '../topic/topic.js';
 import { Attachments } from './attachments.js';
 import type { Connection } from './connection.js';
 import type { AckCommand } from './hot-commands.js';
 import { REQUEST_BYTES, serve, serveRequest } from './requests.js';
+import { entryIdOf, subscribe } from './subscribing.js';
 
 interface Attached {
   readonly topic: ServedTopic;
   readonly consumer: Consumer;
   close(): void;
-}
-
-const HASH_RANGES_MAX = 1024;
-
-function entryIdOf({ ledgerId, entryId }: MessageId): EntryId {
-  return { stamp: Number(ledgerId), offset: Number(entryId) };
-}
-
-async function startOffsetOf(command: Subscribe, topic: ServedTopic): Promise<number> {
-  if (!topic.name.isPersistent) return topic.reader.endOffset;
-  const { ids, reader } = requirePersistent(topic);
-  const rollbackSeconds = Number(command.startRollbackSeconds);
-  if (rollbackSeconds > 0)
-    return reader.find({ kind: 'time', value: Math.max(0, Date.now() - rollbackSeconds * 1000) });
-  // An id that means nothing here must not cost messages, so it rewinds.
-  if (!command.durable && command.startMessageId) return (await ids.startOf(entryIdOf(command.startMessageId))) ?? 0;
-  return command.initialPosition === 'earliest' ? 0 : reader.endOffset;
-}
-
-function keySharingOf({ type, keySharing }: Subscribe): KeySharing | undefined {
-  if (!keySharing || type === 'Shared') return undefined;
-  const { mode, hashRanges, allowsDisorder } = keySharing;
-  if (hashRanges.length > HASH_RANGES_MAX) {
-    throw new BrokerError('unassignable', `a consumer names at most ${HASH_RANGES_MAX} hash ranges`);
-  }
-  const isByRange = type === 'Key_Shared' ? mode === 'sticky' : hashRanges.length > 0;
-  return { ranges: isByRange ? hashRanges : undefined, allowsDisorder };
-}
-
-/** If so, it is too late for a consumer to give the topic its first schema. */
-function isInUse({ reader, producers, subscriptions }: ServedTopic): boolean {
-  if (reader.endOffset > 0 || producers.all.length > 0) return true;
-  return subscriptions.all.some(({ consumers }) => consumers.some(({ identity }) => !identity.takesAnySchema));
 }
 
 /** The consumers of one connection, and their commands. */
@@ -208,31 +172,8 @@ export class Consuming {
   }
 
   async #open(command: Subscribe): Promise<Attached> {
-    const { type, schema, durable } = command;
-    const topicName = TopicName.parse(command.topic);
-    if (command.readCompacted && isShared(type)) {
-      throw new BrokerError('notAllowed', `a ${type} subscription cannot read a compacted topic`);
-    }
-    const topic = await this.parts.topics.serve(topicName, command.forceTopicCreation ? 'ifAllowed' : 'never');
-    if (command.readCompacted) requirePersistent(topic);
-    if (schema) await this.parts.schemas.admitConsumer(topic, schema, isInUse(topic));
-    const id = toInt64(command.consumerId);
-    const consumer = await topic.subscriptions.subscribe(
-      { name: command.subscription, isDurable: durable, startOffset: () => startOffsetOf(command, topic) },
-      {
-        link: this.connection,
-        id,
-        name: command.consumerName.slice(0, 255),
-        type,
-        priority: command.priorityLevel,
-        epoch: toInt64(command.consumerEpoch),
-        keySharing: keySharingOf(command),
-        readsCompacted: command.readCompacted,
-        namesStart: !durable && Number(command.startMessageId?.ledgerId ?? -1) >= 0,
-        takesAnySchema: takesAnySchema(schema),
-        onEvicted: () => this.#consumers.take(id),
-      },
-    );
+    const onEvicted = (): unknown => this.#consumers.take(toInt64(command.consumerId));
+    const { topic, consumer } = await subscribe(this.parts, this.connection, command, onEvicted);
     return { topic, consumer, close: consumer.close.bind(consumer) };
   }
 }

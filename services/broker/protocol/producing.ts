@@ -12,12 +12,11 @@ import type { Admission, Producer } from '../topic/producer.js';
 import { Attachments } from './attachments.js';
 import type { Connection } from './connection.js';
 import { readMessageFacts, readSend, type MessageFacts, type SendCommand } from './hot-commands.js';
+import { checkProperties } from './properties.js';
 import { serveRequest } from './requests.js';
 
 /** Leaves room in the frame for the command that delivers the message. */
 const PAYLOAD_BYTES_MAX = MESSAGE_BYTES_MAX + (9 << 10);
-/** They are kept, for the stats, for as long as the producer is. */
-const PROPERTY_BYTES_MAX = 16 << 10;
 const UNREADABLE: MessageFacts = {
   nameAt: 0,
   nameEnd: 0,
@@ -44,13 +43,7 @@ function refusalOf(command: SendCommand, facts: MessageFacts, payload: Buffer): 
 }
 
 function termsOf({ accessMode, topicEpoch, encrypted, metadata }: ProducerCommand): ProducerTerms {
-  const bytes = metadata.reduce((sum, { key, value }) => sum + 4 + Buffer.byteLength(key + value), 0);
-  if (bytes > PROPERTY_BYTES_MAX) {
-    throw new BrokerError(
-      'notAllowed',
-      `a producer's properties take ${bytes} bytes, over the limit of ${PROPERTY_BYTES_MAX}`,
-    );
-  }
+  checkProperties('producer', metadata);
   return { accessMode, topicEpoch: Number(topicEpoch), isEncrypted: encrypted, metadata };
 }
 

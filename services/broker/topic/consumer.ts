@@ -1,4 +1,5 @@
 import type { HashRange } from '../../../proto/generated/pulsar/HashRange.js';
+import type { Property } from '../../../proto/generated/pulsar/Property.js';
 import { ENTRY_HEADER_BYTES, entryMessageCount, entrySize } from '../../../lib/log/entry.js';
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
 import type { Vector } from '../../../lib/log/vector.js';
@@ -32,6 +33,7 @@ export interface ConsumerIdentity {
   /** Lower is served first. */
   readonly priority: number;
   readonly epoch: Int64;
+  readonly properties?: readonly Property[];
   readonly keySharing?: KeySharing;
   readonly readsCompacted?: boolean;
   /** It starts from a message's id, as a reader that reconnects does. */
