@@ -162,6 +162,16 @@ describe('a compacted view', () => {
     assert.equal((await topic.reader().read()).length, 1000);
   });
 
+  it('tells apart long keys that differ only at their ends', async () => {
+    const topic = new MemoryTopic();
+    topic.append([batchOf(['a', 'b', 'a'].map((end, index) => [end.padStart(20_000), String(index)]))]);
+    await topic.compact();
+    assert.deepEqual(
+      pairsIn(await topic.reader().read()).map(([, value]) => value),
+      ['1', '2'],
+    );
+  });
+
   it('serves a read that was under way when it was replaced', async () => {
     const topic = new MemoryTopic();
     topic.append([singleOf(['a', '1'])]);

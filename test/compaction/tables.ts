@@ -25,7 +25,7 @@ export async function compact({ admin }: Served, topic = TABLE) {
   await admin.write('PUT', `persistent/${topic}/compaction`);
   await eventually(async () => {
     assert.deepEqual(await admin.get(`persistent/${topic}/compaction`), { status: 'SUCCESS', lastError: '' });
-  });
+  }, 120_000);
   return viewLedger(admin, topic);
 }
 

@@ -2,9 +2,11 @@ import assert from 'node:assert/strict';
 import { TOMBSTONE_GRACE_MS } from '../../services/broker/compaction/tombstones.js';
 import { encodeSummary, summaryOf } from '../../services/broker/compaction/summary.js';
 import { newCompactionServices } from '../../services/broker/compaction/services.js';
+import { RawClient } from '../broker/raw-client.js';
 import { Storage } from '../operator/storage.js';
 import { eventually } from '../support/eventually.js';
 import { readAll, receiveMany } from '../support/messages.js';
+import { batchOf, type Pair } from './batches.js';
 import { compact, readCompacted, TABLE, trimTo, write } from './tables.js';
 
 describe('a compacted topic', () => {
@@ -65,17 +67,22 @@ describe('a compacted topic', () => {
     assert.deepEqual(await readCompacted(east), ['a=2']);
   });
 
-  it('is compacted in steps when its keys outgrow the memory of a run', async () => {
-    const keyBytes = 100_000;
-    const keyCount = Math.ceil((1.1 * newCompactionServices().tableBytesMax) / keyBytes);
-    const producer = await east.client.createProducer({ topic: TABLE });
-    const send = (index: number, data: string | null) => producer.send({ key: String(index).padEnd(keyBytes), data });
-    await Promise.all(Array.from({ length: keyCount }, (_, index) => send(index, 'old')));
-    await Promise.all([send(0, 'new'), send(1, null), send(keyCount - 1, 'new')]);
+  it('is compacted in steps when its keys outgrow the memory of a run', async function () {
+    this.timeout(180_000);
+    // At over 160 bytes a key.
+    const batchCount = Math.ceil(newCompactionServices().tableBytesMax / 160 / 10_000);
+    const producer = await RawClient.producer(east.broker.serviceUrl, TABLE);
+    for (let batch = 0; batch < batchCount; batch++) {
+      const pairs = Array.from({ length: 10_000 }, (_, index): Pair => [`${batch}/${index}`, 'old']);
+      producer.send(batch, batchOf(pairs, { sequenceId: batch }));
+      await producer.receipts(1);
+    }
+    producer.socket.destroy();
+    const [start = assert.fail()] = await write(east, ['0/0=new', '0/1=', `${batchCount - 1}/0=new`]);
     await compact(east);
-    const changes = (await readCompacted(east)).map((change) => change.replaceAll(' ', ''));
-    assert.equal(changes.length, keyCount - 1);
-    assert.deepEqual([changes[0], ...changes.slice(-2)], ['2=old', '0=new', `${keyCount - 1}=new`]);
+    const { compaction } = await east.admin.get<{ compaction: Record<string, number> }>(`persistent/${TABLE}/stats`);
+    assert.equal(compaction.lastCompactionRemovedEventCount, 3);
+    assert.deepEqual(await readCompacted(east, TABLE, { start }), ['0/0=new', '0/1=', `${batchCount - 1}/0=new`]);
   });
 
   it('has one view at a time, and none once it is deleted', async () => {

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { constants, deflateSync } from 'node:zlib';
 import { decompress } from '../../../lib/wire/compression.js';
 import { DELIMITED, FieldReader, tag, VARINT } from '../../../lib/wire/field-reader.js';
@@ -5,7 +6,7 @@ import { FRAME_BYTES_MAX, MESSAGE_BYTES_MAX, ProtocolError } from '../../../lib/
 import { METADATA_AT, metadataEnd, withChecksum } from '../../../lib/wire/payload.js';
 
 export interface Message {
-  /** Its bytes, as Latin-1. */
+  /** Its bytes as Latin-1, or a digest of a long one. */
   readonly key: string | undefined;
   readonly isEmpty: boolean;
 }
@@ -44,15 +45,20 @@ const SIZE_BYTES = 4;
 const REMOVED_MEMBER = Buffer.from([0, 0, 0, 4, tag(3, VARINT), 0, tag(4, VARINT), 1]);
 /** What a delivery's command may take of a frame. */
 const COMMAND_BYTES_MAX = 1 << 10;
+/** A Map tells very long strings apart by their lengths alone, and would compare each with all the others. */
+const TEXT_BYTES_MAX = 1 << 10;
+/** Not in Latin-1, so no key is taken for a digest. */
+const DIGEST_MARK = '→';
 const OPAQUE = { kind: 'opaque' } as const;
 
 const reader = new FieldReader();
 
 function readText(): string {
   const end = reader.delimitedEnd();
-  const text = reader.bytes.toString('latin1', reader.at, end);
+  const { bytes, at } = reader;
   reader.at = end;
-  return text;
+  if (end - at <= TEXT_BYTES_MAX) return bytes.toString('latin1', at, end);
+  return DIGEST_MARK + createHash('sha256').update(bytes.subarray(at, end)).digest('base64');
 }
 
 function readMember(unpacked: Buffer, at: number): Member {
