@@ -34,16 +34,18 @@ describe("the TypeScript client's subscriptions", () => {
     const isActive: Record<string, boolean> = {};
     const join = (name: string) =>
       client.subscribe({ topic, subscription, type: 'Failover', name, onActiveChange: (is) => (isActive[name] = is) });
-    const [first, second] = [await join('a'), await join('b')];
+    const [a, b] = [await join('a'), await join('b')];
     await eventually(() => {
-      assert.deepEqual(isActive, { a: true, b: false });
+      assert.deepEqual(Object.values(isActive).sort(), [false, true]);
     });
+    // Which of the two Pulsar picks varies with the topic.
+    const [first, second, secondName] = isActive.a ? [a, b, 'b'] : [b, a, 'a'];
     await sendWords(client, topic, 'x y');
     await first.ack(await takeOne(first));
     await first.close();
     assert.equal(await take(second, 1), 'y');
     await eventually(() => {
-      assert(isActive.b);
+      assert(isActive[secondName]);
     });
   });
 
