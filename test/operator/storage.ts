@@ -130,8 +130,13 @@ export class Storage {
     return this.admin.get<LossReport>(`storage/ledgers/${ledgerId}/loss`);
   }
 
+  /** A block that has just reached the entry log is still served whole from memory. */
   async accept(ledgerId: number) {
-    const { status, body } = await this.admin.request('POST', `storage/ledgers/${ledgerId}/loss`);
+    const { status, body } = await eventually(async () => {
+      const answer = await this.admin.request('POST', `storage/ledgers/${ledgerId}/loss`);
+      assert.notEqual(answer.status, 409, JSON.stringify(answer.body));
+      return answer;
+    });
     assert.equal(status, 200, JSON.stringify(body));
     return body as LossReport;
   }
