@@ -1,18 +1,17 @@
 import type { Logger } from 'pino';
 import type { TopicName } from '../../../lib/log/names.js';
 import { LOG_START, type Position } from '../../../lib/log/position.js';
-import { covers, joinVectors, sequenceIn, type Vector } from '../../../lib/log/vector.js';
+import { covers, joinVectors, type Vector } from '../../../lib/log/vector.js';
 import type { Policies } from '../../../lib/metadata/policies.js';
 import { backoffMs, pause } from '../../../lib/runtime/async.js';
 import { messageOf } from '../../../lib/runtime/errors.js';
-import { countBits } from '../../../lib/wire/commands.js';
 import { Cursor } from '../cursors/cursor.js';
 import type { TopicCursors } from '../cursors/topic-cursors.js';
 import type { DispatchHost } from '../dispatch/dispatcher.js';
 import type { CompactedView, Delays, ReadableLog } from '../dispatch/sources.js';
 import { BrokerError } from '../errors.js';
-import { sequenceInRun, vectorThrough } from '../log/log-reader.js';
-import type { Run } from '../log/run-index.js';
+import { sequenceInRun } from '../log/log-reader.js';
+import { AckApplier } from './ack-applier.js';
 import { ConsumerGroup } from './consumer-group.js';
 import { isShared, type Consumer, type ConsumerIdentity } from './consumer.js';
 import type { AckedId, EntryId, MessageIds } from './message-ids.js';
@@ -43,8 +42,7 @@ export class Subscription implements DispatchHost {
   expiredEntries = 0;
   /** When a seek last closed the consumers, who are then expected back. */
   soughtAtMs = 0;
-  /** Acks that wait for a read to tell their entries' origins. */
-  #lateAcks: Promise<void> | undefined;
+  readonly #acks: AckApplier;
 
   constructor(
     private readonly host: SubscribedTopic,
@@ -54,6 +52,7 @@ export class Subscription implements DispatchHost {
     private readonly onDeserted: (subscription: Subscription) => void,
   ) {
     this.readerName = `subscription ${cursor.name}`;
+    this.#acks = new AckApplier(this, host, store);
   }
 
   get name(): string {
@@ -82,7 +81,7 @@ export class Subscription implements DispatchHost {
   }
 
   get hasLateAcks(): boolean {
-    return this.#lateAcks !== undefined;
+    return this.#acks.late !== undefined;
   }
 
   /** In entries. */
@@ -116,19 +115,7 @@ export class Subscription implements DispatchHost {
 
   /** Returns a promise only if some of the acks have to wait for a read. Ids that name no entry here are ignored. */
   acknowledge(consumer: Consumer, ids: readonly AckedId[], isCumulative: boolean): Promise<void> | undefined {
-    const { type } = consumer.identity;
-    if (isCumulative && isShared(type))
-      throw new BrokerError('notAllowed', `a ${type} subscription takes no cumulative acks`);
-    const { reader } = this.host;
-    let late: AckedId[] | undefined;
-    for (const id of ids) {
-      if (!this.host.ids.isOurs(id.stamp, id.offset) || id.offset < 0 || id.offset >= reader.endOffset) continue;
-      const run = reader.runAt(id.offset);
-      if (run) this.#ack(consumer, run, id, isCumulative);
-      else (late ??= []).push(id);
-    }
-    this.resume();
-    return late && this.#ackLater(consumer, late, isCumulative);
+    return this.#acks.apply(consumer, ids, isCumulative);
   }
 
   /** For after anything that may have let dispatch go on, or brought it to the end of a terminated topic. */
@@ -140,12 +127,12 @@ export class Subscription implements DispatchHost {
 
   /** Resolves when every ack so far is in the cursor. */
   async settleAcks(): Promise<void> {
-    await this.#lateAcks;
+    await this.#acks.late;
   }
 
   /** Resolves when every ack so far is durable. */
   async saveAcks(): Promise<void> {
-    if (this.#lateAcks) await this.#lateAcks;
+    if (this.#acks.late) await this.#acks.late;
     await this.store?.save();
   }
 
@@ -167,20 +154,9 @@ export class Subscription implements DispatchHost {
   }
 
   /** Resolves once the raised counts would outlive the broker. */
-  async countRedeliveries(offsets: readonly number[]): Promise<void> {
-    const { reader } = this.host;
-    const { cursor } = this;
+  countRedeliveries(offsets: readonly number[]): Promise<void> {
     this.redeliveredEntries += offsets.length;
-    for (const offset of offsets) {
-      const run = reader.runAt(offset) ?? (await reader.learnRunAt(offset));
-      if (!this.#isCurrent(cursor)) return;
-      const sequence = sequenceInRun(run, offset);
-      const count = cursor.redeliveryCount(run.origin, sequence) + 1;
-      if (cursor.noteRedeliveries(run.origin, sequence, count)) {
-        this.store?.changesTo(cursor).noteRedeliveries(run.origin, sequence, count);
-      }
-    }
-    await this.store?.save();
+    return this.#acks.countRedeliveries(offsets);
   }
 
   /** Gives up, in this region alone, whatever is unacknowledged before the position. */
@@ -204,7 +180,7 @@ export class Subscription implements DispatchHost {
     }
     this.soughtAtMs = Date.now();
     this.replaceCursor(this.store?.reset(this.name, start) ?? new Cursor(this.name, this.cursor.epoch, start));
-    if (run && pending) this.#ackInBatch(run.origin, sequenceInRun(run, offset), pending);
+    if (run && pending) this.#acks.ackInBatch(run.origin, sequenceInRun(run, offset), pending);
     await this.saveAcks();
   }
 
@@ -215,7 +191,7 @@ export class Subscription implements DispatchHost {
   }
 
   async clearBacklog(): Promise<void> {
-    this.#ackBetween(this.cursor.start, this.host.reader.vector);
+    this.#acks.ackBetween(this.cursor.start, this.host.reader.vector);
     this.group?.skipTo(this.host.reader.endOffset);
     this.resume();
     await this.saveAcks();
@@ -228,7 +204,7 @@ export class Subscription implements DispatchHost {
   }
 
   passOver(origin: number, sequence: number): void {
-    this.#ackRange(origin, sequence, sequence + 1);
+    this.#acks.ackRange(origin, sequence, sequence + 1);
   }
 
   async onReadFailure(error: unknown, failures: number): Promise<void> {
@@ -251,62 +227,5 @@ export class Subscription implements DispatchHost {
       passed = this.cursor.ackedRuns(vector, joinVectors(passed, end.vector));
     }
     return passed;
-  }
-
-  /** False once a seek or an unsubscribe has come between. */
-  #isCurrent(cursor: Cursor): boolean {
-    this.host.checkOpen();
-    return cursor === (this.store ? this.store.get(this.name) : this.cursor);
-  }
-
-  #ack(consumer: Consumer, run: Run, { offset, pending }: AckedId, isCumulative: boolean): void {
-    const sequence = sequenceInRun(run, offset);
-    const { group, cursor } = this;
-    if (isCumulative) {
-      this.#ackBetween(consumer.servedFrom, vectorThrough(run, offset - 1));
-      consumer.forgetBefore(offset);
-    }
-    if (pending === undefined) this.#ackRange(run.origin, sequence, sequence + 1);
-    else this.#ackInBatch(run.origin, sequence, pending);
-    const left = pending === undefined ? undefined : cursor.pendingInBatch(run.origin, sequence);
-    if (left === undefined) group?.onAcked(consumer, offset);
-    else if (consumer.unacked.has(offset)) consumer.reweigh(offset, countBits(left));
-  }
-
-  #ackLater(consumer: Consumer, ids: readonly AckedId[], isCumulative: boolean): Promise<void> {
-    const { cursor } = this;
-    const applying = this.settleAcks().then(async () => {
-      for (const id of ids) {
-        if (this.host.reader.heldFrom(id.offset) > id.offset) continue;
-        const run = await this.host.reader.learnRunAt(id.offset);
-        if (this.#isCurrent(cursor)) this.#ack(consumer, run, id, isCumulative);
-      }
-      this.resume();
-    });
-    const settled = applying
-      .catch(() => undefined)
-      .then(() => {
-        if (this.#lateAcks === settled) this.#lateAcks = undefined;
-      });
-    this.#lateAcks = settled;
-    return applying;
-  }
-
-  #ackBetween(start: Vector, end: Vector): void {
-    for (const [origin, sequence] of end) this.#ackRange(origin, sequenceIn(start, origin) + 1, sequence + 1);
-  }
-
-  #ackRange(origin: number, firstSequence: number, endSequence: number): void {
-    if (this.cursor.ack(origin, firstSequence, endSequence)) {
-      this.store?.changesTo(this.cursor).ack(origin, firstSequence, endSequence);
-    }
-  }
-
-  #ackInBatch(origin: number, sequence: number, pending: bigint): void {
-    if (this.cursor.ackInBatch(origin, sequence, pending)) {
-      this.store
-        ?.changesTo(this.cursor)
-        .ackInBatch(origin, sequence, this.cursor.pendingInBatch(origin, sequence) ?? 0n);
-    }
   }
 }

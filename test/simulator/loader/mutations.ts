@@ -75,7 +75,7 @@ export const MUTATIONS: Record<string, Mutation> = {
   },
   'redelivery-counts-are-stored': {
     caughtBy: ['dispatch'],
-    file: 'services/broker/topic/subscription.ts',
+    file: 'services/broker/topic/ack-applier.ts',
     find: 'this.store?.changesTo(cursor).noteRedeliveries(run.origin, sequence, count);',
     replace: '',
   },

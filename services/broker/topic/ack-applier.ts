@@ -1,0 +1,113 @@
+import { sequenceIn, type Vector } from '../../../lib/log/vector.js';
+import { countBits } from '../../../lib/wire/commands.js';
+import type { Cursor } from '../cursors/cursor.js';
+import type { TopicCursors } from '../cursors/topic-cursors.js';
+import { BrokerError } from '../errors.js';
+import { sequenceInRun, vectorThrough } from '../log/log-reader.js';
+import type { Run } from '../log/run-index.js';
+import { isShared, type Consumer } from './consumer.js';
+import type { AckedId } from './message-ids.js';
+import type { SubscribedTopic, Subscription } from './subscription.js';
+
+/** Puts what consumers say of offsets into a subscription's cursor, which goes by origin and sequence, and into its store. */
+export class AckApplier {
+  /** Resolves once the acks that wait for a read to tell their entries' origins are in the cursor. */
+  late: Promise<void> | undefined;
+
+  constructor(
+    private readonly subscription: Subscription,
+    private readonly topic: SubscribedTopic,
+    private readonly store: TopicCursors | undefined,
+  ) {}
+
+  /** Returns a promise only if some of the acks have to wait for a read. Ids that name no entry here are ignored. */
+  apply(consumer: Consumer, ids: readonly AckedId[], isCumulative: boolean): Promise<void> | undefined {
+    const { type } = consumer.identity;
+    if (isCumulative && isShared(type))
+      throw new BrokerError('notAllowed', `a ${type} subscription takes no cumulative acks`);
+    const { reader } = this.topic;
+    let late: AckedId[] | undefined;
+    for (const id of ids) {
+      if (!this.topic.ids.isOurs(id.stamp, id.offset) || id.offset < 0 || id.offset >= reader.endOffset) continue;
+      const run = reader.runAt(id.offset);
+      if (run) this.#ack(consumer, run, id, isCumulative);
+      else (late ??= []).push(id);
+    }
+    this.subscription.resume();
+    return late && this.#ackLater(consumer, late, isCumulative);
+  }
+
+  /** Resolves once the raised counts would outlive the broker. */
+  async countRedeliveries(offsets: readonly number[]): Promise<void> {
+    const { reader } = this.topic;
+    const { cursor } = this.subscription;
+    for (const offset of offsets) {
+      const run = reader.runAt(offset) ?? (await reader.learnRunAt(offset));
+      if (!this.isCurrent(cursor)) return;
+      const sequence = sequenceInRun(run, offset);
+      const count = cursor.redeliveryCount(run.origin, sequence) + 1;
+      if (cursor.noteRedeliveries(run.origin, sequence, count)) {
+        this.store?.changesTo(cursor).noteRedeliveries(run.origin, sequence, count);
+      }
+    }
+    await this.store?.save();
+  }
+
+  /** False once a seek or an unsubscribe has come between. Throws if the topic has been unloaded. */
+  isCurrent(cursor: Cursor): boolean {
+    this.topic.checkOpen();
+    return cursor === (this.store ? this.store.get(cursor.name) : this.subscription.cursor);
+  }
+
+  ackBetween(start: Vector, end: Vector): void {
+    for (const [origin, sequence] of end) this.ackRange(origin, sequenceIn(start, origin) + 1, sequence + 1);
+  }
+
+  ackRange(origin: number, firstSequence: number, endSequence: number): void {
+    const { cursor } = this.subscription;
+    if (cursor.ack(origin, firstSequence, endSequence)) {
+      this.store?.changesTo(cursor).ack(origin, firstSequence, endSequence);
+    }
+  }
+
+  ackInBatch(origin: number, sequence: number, pending: bigint): void {
+    const { cursor } = this.subscription;
+    if (cursor.ackInBatch(origin, sequence, pending)) {
+      this.store?.changesTo(cursor).ackInBatch(origin, sequence, cursor.pendingInBatch(origin, sequence) ?? 0n);
+    }
+  }
+
+  #ack(consumer: Consumer, run: Run, { offset, pending }: AckedId, isCumulative: boolean): void {
+    const sequence = sequenceInRun(run, offset);
+    const { group, cursor } = this.subscription;
+    if (isCumulative) {
+      this.ackBetween(consumer.servedFrom, vectorThrough(run, offset - 1));
+      consumer.forgetBefore(offset);
+    }
+    if (pending === undefined) this.ackRange(run.origin, sequence, sequence + 1);
+    else this.ackInBatch(run.origin, sequence, pending);
+    const left = pending === undefined ? undefined : cursor.pendingInBatch(run.origin, sequence);
+    if (left === undefined) group?.onAcked(consumer, offset);
+    else if (consumer.unacked.has(offset)) consumer.reweigh(offset, countBits(left));
+  }
+
+  #ackLater(consumer: Consumer, ids: readonly AckedId[], isCumulative: boolean): Promise<void> {
+    const { reader } = this.topic;
+    const { cursor } = this.subscription;
+    const applying = Promise.resolve(this.late).then(async () => {
+      for (const id of ids) {
+        if (reader.heldFrom(id.offset) > id.offset) continue;
+        const run = await reader.learnRunAt(id.offset);
+        if (this.isCurrent(cursor)) this.#ack(consumer, run, id, isCumulative);
+      }
+      this.subscription.resume();
+    });
+    const settled = applying
+      .catch(() => undefined)
+      .then(() => {
+        if (this.late === settled) this.late = undefined;
+      });
+    this.late = settled;
+    return applying;
+  }
+}
