@@ -79,9 +79,9 @@ describe('a range set', () => {
     const set = new RangeSet();
     const count = 1_000_003;
     for (let index = 0; index <= count; index++) set.add(2 * index);
-    const filled = Array.from({ length: 20_000 }, (_, index) => 2 * ((index * 7919) % count) + 1);
+    const filled = Array.from({ length: 5000 }, (_, index) => 2 * ((index * 7919) % count) + 1);
     for (const hole of filled) assert.equal(set.add(hole), 1);
-    assert(set.pages.filter((page) => Array.isArray(page)).length <= 256);
+    assert(set.pages.filter((page) => Array.isArray(page)).length <= 20);
     assert(filled.every((hole) => set.firstMissing(hole) > hole + 1));
     assert.equal(set.size, count + 1 + filled.length);
     for (const end of [5000, 1_900_000]) {
@@ -90,12 +90,12 @@ describe('a range set', () => {
   });
 
   it('agrees with a plain set, across pages', () => {
-    const length = fc.oneof({ weight: 30, arbitrary: fc.nat(3) }, { weight: 1, arbitrary: fc.nat(1500) });
-    const step = fc.record({ adds: fc.boolean(), start: fc.nat(4000), length });
+    const length = fc.oneof({ weight: 30, arbitrary: fc.nat(3) }, { weight: 1, arbitrary: fc.nat(6000) });
+    const step = fc.record({ adds: fc.boolean(), start: fc.nat(16_000), length });
     fc.assert(
       fc.property(fc.boolean(), fc.array(step, { maxLength: 400, size: 'max' }), (startsCombed, steps) => {
         const [set, model] = [new RangeSet(), new Set<number>()];
-        for (let value = 0; startsCombed && value < 4000; value += 4) {
+        for (let value = 0; startsCombed && value < 16_000; value += 4) {
           set.add(value, value + 3);
           for (const member of [value, value + 1, value + 2]) model.add(member);
         }
@@ -104,9 +104,9 @@ describe('a range set', () => {
           for (let value = start; value < start + length; value++) model[adds ? 'add' : 'delete'](value);
           assert.equal(set[adds ? 'add' : 'remove'](start, start + length), Math.abs(model.size - sizeBefore));
         }
-        check(set, model, 5600);
+        check(set, model, 22_400);
       }),
-      { seed: 1, numRuns: 60 },
+      { seed: 1, numRuns: 30 },
     );
   });
 

@@ -114,10 +114,11 @@ def test_the_policy_turns_delays_off(client, admin, namespace):
     assert data_of(receive(consumer, 1)) == [b"tomorrow"]
 
 
+@pytest.mark.ours("on Pulsar this client's refused send does not return")
 def test_a_delay_over_the_limit_is_refused(client, admin, namespace):
     topic = topic_with(admin, namespace, maxDeliveryDelayInMillis=60_000)
-    with pytest.raises(pulsar.PulsarException):
-        client.create_producer(topic, send_timeout_millis=2000).send(b"tomorrow", deliver_after=DAY)
+    with pytest.raises(pulsar.ProducerFenced):
+        client.create_producer(topic).send(b"tomorrow", deliver_after=DAY)
     client.create_producer(topic).send(b"soon", deliver_after=timedelta(seconds=59))
     assert data_of(read_available(client.create_reader(topic, pulsar.MessageId.earliest))) == [b"soon"]
 

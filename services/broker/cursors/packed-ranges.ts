@@ -48,7 +48,7 @@ function packBitmap(bounds: readonly number[], base: number, sizeBytes: number):
   return bytes;
 }
 
-/** Some hundreds of ranges in a byte or two each, or less, as they are also stored. It never changes. */
+/** A page of ranges in a byte or two each, or less, as they are also stored. It never changes. */
 export class PackedRanges {
   readonly end: number;
   readonly size: number = 0;

@@ -4,10 +4,14 @@ import { lowestBit, PackedRanges, setBits, Slabs } from './packed-ranges.js';
 export type RangePage = readonly number[] | PackedRanges;
 type Page = number[] | PackedRanges;
 
-const PAGE_BOUNDS_MAX = 1024;
+const PAGE_BOUNDS_MAX = 4096;
+/** An insertion moves half a page, so a page that gets them is split sooner. */
+const SPLIT_AFTER_BOUNDS = 1024;
+/** Past either, all pages are packed. The second counts what has been unpacked since. */
 const OPEN_PAGES_MAX = 256;
+const UNPACKED_BOUNDS_MAX = 1 << 16;
 /** A set that grows at its end mostly changes in this many of its last pages. */
-const TAIL_PAGES = 4;
+const TAIL_PAGES = 2;
 
 const scratchBitmap = new Uint8Array(1024);
 
@@ -35,6 +39,7 @@ export class RangeSet {
   readonly #pages: Page[] = [];
   #size = 0;
   #openPages = 0;
+  #unpackedBounds = 0;
   #slabs: Slabs | undefined;
   // Where the last `#open` stopped. Fields rather than a result, so that it allocates nothing.
   #pageIndex = 0;
@@ -195,6 +200,7 @@ export class RangeSet {
     if (!Array.isArray(page)) {
       this.#countOpened();
       this.#pages[pageIndex] = page = page.unpack();
+      this.#unpackedBounds += page.length;
     }
     this.#pageIndex = pageIndex;
     this.#at = rangeAfter(page, value);
@@ -227,13 +233,14 @@ export class RangeSet {
 
   #splice(page: number[], at: number, bound: number, nextBound: number): void {
     page.splice(at, 0, bound, nextBound);
-    if (page.length <= PAGE_BOUNDS_MAX) return;
+    if (page.length <= SPLIT_AFTER_BOUNDS) return;
     this.#countOpened(page);
-    this.#pages.splice(this.#pageIndex + 1, 0, page.splice(PAGE_BOUNDS_MAX / 2));
+    this.#pages.splice(this.#pageIndex + 1, 0, page.splice(2 * (page.length >> 2)));
   }
 
   #countOpened(inUse?: number[]): void {
-    if (this.#openPages >= OPEN_PAGES_MAX) {
+    if (this.#openPages >= OPEN_PAGES_MAX || this.#unpackedBounds >= UNPACKED_BOUNDS_MAX) {
+      this.#unpackedBounds = 0;
       for (let index = 0; index < this.#pages.length; index++) if (this.#pages[index] !== inUse) this.#pack(index);
     }
     this.#openPages++;
