@@ -4,6 +4,8 @@ import type { Client, ClientOptions } from '../client/index.js';
 import { messageOf, SetupError } from '../lib/runtime/errors.js';
 
 const DEFAULT_URL = 'pulsar://127.0.0.1:6650';
+/** By byte order mark. Windows PowerShell's `>` writes UTF-16. */
+const ENCODINGS: Record<string, string> = { fffe: 'utf-16le', feff: 'utf-16be' };
 
 export interface ClientFlags {
   url?: string[];
@@ -46,7 +48,8 @@ function optionsOf({ url, token, tokenFile, tlsCa: ca, tlsCert: cert, tlsKey: ke
 
 function readText(path: string): string {
   try {
-    return readFileSync(path, 'utf8');
+    const bytes = readFileSync(path);
+    return new TextDecoder(ENCODINGS[bytes.toString('hex', 0, 2)]).decode(bytes);
   } catch (error) {
     throw new InvalidArgumentError(messageOf(error));
   }

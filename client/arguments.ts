@@ -1,3 +1,4 @@
+import { inspect } from 'node:util';
 import { TopicName } from '../lib/log/names.js';
 import { messageOf } from '../lib/runtime/errors.js';
 import { ClientError } from './errors.js';
@@ -9,7 +10,8 @@ const DEFAULT_TLS_PORT = 6651;
 
 export function checkInteger(name: string, value: number, min = 1): number {
   if (Number.isInteger(value) && value >= min && value <= INT32_MAX) return value;
-  throw new ClientError('invalidArgument', `${name} must be a whole number from ${min} to ${INT32_MAX}, not ${value}`);
+  const range = `from ${min} to ${INT32_MAX}`;
+  throw new ClientError('invalidArgument', `${name} must be a whole number ${range}, not ${inspect(value)}`);
 }
 
 export function checkChoice<const Choice extends string | boolean>(
@@ -30,7 +32,9 @@ export function toEpochMs(name: string, time: Date | number): number {
   throw new ClientError('invalidArgument', `${name} must be a valid time, in 1970 or later`);
 }
 
-export function parseTopic(text: string): TopicName {
+export function parseTopic(text: unknown): TopicName {
+  if (typeof text !== 'string')
+    throw new ClientError('invalidArgument', `a topic must be a name, not ${inspect(text)}`);
   try {
     return TopicName.parse(text);
   } catch (cause) {
@@ -46,6 +50,13 @@ export interface Address {
 }
 
 export function parseServiceUrl(serviceUrl: string): { hosts: [Address, ...Address[]]; isTls: boolean } {
+  // Without the URL, which would put the secret in a log.
+  if (/@|\?.*=/.test(serviceUrl)) {
+    throw new ClientError(
+      'invalidArgument',
+      'a service URL takes no user, password or query: give a token as an option',
+    );
+  }
   const [, tls, list = ''] = /^pulsar(\+ssl)?:\/\/(.*?)\/?$/.exec(serviceUrl) ?? [];
   const isTls = tls !== undefined;
   const parseHost = (host: string): Address => {

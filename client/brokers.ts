@@ -28,9 +28,12 @@ export class Brokers {
   readonly closed: AbortSignal = this.#closing.signal;
   readonly timeouts: Timeouts;
   readonly failover: Failover;
+  /** Hidden from a log of a producer or consumer, since it holds the tokens. */
+  readonly #settings: BrokersSettings;
   #nextChannelId = 0;
 
-  constructor(private readonly settings: BrokersSettings) {
+  constructor(settings: BrokersSettings) {
+    this.#settings = settings;
     this.timeouts = settings.timeouts;
     const [first, ...rest] = settings.clusters.map((options, index) => new Cluster(index, options, this.timeouts));
     if (first === undefined) throw new ClientError('invalidArgument', 'the list of service URLs is empty');
@@ -93,7 +96,7 @@ export class Brokers {
   async keepDiscovering(signal: AbortSignal, discover: () => Promise<void>): Promise<void> {
     const stopped = AbortSignal.any([signal, this.closed]);
     for (;;) {
-      await pause(this.settings.discoveryIntervalMs, stopped);
+      await pause(this.#settings.discoveryIntervalMs, stopped);
       if (stopped.aborted) return;
       await discover().catch(this.report);
     }
@@ -101,7 +104,7 @@ export class Brokers {
 
   /** For a failure of work that no call is waiting for. */
   readonly report = (error: unknown): void => {
-    if (!hasCode(error, 'closed')) tell(this.settings.onError, toError(error));
+    if (!hasCode(error, 'closed')) tell(this.#settings.onError, toError(error));
   };
 
   close(): void {

@@ -1,3 +1,4 @@
+import { X509Certificate } from 'node:crypto';
 import { connect as connectPlain, isIP, type Socket } from 'node:net';
 import { connect as connectTls, createSecureContext, type ConnectionOptions } from 'node:tls';
 import { messageOf } from '../lib/runtime/errors.js';
@@ -27,11 +28,16 @@ export interface CredentialOptions {
 /** How to reach a cluster's brokers, and what to show them. */
 export class Credentials {
   readonly #tls: ConnectionOptions | undefined;
+  readonly #options: CredentialOptions;
 
   constructor(
     readonly isTls: boolean,
-    private readonly options: CredentialOptions,
+    options: CredentialOptions,
   ) {
+    this.#options = options;
+    if (!['undefined', 'string', 'function'].includes(typeof options.token)) {
+      throw new ClientError('invalidArgument', 'a token must be a string, or a function that returns one');
+    }
     if (isTls) this.#tls = tlsSettings(options.tls ?? {});
     else if (options.tls !== undefined) {
       throw new ClientError('invalidArgument', 'TLS options need a pulsar+ssl:// URL: pulsar:// is not encrypted');
@@ -46,11 +52,13 @@ export class Credentials {
   }
 
   async proof(): Promise<AuthDataInput> {
-    const { token, tls } = this.options;
+    const { token, tls } = this.#options;
     if (token === undefined) return tls?.cert === undefined ? {} : { method: 'tls', data: Buffer.alloc(0) };
     try {
-      // A token that was read from a file often ends in a line break.
-      return { method: 'token', data: Buffer.from((typeof token === 'string' ? token : await token()).trim()) };
+      const text: unknown = typeof token === 'string' ? token : await token();
+      if (typeof text !== 'string') throw new Error('it must return a string');
+      // A token that was read from a file may start with a byte order mark, and often ends in a line break.
+      return { method: 'token', data: Buffer.from(text.trim()) };
     } catch (cause) {
       throw new Error(`the token supplier failed: ${messageOf(cause)}`, { cause });
     }
@@ -60,11 +68,22 @@ export class Credentials {
 function tlsSettings({ ca, cert, key, passphrase, checkHostName }: TlsOptions): ConnectionOptions {
   try {
     if ((cert === undefined) !== (key === undefined)) throw new Error('cert and key go together');
-    // Node would take a path for an empty list of authorities.
-    if (![ca ?? []].flat().every((pem) => pem.includes('-----BEGIN'))) throw new Error('ca is not PEM text');
+    for (const pem of [ca ?? []].flat()) checkAuthority(pem);
     const secureContext = createSecureContext({ ca, cert, key, passphrase });
     return checkHostName === false ? { secureContext, checkServerIdentity: () => undefined } : { secureContext };
   } catch (cause) {
     throw new ClientError('invalidArgument', `the TLS options cannot be used: ${messageOf(cause)}`, { cause });
+  }
+}
+
+/** Node would take a path, a key or damaged text for an empty list of authorities. */
+function checkAuthority(pem: string | Buffer): void {
+  if (!pem.includes('-----BEGIN')) throw new Error('ca is not PEM text');
+  try {
+    new X509Certificate(pem);
+  } catch (cause) {
+    throw new Error('ca holds no certificate that can be read: is it a key, or has it lost its line breaks?', {
+      cause,
+    });
   }
 }

@@ -12,7 +12,10 @@ export interface FailoverOptions {
   afterMs?: number;
   /** How long an earlier cluster of the list must answer before the client returns to it. 60 s by default. */
   backAfterMs?: number;
-  /** How far a reader goes back in time in a cluster that is new to it. 60 s by default. */
+  /**
+   * How far a reader goes back from the last message that it read, in a cluster that is new to it. It skips what
+   * replication held up for longer. By default it goes back to its start, and skips nothing.
+   */
   readerRewindMs?: number;
   onMove?: (serviceUrl: string) => void;
 }
@@ -26,7 +29,7 @@ export interface Traveller {
 export class Failover {
   current: Cluster;
   readonly travellers = new Set<Traveller>();
-  readonly readerRewindMs: number;
+  readonly readerRewindMs: number | undefined;
   readonly #afterMs: number;
   readonly #backAfterMs: number;
   readonly #health = new Map<Cluster, { readonly isUp: boolean; readonly sinceMs: number }>();
@@ -40,7 +43,8 @@ export class Failover {
     [this.current] = clusters;
     this.#afterMs = checkInteger('failover.afterMs', options.afterMs ?? 10_000);
     this.#backAfterMs = checkInteger('failover.backAfterMs', options.backAfterMs ?? 60_000);
-    this.readerRewindMs = checkInteger('failover.readerRewindMs', options.readerRewindMs ?? 60_000);
+    const { readerRewindMs } = options;
+    if (readerRewindMs !== undefined) this.readerRewindMs = checkInteger('failover.readerRewindMs', readerRewindMs);
   }
 
   get isPossible(): boolean {

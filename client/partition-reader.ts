@@ -12,6 +12,7 @@ import { PartitionReceiver, type PartitionContext } from './partition-receiver.j
 import { EARLIEST, entryFromWire, entryToWire, firstEntryOf, LATEST } from './wire-id.js';
 
 const REMEMBERED_ENTRIES_MAX = 100_000;
+const CLOCK_SKEW_MS = 60_000;
 
 type Place =
   /** Nothing has arrived yet, and this message is the first that is wanted. */
@@ -28,7 +29,9 @@ export class PartitionReader extends PartitionReceiver implements TurnTask {
   #cluster: number | undefined;
   /** Where it was in the clusters that it has left. */
   readonly #placesLeft = new Map<number, Place>();
-  /** How far it has read, in terms that hold in any cluster. Undefined if that is not known. */
+  /** When it started, or when the oldest message since was published. Undefined for a start that is no time. */
+  #oldestMs: number | undefined;
+  /** When the last message was published. */
   #reachedMs: number | undefined;
   /** The latest entries, by what their copies in other clusters have in common. */
   readonly #remembered: LRUCache<string, true> | undefined;
@@ -42,7 +45,7 @@ export class PartitionReader extends PartitionReceiver implements TurnTask {
   ) {
     super(context);
     this.#place = placeOf(start);
-    this.#reachedMs = timeOf(start);
+    this.#oldestMs = this.#reachedMs = timeOf(start);
     if (context.brokers.failover.isPossible) {
       this.#remembered = new LRUCache({ maxSize: REMEMBERED_ENTRIES_MAX, sizeCalculation: () => 1 });
     }
@@ -103,7 +106,7 @@ export class PartitionReader extends PartitionReceiver implements TurnTask {
   protected onSeek(target: Position): void {
     this.discard();
     this.#place = placeOf(target);
-    this.#reachedMs = timeOf(target);
+    this.#oldestMs = this.#reachedMs = timeOf(target);
     this.#placesLeft.clear();
     this.#remembered?.clear();
     this.#isSeekPending = true;
@@ -113,6 +116,7 @@ export class PartitionReader extends PartitionReceiver implements TurnTask {
   #remember({ producerName, sequenceId, publishTime, chunkIndex }: MessageMetadata): boolean {
     if (this.#remembered === undefined) return true;
     this.#reachedMs = Math.min(Number(publishTime), Date.now());
+    if (this.#oldestMs !== undefined) this.#oldestMs = Math.min(this.#oldestMs, this.#reachedMs);
     const key = `${producerName} ${sequenceId} ${publishTime} ${chunkIndex}`;
     if (this.#remembered.has(key)) return false;
     this.#remembered.set(key, true);
@@ -136,11 +140,17 @@ export class PartitionReader extends PartitionReceiver implements TurnTask {
   /** Clusters order the same messages differently, so only its own earlier place there is sure to skip nothing. */
   #move(from: number, to: number): void {
     if (this.#place.kind !== 'unresolved') this.#placesLeft.set(from, this.#place);
-    const fromMs = this.#reachedMs && Math.max(1, this.#reachedMs - this.context.brokers.failover.readerRewindMs);
-    this.#place =
-      this.#placesLeft.get(to) ?? (fromMs ? { kind: 'unresolved', id: EARLIEST, fromMs } : placeOf('earliest'));
+    this.#place = this.#placesLeft.get(to) ?? this.#placeInNewCluster();
     this.#cluster = to;
     this.#isSeekPending = false;
+  }
+
+  /** What it has read says nothing of an origin whose messages had yet to reach it, however old they are. */
+  #placeInNewCluster(): Place {
+    const { readerRewindMs } = this.context.brokers.failover;
+    const markMs = readerRewindMs === undefined ? this.#oldestMs : this.#reachedMs;
+    if (markMs === undefined) return placeOf('earliest');
+    return { kind: 'unresolved', id: EARLIEST, fromMs: Math.max(1, markMs - (readerRewindMs ?? CLOCK_SKEW_MS)) };
   }
 }
 

@@ -30,21 +30,30 @@ export function chooseTopics(brokers: Brokers, { topic, namespace }: TopicOption
 
 function byName(brokers: Brokers, names: readonly TopicName[]): TopicChoice {
   const unpartitioned = new Set<TopicName>();
+  let isFirstList = true;
   return {
     isPattern: false,
     mayGrow: () => unpartitioned.size < names.length,
     async list(): Promise<TopicName[]> {
       const lists = names.map(async (name) => {
         const partitions = unpartitioned.has(name) ? [name] : await brokers.partitionsOf(name);
-        if (partitions[0] === name) unpartitioned.add(name);
-        return partitions;
+        if (partitions[0] !== name) return partitions;
+        if (isFirstList) unpartitioned.add(name);
+        // A partitioned topic that is deleted, or has yet to reach this cluster, must not be created as a plain one.
+        return unpartitioned.has(name) ? partitions : [];
       });
-      return (await Promise.all(lists)).flat();
+      const topics = (await Promise.all(lists)).flat();
+      isFirstList = false;
+      return topics;
     },
   };
 }
 
 function byPattern(brokers: Brokers, pattern: RegExp, sample: TopicName): TopicChoice {
+  if (pattern.source.includes('persistent:')) {
+    const advice = 'it is tried on the last part of each name, so give the rest as the namespace option';
+    throw new ClientError('invalidArgument', `the pattern ${String(pattern)} names a scheme: ${advice}`);
+  }
   const { namespace } = sample;
   const mode = sample.isPersistent ? 'persistent' : 'nonPersistent';
   let known = { topicsHash: undefined as string | undefined, matches: [] as TopicName[] };

@@ -242,6 +242,29 @@ describe("the client's consumer", () => {
     assert.equal(broker.all('closeConsumer').length, 1);
   });
 
+  it('makes no plain topic of a partitioned one that is missing for a while, and still sees it grow', async () => {
+    const { broker, client } = await start({ discoveryIntervalMs: 1 });
+    const counts = [1, 0];
+    broker.on.partitions = ({ body: { requestId }, reply }) => {
+      reply({ partitionsResponse: { requestId, partitions: counts.shift() ?? 2 } });
+    };
+    await client.subscribe({ topic: 't', subscription: 's' });
+    assert.equal((await broker.nth('subscribe', 1)).body.topic, 'persistent://public/default/t-partition-1');
+  });
+
+  it('names what is wrong with a topic, a pattern or a number', async () => {
+    const { client } = await start();
+    const cases: [object, RegExp][] = [
+      [{ topic: undefined }, /a topic must be a name, not undefined/],
+      [{ topic: /persistent:\/\/public\/default\/.*/ }, /last part of each name/],
+      [{ receiveQueueSize: '5' }, /whole number .* not '5'/],
+    ];
+    for (const [options, message] of cases) {
+      const subscribing = client.subscribe({ topic: 't', subscription: 's', ...options });
+      await assert.rejects(subscribing, { code: 'invalidArgument', message });
+    }
+  });
+
   it('refuses options that do not fit together, before it connects', async () => {
     const { broker, client } = await start();
     const cases: [Partial<ConsumerOptions>, RegExp][] = [

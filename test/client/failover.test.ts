@@ -159,6 +159,35 @@ describe("the client's failover between clusters", () => {
     assert.equal(texts(await receiveMany(reader, 2)).join(''), 'cd');
   });
 
+  for (const [name, rollbackMinutes] of [
+    ['earliest', 0],
+    ['latest', 61],
+    ['yesterday', 1441],
+  ] as const) {
+    it(`takes a reader from ${name} back over all that it may be owed in a new cluster, whatever the lag`, async () => {
+      const { east, west, client } = await setUp();
+      for (const broker of [east, west]) {
+        broker.on.getLastMessageId = ({ body: { requestId }, reply }) => {
+          const id = { ledgerId: 7, entryId: 0 };
+          reply({ getLastMessageIdResponse: { requestId, lastMessageId: id, markDeletePosition: id } });
+        };
+      }
+      east.on.seek = ({ body: { requestId }, reply }) => {
+        reply({ success: { requestId } });
+      };
+      const start = name === 'yesterday' ? new Date(Date.now() - 86_400_000) : name;
+      const reader = await client.createReader({ topic: 't', start });
+      const flow = await east.nth('flow', 0);
+      deliver(flow, 1, 'a', {}, { producerName: 'lagging', publishTimeMs: Date.now() - 3_600_000 });
+      deliver(flow, 2, 'b', {}, { producerName: 'local', publishTimeMs: Date.now() });
+      await receiveMany(reader, 2);
+      east.stop();
+      const { startMessageId, startRollbackSeconds } = (await west.nth('subscribe', 0)).body;
+      const minutes = Math.floor(Number(startRollbackSeconds) / 60);
+      assert.deepEqual([startMessageId?.entryId, minutes], ['-1', rollbackMinutes]);
+    });
+  }
+
   it('takes a producer, a consumer and a reader to another region of Geminga and back, with nothing lost', async () => {
     const [east, west] = await Promise.all([TestRegion.start('east'), TestRegion.start('west')]);
     try {

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import path from 'node:path';
 import type { TLSSocket } from 'node:tls';
+import { inspect } from 'node:util';
 import { Client, type ClientOptions } from '../../client/index.js';
 import { decodePayload } from '../../lib/wire/payload.js';
 import { temporaryFolder } from '../support/folders.js';
@@ -65,11 +66,35 @@ describe("the client's TLS and tokens", () => {
     const cases: [ClientOptions, RegExp][] = [
       [{ serviceUrl: 'pulsar://127.0.0.1:1', tls: { ca: pki.ca } }, /is not encrypted/],
       [{ serviceUrl, tls: { ca: '/etc/ca.pem' } }, /not PEM/],
+      [{ serviceUrl, tls: { ca: pki.app.key } }, /no certificate/],
+      [{ serviceUrl, tls: { ca: pki.ca.replaceAll('\n', '\\n') } }, /no certificate/],
+      [{ serviceUrl, token: Buffer.from('x') as never }, /must be a string/],
       [{ serviceUrl, tls: { cert: pki.app.cert } }, /go together/],
       [{ serviceUrl, tls: { cert: pki.app.cert, key: pki.broker.key } }, /mismatch/],
     ];
     for (const [options, message] of cases)
       assert.throws(() => new Client(options), { code: 'invalidArgument', message });
+  });
+
+  it('takes PEM text and a token with a byte order mark and CRLF', async () => {
+    const saved = (text: string) => `\ufeff${text.replaceAll('\n', '\r\n')}`;
+    const broker = await startBroker({ ...pki.broker, ca: pki.ca, requestCert: true });
+    const tls = { ca: saved(pki.ca), cert: saved(pki.app.cert), key: saved(pki.app.key) };
+    await open({ serviceUrl: broker.url, tls, token: saved('secret\n') });
+    assert.equal((await broker.nth('connect', 0)).body.authData.toString(), 'secret');
+  });
+
+  it('keeps secrets out of its errors, and out of a log of its objects', async () => {
+    const broker = await startBroker(pki.broker);
+    const client = connect({ serviceUrl: broker.url, token: 'secret', tls: { ca: pki.ca, ...pki.app } });
+    const opened = [
+      await client.createProducer({ topic: 't' }),
+      await client.subscribe({ topic: 't', subscription: 's' }),
+    ];
+    assert.doesNotMatch(inspect([client, opened], { depth: null }), /secret|PRIVATE KEY/);
+    for (const serviceUrl of ['pulsar://me:secret@127.0.0.1:1', 'pulsar://127.0.0.1:1?token=secret']) {
+      assert.throws(() => new Client({ serviceUrl }), { code: 'invalidArgument', message: /^(?!.*secret)/ });
+    }
   });
 
   it('asks its supplier at each challenge and connection, and outlasts a refused token', async () => {
@@ -106,7 +131,7 @@ describe("the client's TLS and tokens", () => {
     const [gone, broker] = [await startBroker(secure), await startBroker(secure)];
     gone.stop();
     broker.on.send = confirmSend;
-    writeFileSync(path.join(pki.folder, 'token'), 'secret\n');
+    writeFileSync(path.join(pki.folder, 'token'), '\ufeffsecret\r\n', 'utf16le');
     const files = { 'tls-ca': 'ca.pem', 'tls-cert': 'app.pem', 'tls-key': 'app.key', 'token-file': 'token' };
     const flags = Object.entries(files).map(([flag, file]) => `--${flag}=${path.join(pki.folder, file)}`);
     const startedMs = Date.now();
