@@ -2,7 +2,11 @@ import assert from 'node:assert/strict';
 import path from 'node:path';
 import { EmbeddedStore } from '../../lib/metadata/embedded-store.js';
 import type { Follower } from '../../lib/metadata/store.js';
+import type { WatchTopics } from '../../proto/generated/pulsar/WatchTopics.js';
+import type { Connection } from '../../services/broker/protocol/connection.js';
+import type { TopicLists } from '../../services/broker/protocol/topic-lists.js';
 import { hashOfTopics } from '../../services/broker/protocol/topic-pattern.js';
+import { TopicWatcher } from '../../services/broker/protocol/topic-watcher.js';
 import { eventually } from '../support/eventually.js';
 import { temporaryFolder } from '../support/folders.js';
 import { TestRegion, type TestBroker } from '../support/test-region.js';
@@ -158,5 +162,58 @@ describe('lists of topics', () => {
       refusals.map(({ error }) => error?.message).join('\n'),
       /^a connection has at most 1000 topic watchers.*$/,
     );
+  });
+
+  it('refuse a watcher past the limit of the broker, until a connection ends', async () => {
+    await broker.admin.write('PUT', `namespaces/${namespace}-empty`);
+    const watch = (watcherId: number) => ({
+      watchTopics: { requestId: 1, watcherId, namespace: `${namespace}-empty`, pattern: 'a' },
+    });
+    const others = await Promise.all(Array.from({ length: 10 }, () => RawClient.open(broker.serviceUrl)));
+    try {
+      for (const other of others) {
+        for (let watcherId = 0; watcherId < 1000; watcherId++) other.write(watch(watcherId));
+        await eventually(() => {
+          assert.equal(other.received.filter(({ type }) => type === 'watchTopicsSuccess').length, 1000);
+        });
+      }
+      assert.match((await raw.ask(watch(0), 'error')).message, /and a broker 10000/);
+    } finally {
+      for (const other of others) other.socket.destroy();
+    }
+    await eventually(() => {
+      assert.equal(followers.size, 0);
+    });
+    await raw.ask(watch(0), 'watchTopicsSuccess');
+  });
+
+  it('refuse to watch one namespace too many, until one is let go', async () => {
+    const watch = (watcherId: number) => ({
+      watchTopics: { requestId: 1, watcherId, namespace: `${namespace}-${watcherId}`, pattern: 'a' },
+    });
+    const ids = Array.from({ length: 257 }, (_, id) => id);
+    await Promise.all(ids.map((id) => broker.admin.write('PUT', `namespaces/${namespace}-${id}`)));
+    for (const id of ids.slice(1)) await raw.ask(watch(id), 'watchTopicsSuccess');
+    assert.match((await raw.ask(watch(0), 'error')).message, /at most 256 namespaces/);
+    await raw.ask({ watchTopicsClose: { requestId: 2, watcherId: 1 } }, 'success');
+    await raw.ask(watch(0), 'watchTopicsSuccess');
+    assert.equal(followers.size, 256);
+  });
+
+  it("refuse a watcher whose names are over the broker's budget, until another gives its own back", async () => {
+    const connection = { outbox: { send: () => undefined } } as unknown as Connection;
+    const lists = {
+      inTurn: (_: Connection, answer: () => Promise<void>) => answer(),
+      list: () => Promise.resolve(['a'.repeat(1000)]),
+    } as unknown as TopicLists;
+    const budget = { freeBytes: 1500 };
+    const watcher = () => new TopicWatcher(connection, { pattern: 'a*' } as WatchTopics, lists, budget);
+    const [first, refused, last] = [watcher(), watcher(), watcher()];
+    await first.start();
+    await assert.rejects(refused.start(), /as many names as they may/);
+    for (const each of [refused, first]) each.close();
+    await last.start();
+    last.close();
+    assert.equal(budget.freeBytes, 1500);
   });
 });
