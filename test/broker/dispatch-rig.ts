@@ -3,7 +3,9 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { pino } from 'pino';
 import type { MessageMetadataInput } from '../../proto/generated/pulsar/MessageMetadata.js';
 import { sealBlock } from '../../lib/ledger/block.js';
+import { heldFrom, type Gap } from '../../lib/log/gaps.js';
 import { TopicName } from '../../lib/log/names.js';
+import { LOG_START } from '../../lib/log/position.js';
 import { encodeTopicBlock, TopicBlock } from '../../lib/log/topic-block.js';
 import { DEFAULT_POLICIES, type Policies } from '../../lib/metadata/policies.js';
 import type { OutgoingCommand } from '../../lib/wire/commands.js';
@@ -13,7 +15,7 @@ import type { ReadableLog } from '../../services/broker/dispatch/sources.js';
 import type { Outbox } from '../../services/broker/protocol/outbox.js';
 import type { ClientLink } from '../../services/broker/topic/client-link.js';
 import type { Consumer, ConsumerIdentity } from '../../services/broker/topic/consumer.js';
-import { Subscription } from '../../services/broker/topic/subscription.js';
+import { Subscription, type SubscribedTopic } from '../../services/broker/topic/subscription.js';
 import { payloadOf } from './raw-client.js';
 
 const ORIGIN = 2 ** 50;
@@ -28,18 +30,22 @@ export interface Member {
 
 /** One subscription over a log in memory, so that a test orders every event by hand. */
 export class DispatchRig implements ReadableLog {
-  readonly gaps = [];
+  gaps: Gap[] = [];
+  readonly cursors: TopicCursors;
+  readonly topic: { -readonly [Key in keyof SubscribedTopic]: SubscribedTopic[Key] };
   readonly subscription: Subscription;
   endOffset = 0;
   /** Whether a block has to be fetched. */
   isCold = () => false;
+  /** A write of the cursor log. */
+  save = () => Promise.resolve();
   onDelivery: (member: Member, offset: number, redeliveryCount: number) => void = () => undefined;
   readonly #blockOf: TopicBlock[] = [];
 
   constructor(policies: Partial<Policies> = {}, topic = 'topic') {
-    const log = { noteChange: () => undefined, save: () => Promise.resolve(), release: () => undefined };
-    const cursors = new TopicCursors(new TopicState(ORIGIN), log, 'east', () => undefined);
-    const host = {
+    const log = { noteChange: () => undefined, save: () => this.save(), release: () => undefined };
+    const cursors = (this.cursors = new TopicCursors(new TopicState(ORIGIN), log, 'east', () => undefined));
+    this.topic = {
       name: TopicName.parse(topic),
       reader: this,
       ids: { isOurs: () => true },
@@ -47,7 +53,7 @@ export class DispatchRig implements ReadableLog {
       logger: pino({ level: 'silent' }),
       checkOpen: () => undefined,
     };
-    this.subscription = new Subscription(host, cursors.create('s', new Map()), cursors, () => undefined);
+    this.subscription = new Subscription(this.topic, cursors.create('s', new Map()), cursors, () => undefined);
   }
 
   get vector() {
@@ -80,6 +86,14 @@ export class DispatchRig implements ReadableLog {
     this.subscription.resume();
   }
 
+  blockAt = (offset: number) => this.#blockOf[offset] ?? assert.fail();
+
+  /** As retention does, with all that there is. */
+  trim(): void {
+    const end = { ...LOG_START, offset: this.endOffset, vector: this.vector };
+    this.gaps = [{ start: LOG_START, end, lastLedgerId: ORIGIN }];
+  }
+
   join(identity: Partial<ConsumerIdentity>, permits = 0): Member {
     const [received, told]: [number[], OutgoingCommand[]] = [[], []];
     const outbox: Pick<Outbox, 'send' | 'deliver'> = {
@@ -89,7 +103,7 @@ export class DispatchRig implements ReadableLog {
         this.onDelivery(member, offset, redeliveryCount);
       },
     };
-    const link = { outbox, hasRoom: () => true } as unknown as ClientLink;
+    const link = { outbox, hasRoom: () => true, takesEndOfTopic: true } as unknown as ClientLink;
     const defaults = {
       link,
       id: 1,
@@ -121,12 +135,12 @@ export class DispatchRig implements ReadableLog {
     );
   }
 
-  /** Every read and write here is a promise that is already settled, so one turn sees them all out. */
+  /** Unless a test says otherwise, every read and write here is a promise that is already settled, so one turn sees them all out. */
   settle = () => nextTurn();
 
-  heldFrom = (offset: number) => offset;
+  heldFrom = (offset: number) => heldFrom(this.gaps, offset);
   cached = (offset: number) => (this.isCold() ? undefined : this.#blockOf[offset]);
-  fetch = (offset: number) => Promise.resolve(this.#blockOf[offset] ?? assert.fail());
+  fetch = (offset: number) => Promise.resolve(this.blockAt(offset));
   find: ReadableLog['find'] = (target) =>
     Promise.resolve(target.kind === 'vector' ? (target.covered.get(ORIGIN) ?? 0) : assert.fail());
   runAt = () => RUN;

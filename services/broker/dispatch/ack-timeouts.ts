@@ -3,6 +3,8 @@ import type { Consumer } from '../topic/consumer.js';
 
 /** So a message comes again at most an eighth of the time-out late. */
 const LOOKS_A_TIMEOUT = 8;
+/** For one consumer at one look, since nothing limits what an Exclusive or Failover one holds. */
+const OVERDUE_ENTRIES_MAX = 100_000;
 
 /** Finds the entries that consumers have held for too long, by looking now and then. A delivery costs it nothing. */
 export class AckTimeouts {
@@ -39,12 +41,16 @@ export class AckTimeouts {
     const seen = this.#seen.get(consumer) ?? [];
     const oldest = seen.length === LOOKS_A_TIMEOUT ? seen.shift() : undefined;
     const held = new RangeSet();
-    const overdue: number[] = [];
+    let previousEnd = 0;
     for (const [start, end] of consumer.unacked.ranges()) {
       held.add(start, end);
-      if (oldest?.size) for (let offset = start; offset < end; offset++) if (oldest.has(offset)) overdue.push(offset);
+      oldest?.remove(previousEnd, start);
+      previousEnd = end;
     }
+    oldest?.remove(previousEnd, Infinity);
     this.#seen.set(consumer, [...seen, held]);
+    const overdue: number[] = [];
+    for (const offset of oldest?.values() ?? []) if (overdue.push(offset) === OVERDUE_ENTRIES_MAX) break;
     return overdue;
   }
 }

@@ -19,6 +19,8 @@ export interface DispatchHost extends Omit<WalkHost, 'onRead'> {
   readonly readerName: string;
   /** Counts an entry that is never delivered as acknowledged. */
   passOver(origin: number, sequence: number): void;
+  /** The log has been offered to its end, and nothing has come back. */
+  onCaughtUp(): void;
 }
 
 /** How an entry has come up: in the order of the log, from a lane, or because its time has come. */
@@ -159,7 +161,9 @@ export class Dispatcher implements WalkHost {
     if (this.returned.offsets.size > 0) return this.#serveLane(this.returned);
     for (const lane of this.router.lanes?.() ?? [])
       if (lane.offsets.size > 0 && lane.isReady()) return this.#serveLane(lane);
-    return this.#readOffset < this.reader.endOffset && this.#serveNext();
+    if (this.#readOffset < this.reader.endOffset) return this.#serveNext();
+    this.host.onCaughtUp();
+    return false;
   }
 
   #serveLane(lane: Lane): boolean {
@@ -211,7 +215,7 @@ export class Dispatcher implements WalkHost {
     }
     const at = block.entryAt(offset);
     const { readsMetadata } = this.router;
-    if (readsMetadata && routing.read(bytes, at).deliverAtMs > 0 && this.#isDeferred(offset, occasion)) return true;
+    if (readsMetadata && this.#comesLater(offset, routing.read(bytes, at).deliverAtMs, occasion)) return true;
     const { fixedDelayMs } = policies.delayedDelivery;
     if (fixedDelayMs > 0 && !this.#hasCome(entryOriginTime(bytes, at) + fixedDelayMs)) return false;
     const route = this.router.route(routing, offset);
@@ -227,11 +231,12 @@ export class Dispatcher implements WalkHost {
     return true;
   }
 
-  /** A lane may hold offsets that it only has to search through, and so entries that are not due. */
-  #isDeferred(offset: number, occasion: Occasion): boolean {
-    const { deliverAtMs } = routing;
-    if (occasion === 'due' || (occasion === 'again' && deliverAtMs <= this.#now())) return false;
-    return this.#due?.defers(offset, deliverAtMs) ?? false;
+  /** A lane may hold offsets that it only has to search through: entries that are not due, or that the log has yet to reach. */
+  #comesLater(offset: number, deliverAtMs: number, occasion: Occasion): boolean {
+    if (occasion === 'due') return false;
+    if (deliverAtMs > 0 && this.#due?.defers(offset, deliverAtMs))
+      return occasion === 'next' || deliverAtMs > this.#now();
+    return occasion === 'again' && offset >= this.#readOffset;
   }
 
   /** If the time has not come, dispatch is woken when it has. */

@@ -17,8 +17,8 @@ export class LogWalk {
   /** The read that dispatch waits for. */
   #awaited: Promise<unknown> | undefined;
   #failures = 0;
-  /** For as long as `onRead` runs, since a cache may have dropped it already. */
-  #fetched: { offset: number; found: Found } | undefined;
+  /** For as long as `onRead` runs, since a cache may have dropped it already. A skip holds only for who asked for it. */
+  #fetched: { offset: number; found: Found; due: DueStream | undefined } | undefined;
 
   constructor(
     private readonly host: WalkHost,
@@ -36,11 +36,12 @@ export class LogWalk {
 
   /** Undefined if a read has been started. `readerName` and `due` are for one who goes on in sequence. */
   locate(offset: number, compacted: CompactedView | undefined, readerName = '', due?: DueStream): Found | undefined {
-    if (this.#fetched?.offset === offset) return this.#fetched.found;
+    const fetched = this.#fetched;
+    if (fetched?.offset === offset && (fetched.due === due || typeof fetched.found !== 'number')) return fetched.found;
     const { reader } = this;
     if (compacted && offset < compacted.endOffset) {
       const found = compacted.cached(offset);
-      if (found === undefined) this.#fetch(offset, compacted.fetch(offset));
+      if (found === undefined) this.#fetch(offset, compacted.fetch(offset), due);
       return found;
     }
     const heldFrom = reader.heldFrom(offset);
@@ -51,7 +52,7 @@ export class LogWalk {
     if (typeof next === 'number' && next > offset) return next;
     const fetchUnlessSkipped = (from: number): Promise<Found> | number =>
       from > offset ? from : reader.fetch(offset, readerName);
-    this.#fetch(offset, Promise.resolve(next).then(fetchUnlessSkipped));
+    this.#fetch(offset, Promise.resolve(next).then(fetchUnlessSkipped), due);
     return undefined;
   }
 
@@ -60,8 +61,8 @@ export class LogWalk {
     this.#await(this.reader.find({ kind: 'vector', covered }), use);
   }
 
-  #fetch(offset: number, read: Promise<Found>): void {
-    this.#await(read, (found) => (this.#fetched = { offset, found }));
+  #fetch(offset: number, read: Promise<Found>, due: DueStream | undefined): void {
+    this.#await(read, (found) => (this.#fetched = { offset, found, due }));
   }
 
   #await<Result>(read: Promise<Result>, use: (result: Result) => void): void {

@@ -23,6 +23,9 @@ export class ConsumerGroup implements SoleHost {
   unackedPerConsumerMax = Infinity;
   #unackedMax = Infinity;
   #timeouts: AckTimeouts | undefined;
+  /** For each lot of entries that has been given back, and whose counts are being stored. */
+  readonly #returns = new Set<Promise<void>>();
+  #rewinds = 0;
 
   constructor(
     private readonly subscription: Subscription,
@@ -93,19 +96,33 @@ export class ConsumerGroup implements SoleHost {
       consumer.forgetBefore(Infinity);
     }
     if (isShared(this.type)) dispatcher.router.regroup(dispatcher.returned);
+    this.#rewinds++;
+    if (this.#returns.size > 0) dispatcher.pauseFor(Promise.all(this.#returns));
     dispatcher.rewind();
     dispatcher.dispatch();
   }
 
-  /** Takes back those of the entries that the consumer holds. They go out again once their counts are stored. */
-  redeliver(consumer: Consumer, offsets: readonly number[]): void {
-    const held = offsets.filter((offset) => consumer.forget(offset));
+  /**
+   * Takes back those of the entries that the consumer holds. They go out again once their counts are stored. Until then
+   * their keys stay with the consumer, which waits if order matters. The others go on, since such writes may overlap without end.
+   */
+  redeliver(consumer: Consumer, offsets: readonly number[], keepsOrder = this.type !== 'Shared'): void {
+    const held = offsets.filter((offset) => consumer.giveUp(offset));
     if (held.length === 0) return;
-    for (const offset of held) {
-      this.#timeouts?.restart(consumer, offset, offset + 1);
-      this.dispatcher.returned.add(offset);
-    }
-    this.dispatcher.pauseFor(this.subscription.countRedeliveries(held));
+    for (const offset of held) this.#timeouts?.restart(consumer, offset, offset + 1);
+    const { dispatcher } = this;
+    const rewinds = this.#rewinds;
+    if (keepsOrder) consumer.awaitedReturns++;
+    const returning = Promise.allSettled([this.subscription.countRedeliveries(held)]).then(() => {
+      this.#returns.delete(returning);
+      if (keepsOrder) consumer.awaitedReturns--;
+      for (const offset of held) {
+        if (rewinds === this.#rewinds) dispatcher.returned.add(offset);
+        dispatcher.router.release?.(offset);
+      }
+      dispatcher.dispatch();
+    });
+    this.#returns.add(returning);
   }
 
   onAcked(by: Consumer, offset: number): void {

@@ -57,6 +57,8 @@ export class Consumer implements Addressee {
   readonly unacked = new RangeSet();
   /** On a shared subscription alone. */
   unackedMessages = 0;
+  /** It is sent nothing until this many lots of entries that it has given back can go out again. */
+  awaitedReturns = 0;
   /** How many messages an unacknowledged entry counts for, unless that is one. */
   readonly #weights = new Map<number, number>();
   readonly #isShared: boolean;
@@ -75,7 +77,11 @@ export class Consumer implements Addressee {
 
   get isReady(): boolean {
     return (
-      this.permits > 0 && !this.isBlockedOnUnacked && !this.group.isBlockedOnUnacked && this.identity.link.hasRoom(this)
+      this.permits > 0 &&
+      this.awaitedReturns === 0 &&
+      !this.isBlockedOnUnacked &&
+      !this.group.isBlockedOnUnacked &&
+      this.identity.link.hasRoom(this)
     );
   }
 
@@ -138,12 +144,18 @@ export class Consumer implements Addressee {
 
   /** Says whether the entry was this consumer's. */
   forget(offset: number): boolean {
+    if (!this.giveUp(offset)) return false;
+    if (this.#isShared) this.group.dispatcher.router.release?.(offset);
+    return true;
+  }
+
+  /** The same, but the router is not told. */
+  giveUp(offset: number): boolean {
     if (this.unacked.remove(offset) === 0) return false;
     if (!this.#isShared) return true;
     const weight = this.#weights.size > 0 ? this.#weights.get(offset) : undefined;
     if (weight !== undefined) this.#weights.delete(offset);
     this.#count(-(weight ?? 1));
-    this.group.dispatcher.router.release?.(offset);
     return true;
   }
 

@@ -121,8 +121,11 @@ export class Subscription implements DispatchHost {
   /** For after anything that may have let dispatch go on, or brought it to the end of a terminated topic. */
   resume(): void {
     this.group?.dispatcher.dispatch();
-    if (!this.host.isTerminated || !covers(this.#passedThrough(), this.host.reader.vector)) return;
-    for (const consumer of this.consumers) consumer.tellEnd();
+    this.#tellIfEnded(false);
+  }
+
+  onCaughtUp(): void {
+    this.#tellIfEnded(true);
   }
 
   /** Resolves when every ack so far is in the cursor. */
@@ -143,7 +146,7 @@ export class Subscription implements DispatchHost {
     if (!isShared(group.type)) {
       if (consumer === group.active) group.rewind();
     } else if (ids.length === 0) {
-      group.redeliver(consumer, [...consumer.unacked.values()]);
+      group.redeliver(consumer, [...consumer.unacked.values()], true);
     } else {
       const ours = ids.filter(({ stamp, offset }) => this.host.ids.isOurs(stamp, offset));
       group.redeliver(
@@ -174,8 +177,7 @@ export class Subscription implements DispatchHost {
     const { reader } = this.host;
     const start = await reader.vectorAt(offset);
     const run = pending && offset < reader.endOffset ? await reader.learnRunAt(offset) : undefined;
-    this.host.checkOpen();
-    if (this.store && !this.store.get(this.name)) {
+    if (!this.#acks.isCurrent(this.cursor)) {
       throw new BrokerError('noSubscription', `subscription ${this.name} has been deleted`);
     }
     this.soughtAtMs = Date.now();
@@ -216,6 +218,16 @@ export class Subscription implements DispatchHost {
     this.group?.close();
     this.group = undefined;
     this.onDeserted(this);
+  }
+
+  /** A compacted reader is owed entries that retention has removed, and never acknowledges those that compaction has. */
+  #tellIfEnded(isCaughtUp: boolean): void {
+    if (!this.host.isTerminated) return;
+    const active = this.group?.active;
+    const hasEnded = active?.identity.readsCompacted
+      ? isCaughtUp && active.unacked.size === 0
+      : covers(this.#passedThrough(), this.host.reader.vector);
+    if (hasEnded) for (const consumer of this.consumers) consumer.tellEnd();
   }
 
   /** Covers the unbroken run, from the log's start, of entries that are acknowledged or removed. */
