@@ -141,6 +141,8 @@ export class PartitionReader extends PartitionReceiver implements TurnTask {
   #move(from: number, to: number): void {
     if (this.#place.kind !== 'unresolved') this.#placesLeft.set(from, this.#place);
     this.#place = this.#placesLeft.get(to) ?? this.#placeInNewCluster();
+    // A key's old value may come again once it is forgotten, and then its new one must come again too.
+    if (this.context.readCompacted && this.#remembered?.size === REMEMBERED_ENTRIES_MAX) this.#remembered.clear();
     this.#cluster = to;
     this.#isSeekPending = false;
   }

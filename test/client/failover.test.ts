@@ -188,6 +188,23 @@ describe("the client's failover between clusters", () => {
     });
   }
 
+  it('drops no later entry as a copy once it has repeated an earlier one of a compacted topic', async () => {
+    const { east, west, client } = await setUp({ afterMs: 1000 });
+    const reader = await client.createReader({ topic: 't', start: 'earliest', readCompacted: true });
+    const count = 100_010;
+    const flow = await east.nth('flow', 0);
+    for (let at = 0; at < count; at++) {
+      deliver(flow, at, 'a', {}, { sequenceId: BigInt(at) });
+      if (at % 1000 === 999 || at === count - 1) await receiveMany(reader, (at % 1000) + 1);
+    }
+    east.stop();
+    const next = await west.nth('flow', 0);
+    [0, count - 1, count].forEach((at, index) => {
+      deliver(next, at, String(index), {}, { sequenceId: BigInt(at) });
+    });
+    assert.deepEqual(texts(await receiveMany(reader, 2)), ['0', '1']);
+  });
+
   it('takes a producer, a consumer and a reader to another region of Geminga and back, with nothing lost', async () => {
     const [east, west] = await Promise.all([TestRegion.start('east'), TestRegion.start('west')]);
     try {
