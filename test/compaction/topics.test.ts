@@ -1,4 +1,6 @@
 import assert from 'node:assert/strict';
+import { MetadataUnavailableError, type Transaction } from '../../lib/metadata/store.js';
+import { deferred } from '../../lib/runtime/async.js';
 import { TOMBSTONE_GRACE_MS } from '../../services/broker/compaction/tombstones.js';
 import { encodeSummary, summaryOf } from '../../services/broker/compaction/summary.js';
 import { newCompactionServices } from '../../services/broker/compaction/services.js';
@@ -99,6 +101,71 @@ describe('a compacted topic', () => {
       (await east.region.ledgers.list()).filter(({ value }) => !value.referrer.includes('cursor-logs')),
       [],
     );
+  });
+
+  describe('whose run is cut short', () => {
+    const isOfAnnex = (key: string) => key.startsWith(east.region.annexes.prefix);
+    const installs = ({ puts = [], deletes = [] }: Transaction) => deletes.some(isOfAnnex) && puts.length > 0;
+    const annexLedgers = async () =>
+      (await east.region.ledgers.list())
+        .filter(({ value }) => isOfAnnex(value.referrer))
+        .map(({ name }) => Number(name));
+    let first = 0;
+
+    beforeEach(async () => {
+      await write(east, ['a=1', 'b=1']);
+      first = await compact(east);
+      await trimTo(east, 0);
+      await write(east, ['a=2']);
+    });
+
+    it('deletes the unfinished ledger when it is next loaded', async () => {
+      const { store } = east.region;
+      const transact = store.transact.bind(store);
+      store.transact = (transaction) => (installs(transaction) ? new Promise(() => undefined) : transact(transaction));
+      await east.admin.write('PUT', `persistent/${TABLE}/compaction`);
+      await eventually(async () => {
+        assert.equal((await annexLedgers()).length, 2);
+      });
+      await east.abandonLedgers();
+      await eventually(async () => {
+        assert.deepEqual(await readCompacted(east), ['a=1', 'b=1', 'a=2']);
+        assert.deepEqual(await annexLedgers(), [first]);
+      });
+    });
+
+    it('keeps a view that is installed just as the next load would delete it', async () => {
+      const { store } = east.region;
+      const transact = store.transact.bind(store);
+      const held = deferred<Transaction>();
+      let late: Transaction | undefined;
+      store.transact = async (transaction) => {
+        if (installs(transaction)) {
+          held.resolve((late = transaction));
+          return new Promise(() => undefined);
+        }
+        if (late && transaction.deletes?.some(isOfAnnex)) await transact(late);
+        return transact(transaction);
+      };
+      await east.admin.write('PUT', `persistent/${TABLE}/compaction`);
+      await held.promise;
+      await east.admin.write('PUT', `persistent/${TABLE}/unload`);
+      assert.deepEqual(await readCompacted(east), ['b=1', 'a=2']);
+    });
+
+    it('deletes a view that it could not install', async () => {
+      const { store } = east.region;
+      const get = store.get.bind(store);
+      store.get = (key) => (isOfAnnex(key) ? Promise.reject(new MetadataUnavailableError('down')) : get(key));
+      await east.admin.write('PUT', `persistent/${TABLE}/compaction`);
+      await eventually(async () => {
+        assert.deepEqual(await east.admin.get(`persistent/${TABLE}/compaction`), {
+          status: 'ERROR',
+          lastError: 'down',
+        });
+      });
+      assert.deepEqual(await annexLedgers(), [first]);
+    });
   });
 
   it('ends on the later write in both of two regions that were written while apart', async () => {

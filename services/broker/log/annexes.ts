@@ -5,6 +5,7 @@ import { blockAround, blockBody } from '../../../lib/ledger/block.js';
 import type { Placement } from '../../../lib/ledger/placement.js';
 import { segmentName } from '../../../lib/metadata/region.js';
 import { stampName } from '../../../lib/metadata/stamps.js';
+import type { Guard } from '../../../lib/metadata/store.js';
 import { commitAsOwner, guarded, type Tenure } from '../ownership/tenure.js';
 import { BulkWriter } from './bulk-writer.js';
 import type { TopicLife } from './offloaders.js';
@@ -45,9 +46,16 @@ export class Annexes {
 
   /** Deletes what the previous owner left unfinished. */
   static async load(tenure: Tenure, life: TopicLife): Promise<Annexes> {
-    const all = (await tenure.region.annexes.list(`${stampName(life.origin)}/`)).map((row) => row.value);
-    const annexes = new Annexes(tenure, life, all);
-    for (const annex of all) if (!annex.isInstalled) await annexes.remove([annex]);
+    const rows = await tenure.region.annexes.list(`${stampName(life.origin)}/`);
+    const annexes = new Annexes(
+      tenure,
+      life,
+      rows.map(({ value }) => value).filter(({ isInstalled }) => isInstalled),
+    );
+    for (const row of rows) {
+      // This broker's last load of the topic may be installing it just now. If that wins, this load fails.
+      if (!row.value.isInstalled) await commitAsOwner(tenure, { guards: [row], deletes: annexes.#keysOf([row.value]) });
+    }
     return annexes;
   }
 
@@ -65,6 +73,7 @@ export class Annexes {
     const writer = await this.#create(kind, placement);
     const begun = { ...this.life, ledgerId: writer.ledgerId, kind };
     let annex: Annex;
+    let row: Guard | undefined;
     try {
       this.#checkOpen();
       writer.append(blockAround(records.AnnexRecord.serialize(begun)));
@@ -80,6 +89,8 @@ export class Annexes {
       const finished = { ...begun, isInstalled: true, lastEntry: writer.nextEntry - 1, summary };
       writer.append(blockAround(records.AnnexRecord.serialize(finished)));
       annex = { ...finished, sizeBytes: (await writer.close()).sizeBytes };
+      row = await this.tenure.region.annexes.get(segmentName(annex.origin, annex.ledgerId));
+      if (!row) throw new Error(`annex ${annex.ledgerId} of ${annex.topic} has been deleted`);
       this.#checkOpen();
     } catch (error) {
       writer.abandon();
@@ -89,7 +100,7 @@ export class Annexes {
     } finally {
       this.#writers.delete(writer);
     }
-    await this.#install(annex, replaces);
+    await this.#install(annex, row, replaces);
     return annex;
   }
 
@@ -133,12 +144,9 @@ export class Annexes {
   }
 
   /** Guarded by the record, which a later load of the topic, by this same broker too, deletes. */
-  async #install(annex: Annex, replaces: readonly Annex[]): Promise<void> {
+  async #install(annex: Annex, row: Guard, replaces: readonly Annex[]): Promise<void> {
     const { annexes } = this.tenure.region;
     const name = segmentName(annex.origin, annex.ledgerId);
-    const row = await annexes.get(name);
-    if (!row) throw new Error(`annex ${annex.ledgerId} of ${annex.topic} has been deleted`);
-    this.#checkOpen();
     await commitAsOwner(this.tenure, {
       guards: [row],
       puts: [annexes.put(name, annex)],
