@@ -149,6 +149,15 @@ describe('a compacted view', () => {
             ranked.flatMap(({ pairs }) => pairs),
           ),
         );
+        // A reader that was told the log's last id gets a message under it, even if that write has lost.
+        const deliveries = await topic.reader(false).read();
+        const last = deliveries.at(-1);
+        assert.equal(last?.offset ?? -1, topic.endOffset - 1);
+        assert(!last || pairsOf(last.payload).at(-1));
+        assert.deepEqual(
+          applyTo(new Map(), pairsIn(deliveries)),
+          applyTo(new Map(), pairsIn(await topic.reader().read())),
+        );
       },
     );
     await fc.assert(property, SEEDED);
@@ -170,6 +179,35 @@ describe('a compacted view', () => {
       pairsIn(await topic.reader().read()).map(([, value]) => value),
       ['1', '2'],
     );
+  });
+
+  it('has a reader unpack no more than one large batch for a page', async () => {
+    const topic = new MemoryTopic();
+    const large = ' '.repeat(1 << 20);
+    topic.append(
+      ['a', 'b', 'c'].map((key) =>
+        batchOf(
+          [
+            [key, large],
+            [`gone-${key}`, ''],
+          ],
+          { compression: 'zlib' },
+        ),
+      ),
+    );
+    await topic.compact();
+    assert.equal((await topic.view?.page(1, false))?.blocks.length, 1);
+  });
+
+  it('charges the cache for all of a page that shows only a part of itself', async () => {
+    const topic = new MemoryTopic();
+    topic.append([
+      singleOf(['a', '1']),
+      ...Array.from({ length: 100 }, (_, index) => singleOf([`${index}`.padEnd(1000), ''])),
+    ]);
+    await topic.compact();
+    assert.equal((await topic.reader().read()).length, 1);
+    assert((topic.view?.cache.calculatedSize ?? 0) > 100_000);
   });
 
   it('serves a read that was under way when it was replaced', async () => {
@@ -263,6 +301,21 @@ describe('a compacted view', () => {
       topic.append([chunk('a', 'x', 1), singleOf(['b', 'small'])]);
       await topic.compact();
       assert.deepEqual(offsetsIn(await topic.reader().read()), [4, 5, 6]);
+    });
+
+    it('leads a reader to the last id that it was told, when that message is removed or only a chunk follows', async () => {
+      const topic = new MemoryTopic();
+      topic.append([singleOf(['a', 'winner'])], 1, 2);
+      topic.append([chunk('a', 'x', 0), chunk('a', 'x', 1), chunk('b', 'y', 0)], 2, 1);
+      for (let run = 0; run < 2; run++) {
+        await topic.compact();
+        const deliveries = await topic.reader(false).read();
+        assert.deepEqual(offsetsIn(deliveries), [0, 2, 3]);
+        assert.deepEqual(pairsIn(deliveries.slice(0, 2)), [
+          ['a', 'winner'],
+          [undefined, ''],
+        ]);
+      }
     });
 
     it('lets no stray last chunk replace a whole message', async () => {

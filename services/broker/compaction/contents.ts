@@ -43,6 +43,11 @@ const COMPRESSIONS = ['none', 'lz4', 'zlib', 'zstd', 'snappy'] as const;
 const SIZE_BYTES = 4;
 /** A size, and metadata with a payload size of 0 and `compacted_out`. */
 const REMOVED_MEMBER = Buffer.from([0, 0, 0, 4, tag(3, VARINT), 0, tag(4, VARINT), 1]);
+/** The same with `null_value` instead. Clients deliver it, with no key. */
+const BLANK_MEMBER = Buffer.from([0, 0, 0, 4, tag(3, VARINT), 0, tag(9, VARINT), 1]);
+/** The producer's name, the sequence id, the publish time, the first region and the schema's version. */
+const BLANK_KEEPS = [tag(1, DELIMITED), tag(2, VARINT), tag(3, VARINT), tag(5, DELIMITED), tag(16, DELIMITED)];
+const NULL_VALUE = tag(25, VARINT);
 /** What a delivery's command may take of a frame. */
 const COMMAND_BYTES_MAX = 1 << 10;
 /** A Map tells very long strings apart by their lengths alone, and would compare each with all the others. */
@@ -123,34 +128,52 @@ function varint(value: number): number[] {
 }
 
 /** Field by field, so that those which are unknown here are kept. */
-function withCompression(payload: Buffer, codec: number, uncompressedSize: number): Buffer {
+function editMetadata(payload: Buffer, isKept: (fieldTag: number) => boolean, added: readonly number[]): Buffer {
   const fields: Buffer[] = [];
   for (reader.reset(payload, METADATA_AT, metadataEnd(payload)); reader.at < reader.end;) {
     const fieldAt = reader.at;
     const fieldTag = reader.number();
     reader.skip(fieldTag);
-    if (fieldTag !== COMPRESSION && fieldTag !== UNCOMPRESSED_SIZE) fields.push(payload.subarray(fieldAt, reader.at));
+    if (isKept(fieldTag)) fields.push(payload.subarray(fieldAt, reader.at));
   }
-  const compression = codec === 0 ? [] : [COMPRESSION, codec];
-  return Buffer.concat([...fields, Buffer.from([...compression, UNCOMPRESSED_SIZE, ...varint(uncompressedSize)])]);
+  return Buffer.concat([...fields, Buffer.from(added)]);
+}
+
+function withCompression(payload: Buffer, codec: number, uncompressedSize: number): Buffer {
+  const added = [...(codec === 0 ? [] : [COMPRESSION, codec]), UNCOMPRESSED_SIZE, ...varint(uncompressedSize)];
+  return editMetadata(payload, (fieldTag) => fieldTag !== COMPRESSION && fieldTag !== UNCOMPRESSED_SIZE, added);
+}
+
+function payloadOf(metadata: Buffer, body: Buffer): Buffer {
+  const size = Buffer.allocUnsafe(SIZE_BYTES);
+  size.writeUInt32BE(metadata.length);
+  return withChecksum(size, metadata, body);
+}
+
+/** A message with no key and a null value, to stand in for one that is not in a batch. */
+export function blankOf(payload: Buffer): Buffer {
+  const metadata = editMetadata(payload, (fieldTag) => BLANK_KEEPS.includes(fieldTag), [...varint(NULL_VALUE), 1]);
+  return payloadOf(metadata, Buffer.alloc(0));
 }
 
 /**
  * The batch with only these members left in it. One that still needs compressing gets zlib, which every client reads
- * and Node writes. Undefined if that would make it too large to deliver.
+ * and Node writes. Undefined if that would make it too large to deliver. `endsBlank` puts a blank in the last one's place.
  */
-export function keepMembers(payload: Buffer, batch: Batch, isKept: readonly boolean[]): Buffer | undefined {
+export function keepMembers(
+  payload: Buffer,
+  batch: Batch,
+  isKept: readonly boolean[],
+  endsBlank = false,
+): Buffer | undefined {
   const { members, unpacked } = batch;
   if (members.every(({ isRemoved }, index) => isRemoved || isKept[index])) return payload;
-  const plain = Buffer.concat(
-    members.map(({ at, end }, index) => (isKept[index] ? unpacked.subarray(at, end) : REMOVED_MEMBER)),
-  );
+  const parts = members.map(({ at, end }, index) => (isKept[index] ? unpacked.subarray(at, end) : REMOVED_MEMBER));
+  const plain = Buffer.concat(endsBlank ? parts.with(-1, BLANK_MEMBER) : parts);
   const isPlain = plain.length <= payload.length - metadataEnd(payload);
   const body = isPlain ? plain : deflateSync(plain, { level: constants.Z_BEST_SPEED });
   const metadata = withCompression(payload, COMPRESSIONS.indexOf(isPlain ? 'none' : 'zlib'), plain.length);
   if (body.length > MESSAGE_BYTES_MAX || metadata.length + body.length > FRAME_BYTES_MAX - COMMAND_BYTES_MAX)
     return undefined;
-  const size = Buffer.allocUnsafe(SIZE_BYTES);
-  size.writeUInt32BE(metadata.length);
-  return withChecksum(size, metadata, body);
+  return payloadOf(metadata, body);
 }

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { NewEntry } from '../../../lib/log/entry.js';
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
-import { contentsOf, keepMembers, type Contents, type Message } from './contents.js';
+import { blankOf, contentsOf, keepMembers, type Batch, type Contents, type Message } from './contents.js';
 import { KeyTable, type Rank } from './key-table.js';
 import { entryOf, PageBuilder } from './page.js';
 
@@ -43,14 +43,19 @@ interface Survivor {
   readonly hasHidden: boolean;
 }
 
+/** A message that is `blanked` is removed, but a blank keeps its id. */
+type Verdict = 'kept' | 'blanked' | 'removed';
+
 const TURN_MS = 5;
+const BLANK: Message = { key: undefined, isEmpty: true };
 
 /** Makes a view from the previous one and as much of the newer log as has keys that fit in memory. */
 export class Fold {
   readonly #table: KeyTable;
   #clocks = new Map<number, number>();
   #removedMessages = 0;
-  #endOffset = 0;
+  /** Of the last message. A reader may have been told its id, and would wait for ever if nothing as late came. */
+  #lastOffset = -1;
   /** Any key may have a value in an entry that is kept unopened, so every reader needs the tombstones after one. */
   #isAfterOpaque = false;
 
@@ -60,10 +65,11 @@ export class Fold {
 
   async run(writePage: (page: Buffer) => Promise<unknown>): Promise<Folded> {
     const settledOffset = await this.#admitKeys();
-    const endOffset = (this.#endOffset = Math.max(settledOffset, this.plan.viewEndOffset));
+    const endOffset = Math.max(settledOffset, this.plan.viewEndOffset);
     let unjudged = 0;
     for await (const visit of this.#visit(0, endOffset)) {
       this.#table.count(visit.contents, visit);
+      if (visit.contents.kind !== 'chunk' || visit.contents.isLast) this.#lastOffset = visit.offset;
       unjudged++;
     }
     this.#table.rewind();
@@ -74,9 +80,16 @@ export class Fold {
       unjudged--;
       const survivor = this.#judge(visit);
       if (!survivor) continue;
-      const { block, offset, entry, timeMs } = visit;
+      const { block, offset, entry, timeMs, contents } = visit;
+      const unpackedBytes = contents.kind === 'batch' ? contents.unpacked.length : 0;
       if (pages.isFull) await writePage(pages.take(offset));
-      pages.add(block, offset, { ...entry, payload: survivor.payload, originTime: timeMs }, survivor.hasHidden);
+      pages.add(
+        block,
+        offset,
+        { ...entry, payload: survivor.payload, originTime: timeMs },
+        survivor.hasHidden,
+        unpackedBytes,
+      );
       entryCount++;
     }
     // Versions are told by their numbers, which an entry that was given up for lost meanwhile would shift.
@@ -131,30 +144,47 @@ export class Fold {
       case 'chunk':
         if (this.#table.keepsChunk(contents, visit)) return whole;
         if (contents.isLast) this.#removedMessages++;
-        return undefined;
-      case 'single':
-        return this.#keeps(contents, visit, true) ? { ...whole, hasHidden: this.#isHidden(contents) } : undefined;
-      case 'batch': {
-        const { members } = contents;
-        const isKept = members.map((one) => !one.isRemoved && this.#keeps(one, visit, one === members.at(-1)));
-        if (!isKept.includes(true)) return undefined;
-        const payload = keepMembers(entry.payload, contents, isKept);
-        if (payload) return { payload, hasHidden: members.some((one, index) => isKept[index] && this.#isHidden(one)) };
-        this.#isAfterOpaque = true;
-        return whole;
+        return visit.offset === this.#lastOffset ? this.#blank(visit) : undefined;
+      case 'single': {
+        const verdict = this.#verdictOn(contents, visit, true);
+        if (verdict === 'kept') return { ...whole, hasHidden: this.#isHidden(contents) };
+        return verdict === 'blanked' ? this.#blank(visit) : undefined;
       }
+      case 'batch':
+        return this.#judgeBatch(contents, visit);
     }
   }
 
-  #keeps({ key, isEmpty }: Message, visit: Visit, endsEntry: boolean): boolean {
+  #judgeBatch(batch: Batch, visit: Visit): Survivor | undefined {
+    const { members } = batch;
+    const verdicts = members.map((one) =>
+      one.isRemoved ? 'removed' : this.#verdictOn(one, visit, one === members.at(-1)),
+    );
+    if (verdicts.every((verdict) => verdict === 'removed')) return undefined;
+    const isKept = verdicts.map((verdict) => verdict === 'kept');
+    const endsBlank = verdicts.at(-1) === 'blanked';
+    const payload = keepMembers(visit.entry.payload, batch, isKept, endsBlank);
+    if (!payload) {
+      this.#isAfterOpaque = true;
+      return { payload: visit.entry.payload, hasHidden: false };
+    }
+    const hidesBlank = endsBlank && this.#isHidden(BLANK);
+    return { payload, hasHidden: hidesBlank || members.some((one, index) => isKept[index] && this.#isHidden(one)) };
+  }
+
+  #verdictOn({ key, isEmpty }: Message, visit: Visit, endsEntry: boolean): Verdict {
     const { block, offset } = visit;
-    // A reader may have been told the id of the very last message, and would wait for ever if nothing as late came.
-    const isKept =
-      key === undefined
-        ? endsEntry && offset === this.#endOffset - 1
-        : this.#table.keeps(key, visit) && (!isEmpty || this.#isAfterOpaque || !this.plan.mayForget(block, offset));
-    if (!isKept) this.#removedMessages++;
-    return isKept;
+    const isLast = endsEntry && offset === this.#lastOffset;
+    const survives = key === undefined ? isLast : this.#table.keeps(key, visit);
+    const isForgotten =
+      survives && key !== undefined && isEmpty && !this.#isAfterOpaque && this.plan.mayForget(block, offset);
+    if (survives && !isForgotten) return 'kept';
+    this.#removedMessages++;
+    return isLast && !isForgotten ? 'blanked' : 'removed';
+  }
+
+  #blank({ entry }: Visit): Survivor {
+    return { payload: blankOf(entry.payload), hasHidden: this.#isHidden(BLANK) };
   }
 
   #isHidden({ key, isEmpty }: Message): boolean {

@@ -97,10 +97,11 @@ export class PageBuilder {
     return this.#bytes >= PAGE_BYTES_TARGET;
   }
 
-  add(source: TopicBlock, offset: number, entry: NewEntry, hasHidden: boolean): void {
+  /** A reader unpacks a page's batches that have hidden members all in one turn, so `unpackedBytes` fills a page too. */
+  add(source: TopicBlock, offset: number, entry: NewEntry, hasHidden: boolean, unpackedBytes: number): void {
     const run = this.#run;
     const follows = run?.source === source && run.start.offset + run.entries.length === offset;
-    this.#bytes += entry.payload.length;
+    this.#bytes += Math.max(entry.payload.length, hasHidden ? unpackedBytes : 0);
     if (follows && !hasHidden && !run.hasHidden) {
       run.entries.push(entry);
       return;

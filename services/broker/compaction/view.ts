@@ -10,6 +10,8 @@ import { decodePage, entryOf, type Page } from './page.js';
 interface PlacedPage extends Page {
   readonly firstEntry: number;
   readonly lastEntry: number;
+  /** Of the stored page, which any one of its blocks keeps in memory. */
+  readonly storedBytes: number;
 }
 
 /** `batchSize` counts a batch's messages up to the last that is left in it. */
@@ -22,8 +24,10 @@ const BLOCK_OVERHEAD_BYTES = 300;
 export function newPageCache(bytesMax: number): PageCache {
   return new LRUCache({
     maxSize: bytesMax,
-    sizeCalculation: ({ blocks }) =>
-      blocks.reduce((sum, { bytes }) => sum + bytes.length + BLOCK_OVERHEAD_BYTES, BLOCK_OVERHEAD_BYTES),
+    sizeCalculation: ({ blocks, storedBytes }) => {
+      const shownBytes = blocks.reduce((sum, { bytes }) => sum + bytes.length, 0);
+      return Math.max(storedBytes, shownBytes) + BLOCK_OVERHEAD_BYTES * (1 + blocks.length);
+    },
   });
 }
 
@@ -65,6 +69,7 @@ export class View {
       blocks: blocks.filter(({ firstOffset }) => firstOffset < this.endOffset),
       firstEntry: blockFirstEntry(block),
       lastEntry: blockLastEntry(block),
+      storedBytes: block.length,
     };
     this.cache.set(this.cacheKey(entry, showsHidden), page);
     return page;
