@@ -42,11 +42,29 @@ export function parseJson(text: string): unknown {
   }
 }
 
+function writeCanonical(value: unknown, parts: string[]): void {
+  if (Array.isArray(value)) {
+    parts.push('[');
+    for (const [index, item] of value.entries()) {
+      if (index > 0) parts.push(',');
+      writeCanonical(item, parts);
+    }
+    parts.push(']');
+  } else if (isObject(value)) {
+    const keys = Object.keys(value).filter((key) => value[key] !== undefined);
+    parts.push('{');
+    for (const [index, key] of keys.sort().entries()) {
+      parts.push(`${index > 0 ? ',' : ''}${JSON.stringify(key)}:`);
+      writeCanonical(value[key], parts);
+    }
+    parts.push('}');
+  } else parts.push(JSON.stringify(value));
+}
+
 /** The same text for the same value, whatever the order of its keys. */
 export function canonicalJson(value: unknown): string {
-  if (Array.isArray(value)) return `[${value.map(canonicalJson).join()}]`;
-  if (!isObject(value)) return JSON.stringify(value);
-  const keys = Object.keys(value).filter((key) => value[key] !== undefined);
-  const members = keys.sort().map((key) => `${JSON.stringify(key)}:${canonicalJson(value[key])}`);
-  return `{${members.join()}}`;
+  // Joining at each level would copy the innermost text up to a thousand times.
+  const parts: string[] = [];
+  writeCanonical(value, parts);
+  return parts.join('');
 }
