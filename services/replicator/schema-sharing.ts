@@ -1,4 +1,4 @@
-import type { Metadata } from '@grpc/grpc-js';
+import { status, type Metadata } from '@grpc/grpc-js';
 import type { SchemaOffer } from '../../proto/generated/geminga/SchemaOffer.js';
 import type { SchemaSharingClient } from '../../proto/generated/geminga/SchemaSharing.js';
 import type { SchemaWants } from '../../proto/generated/geminga/SchemaWants.js';
@@ -6,7 +6,7 @@ import { TopicName } from '../../lib/log/names.js';
 import { mergeHistories, NO_SCHEMAS } from '../../lib/metadata/schema-history.js';
 import { checkHistoryFormat, schemaPathOf, SchemaStore } from '../../lib/metadata/schema-store.js';
 import { replicationPeers } from '../../lib/metadata/settings.js';
-import { unary } from '../../lib/runtime/grpc.js';
+import { statusOf, unary } from '../../lib/runtime/grpc.js';
 import { isReplicatedWith, namespaceOf, type LocalRegion } from './local-region.js';
 import { WorkList } from './work-list.js';
 
@@ -21,6 +21,8 @@ export class SchemaSharer {
   readonly #store: SchemaStore;
   /** Of the connection that is open. What is urgent does not queue behind a pass over every topic. */
   #work: Readonly<Record<'urgent' | 'routine' | 'prefixes', WorkList>> | undefined;
+  /** A peer whose release has no schemas would otherwise get no messages until it is upgraded. */
+  #isPeerTooOld = false;
 
   private constructor(
     private readonly local: LocalRegion,
@@ -53,9 +55,9 @@ export class SchemaSharer {
     return sharer;
   }
 
-  /** Whether the peer may lack a schema of this topic or partition. If so, they are sent next. */
+  /** Whether the peer may lack a schema of this topic or partition, and can take it. If so, they are sent next. */
   hurryIfOwed(topicPath: string): boolean {
-    if (this.#owed.size === 0) return false;
+    if (this.#owed.size === 0 || this.#isPeerTooOld) return false;
     const path = schemaPathOf(TopicName.parse(topicPath));
     if (!this.#owed.has(path)) return false;
     this.#work?.urgent.add(path);
@@ -101,7 +103,11 @@ export class SchemaSharer {
       const offers = await Promise.all(wants.map(({ path, version }) => this.#offer(path, version)));
       const { versions } = await unary<SchemaWants>((done) =>
         client.offer({ offers }, metadata, { deadline: Date.now() + BATCH_TIMEOUT_MS }, done),
-      );
+      ).catch((error: unknown) => {
+        this.#isPeerTooOld ||= statusOf(error) === status.UNIMPLEMENTED;
+        throw error;
+      });
+      this.#isPeerTooOld = false;
       wants = wants
         .map(({ path }, index) => ({ path, version: versions[index] ?? 0 }))
         .filter(({ version }) => version);

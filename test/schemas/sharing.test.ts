@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import type { SchemaBody } from '../../proto/generated/geminga/SchemaBody.js';
+import { schemaProto } from '../../proto/schemas.js';
 import { SchemaStore } from '../../lib/metadata/schema-store.js';
 import { MetadataUnavailableError } from '../../lib/metadata/store.js';
 import { define, versionOf } from '../../services/broker/schemas/definition.js';
@@ -145,5 +146,25 @@ describe('schemas in two regions', () => {
       assert.equal((await west.admin.internalStats(partition)).numberOfEntries, 1);
     });
     assert.equal((await listed(west)).length, 1);
+  });
+
+  it('sends messages on to a peer whose release has no schemas, and the schemas once it is upgraded', async () => {
+    // The peer starts with its handler under another path, and so answers as one that lacks the service.
+    const { Offer } = schemaProto.SchemaSharing.service;
+    const { path } = Offer;
+    await whileCutOff(async () => {
+      await upload(east, order('a'));
+      Object.assign(Offer, { path: `${path}Unknown` });
+    });
+    Object.assign(Offer, { path });
+    const raw = await RawClient.producer(east.broker.serviceUrl, topic);
+    raw.send(0, payloadOf(0, 'bytes'));
+    await raw.receipts(1);
+    await eventually(async () => {
+      assert.equal((await west.admin.internalStats(topic)).numberOfEntries, 1);
+    });
+    assert.deepEqual(await listed(west), []);
+    await whileCutOff(() => Promise.resolve());
+    await bothList(order('a'));
   });
 });
