@@ -102,6 +102,38 @@ describe('annexes and gaps after a loss of metadata', function () {
     assert.deepEqual(await readCompacted(east), ['b=1']);
   });
 
+  it("lets no namesake inherit a deleted topic's schemas or policies, and keeps those of other topics", async () => {
+    const changes = [
+      ['plain', '', ''],
+      ['now-parted', '', '/partitions'],
+      ['parted', '/partitions', '/partitions'],
+      ['now-plain', '/partitions', ''],
+    ].map(([local = '', before = '', after = '']) => ({ topic: `public/default/${local}`, before, after }));
+    const kept = { topic: 'public/default/kept', before: '/partitions' };
+    const create = async (topic: string, kind: string) => {
+      await east.admin.write('PUT', `persistent/${topic}${kind}`, kind ? 2 : undefined);
+      for (const suffix of kind ? ['-partition-0', '-partition-1'] : ['']) await write(east, ['a=1'], topic + suffix);
+    };
+    for (const { topic, before } of [...changes, kept]) {
+      await create(topic, before);
+      await east.admin.write('POST', `persistent/${topic}/compactionVersions`, 5);
+      assert.equal((await east.admin.request('POST', `schemas/${topic}/schema`, { type: 'STRING' })).status, 200);
+    }
+    await east.backUp();
+    for (const { topic, before, after } of changes) {
+      await east.admin.write('DELETE', `persistent/${topic}${before}`);
+      await create(topic, after);
+    }
+    await east.admin.write('DELETE', `persistent/${kept.topic}-partition-0`);
+    await east.loseAndRestore();
+    await east.startAll();
+    const leftOf = async ({ topic }: { topic: string }) => [
+      (await east.admin.request('GET', `schemas/${topic}/schema`)).status,
+      await east.admin.get(`persistent/${topic}/compactionVersions?applied=true`),
+    ];
+    assert.deepEqual(await Promise.all([...changes, kept].map(leftOf)), [...changes.map(() => [404, 1]), [200, 5]]);
+  });
+
   it('drops an index of delays, and still delivers what it held', async () => {
     const producer = await east.client.createProducer({ topic: TOPIC, batching: false });
     await Promise.all(numbered(200).map((data) => producer.send({ data, deliverAfterMs: 3_600_000 })));

@@ -11,6 +11,7 @@ import { mapConcurrently, pause } from '../../../lib/runtime/async.js';
 import { messageOf } from '../../../lib/runtime/errors.js';
 import { BookieRoll } from './bookie-roll.js';
 import { reconcileCursorLogs } from './cursor-logs.js';
+import { forgetDeletedTopics } from './deleted-topics.js';
 import { readHeaders, type Headers } from './headers.js';
 import { Inventory } from './inventory.js';
 import { gatherLives, type Life } from './lives.js';
@@ -63,6 +64,7 @@ async function reconcile(attempt: Attempt): Promise<string | undefined> {
     attempt,
     live.map(({ name }) => name),
   );
+  await forgetDeletedTopics(attempt, lives);
   for (const group of [dead, live]) await mapConcurrently(group, LIVES_AT_ONCE, (life) => reconcileLife(attempt, life));
   await attempt.batch.flush();
   await settleLeftovers(attempt, headers);

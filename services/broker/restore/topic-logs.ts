@@ -2,7 +2,6 @@ import type { Resumption } from '../../../proto/generated/geminga/Resumption.js'
 import { gapAt, gapsToRecords } from '../../../lib/log/gaps.js';
 import { segmentName } from '../../../lib/metadata/region.js';
 import { EMPTY_ROOT } from '../../../lib/metadata/segments.js';
-import { settingName } from '../../../lib/metadata/settings.js';
 import { stampName } from '../../../lib/metadata/stamps.js';
 import { findView, reconcileAnnexes } from './annexes.js';
 import { attachmentsOf, type Attachment } from './attachments.js';
@@ -92,11 +91,7 @@ async function retire(attempt: Attempt, life: Life): Promise<void> {
     const text = `the bucket keeps objects of ${name.full} as it was before it was deleted (origin ${origin})`;
     await report(attempt, `life/${stampName(origin)}`, text);
   }
-  if (life.record) {
-    // First, so that a restore which is cut short still finds the record. A namesake must not inherit them.
-    await batch.delete(region.settings.key(settingName('topics', name.path)));
-    await batch.delete(region.topics.key(name.path));
-  }
+  if (life.record) await batch.delete(region.topics.key(name.path));
   if (life.oldRoot) await batch.delete(region.archives.key(stampName(origin)));
 }
 
