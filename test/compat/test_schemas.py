@@ -352,3 +352,19 @@ def test_schemas_go_with_their_topic(client, admin, topic, suffix):
     admin.call("DELETE", path_of(topic) + suffix)
     client.create_producer(topic, schema=StringSchema())
     assert [admin.get(f"{schemas_of(topic)}/schema")[key] for key in ("version", "type")] == [0, "STRING"]
+
+
+def test_a_non_persistent_topic_has_schemas_too(client, admin, topic):
+    topic = f"non-{topic}"
+    consumer = client.subscribe(topic, "s", schema=avro(ID))
+    producer = client.create_producer(topic, schema=avro(NOTE, ID))
+    with pytest.raises(pulsar.IncompatibleSchema):
+        client.create_producer(topic, schema=StringSchema())
+
+    # The broker drops what is sent before it has the consumer's permits.
+    def has_permits():
+        assert admin.stats(topic)["subscriptions"]["s"]["consumers"][0]["availablePermits"] > 0
+
+    eventually(has_permits)
+    producer.send({"note": "new", "id": 1})
+    assert receive(consumer, 1)[0].value() == {"id": 1}
