@@ -196,6 +196,35 @@ describe('dispatch', () => {
     assert.equal(first.received.length + second.received.length, 60);
   });
 
+  for (const type of ['Shared', 'Key_Shared'] as const) {
+    it(`sends all of a message's chunks again when one is given back on ${type}`, async () => {
+      const rig = new DispatchRig();
+      const chunk = (chunkUuid: string, chunkIndex: number) => ({ chunkUuid, chunkIndex, chunkCount: 2 });
+      const member = rig.join({ type }, 100);
+      rig.publish([chunk('x', 0), chunk('y', 0), {}, chunk('x', 1), chunk('y', 1)]);
+      await rig.settle();
+      rig.nack(member, [3]);
+      await rig.settle();
+      assert.deepEqual(member.received.slice(5), [0, 3]);
+    });
+  }
+
+  for (const type of ['Exclusive', 'Shared'] as const) {
+    it(`times a message's chunks out together on ${type}, though they were sent apart`, async () => {
+      mock.timers.enable({ apis: ['setInterval'] });
+      const rig = new DispatchRig({ ackTimeoutMs: 8000 });
+      const member = rig.join({ type }, 1);
+      rig.publish(upTo(2).map((chunkIndex) => ({ chunkUuid: 'x', chunkIndex, chunkCount: 2 })));
+      await rig.settle();
+      mock.timers.tick(2000);
+      member.consumer.grant(10);
+      mock.timers.tick(7000);
+      await rig.settle();
+      assert.deepEqual(member.received, [0, 1, 0, 1]);
+      member.consumer.close();
+    });
+  }
+
   it('counts what is left of a batch against the limit', async () => {
     const rig = new DispatchRig({ unackedPerConsumerMax: 3 });
     const member = rig.join({}, 100);

@@ -110,6 +110,18 @@ def test_the_chunks_of_a_message_go_to_one_of_several_consumers(one_region, clie
         consumer.close()
 
 
+@pytest.mark.ours("this client names only the last chunk, and Pulsar sends only that again")
+def test_a_negative_ack_brings_back_all_the_chunks_of_a_message(client, topic):
+    consumer = client.subscribe(
+        topic, "s", consumer_type=pulsar.ConsumerType.Shared, negative_ack_redelivery_delay_ms=100
+    )
+    payload = large(1, 6 << 20)
+    client.create_producer(topic, chunking_enabled=True).send(payload)
+    consumer.negative_acknowledge(*receive(consumer, 1))
+    [message] = receive(consumer, 1)
+    assert (message.data() == payload, message.redelivery_count()) == (True, 1)
+
+
 @pytest.mark.ours("without its deduplication policy, Pulsar stores a resent chunk twice")
 def test_chunks_that_are_resent_after_unloads_are_stored_once(client, admin, topic):
     payloads = [large(seed) for seed in range(3)]

@@ -214,7 +214,8 @@ export class Dispatcher implements WalkHost {
       return true;
     }
     const at = block.entryAt(offset);
-    const { readsMetadata } = this.router;
+    // A time-out has to know a message's chunks.
+    const readsMetadata = this.router.readsMetadata || policies.ackTimeoutMs > 0;
     if (readsMetadata && this.#comesLater(offset, routing.read(bytes, at).deliverAtMs, occasion)) return true;
     const { fixedDelayMs } = policies.delayedDelivery;
     if (fixedDelayMs > 0 && !this.#hasCome(entryOriginTime(bytes, at) + fixedDelayMs)) return false;
@@ -226,7 +227,7 @@ export class Dispatcher implements WalkHost {
       offset,
       cursor.redeliveryCount(origin, sequence),
       pending,
-      readsMetadata && routing.isUnfinished,
+      readsMetadata && routing.chunkCount > 1 ? routing : undefined,
     );
     return true;
   }

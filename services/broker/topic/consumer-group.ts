@@ -106,8 +106,10 @@ export class ConsumerGroup implements SoleHost {
    * Takes back those of the entries that the consumer holds. They go out again once their counts are stored. Until then
    * their keys stay with the consumer, which waits if order matters. The others go on, since such writes may overlap without end.
    */
-  redeliver(consumer: Consumer, offsets: readonly number[], keepsOrder = this.type !== 'Shared'): void {
-    const held = offsets.filter((offset) => consumer.giveUp(offset));
+  redeliver(consumer: Consumer, offsets: readonly number[], isEverything = false): void {
+    const chunks = consumer.chunks?.ofMessagesAt(offsets) ?? [];
+    const keepsOrder = this.type !== 'Shared' || isEverything || chunks.length > 0;
+    const held = [...offsets, ...chunks].filter((offset) => consumer.giveUp(offset));
     if (held.length === 0) return;
     for (const offset of held) this.#timeouts?.restart(consumer, offset, offset + 1);
     const { dispatcher } = this;

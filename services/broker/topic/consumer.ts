@@ -1,11 +1,13 @@
 import type { HashRange } from '../../../proto/generated/pulsar/HashRange.js';
 import type { Property } from '../../../proto/generated/pulsar/Property.js';
 import { ENTRY_HEADER_BYTES, entryMessageCount, entrySize } from '../../../lib/log/entry.js';
+import type { EntryRouting } from '../../../lib/log/entry-routing.js';
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
 import type { Vector } from '../../../lib/log/vector.js';
 import { countBits } from '../../../lib/wire/commands.js';
 import type { Int64 } from '../../../lib/wire/int64.js';
 import { RangeSet } from '../cursors/range-set.js';
+import { HeldChunks } from '../dispatch/held-chunks.js';
 import type { Addressee } from '../protocol/outbox.js';
 import type { ClientLink } from './client-link.js';
 import type { ConsumerGroup } from './consumer-group.js';
@@ -55,6 +57,7 @@ export class Consumer implements Addressee {
   permits = 0;
   /** The offsets that have been delivered, and neither acknowledged nor given back. */
   readonly unacked = new RangeSet();
+  chunks: HeldChunks | undefined;
   /** On a shared subscription alone. */
   unackedMessages = 0;
   /** It is sent nothing until this many lots of entries that it has given back can go out again. */
@@ -109,7 +112,7 @@ export class Consumer implements Addressee {
     offset: number,
     redeliveryCount: number,
     pendingInBatch: bigint | undefined,
-    isUnfinished: boolean,
+    chunk: EntryRouting | undefined,
   ): void {
     const { bytes, stamp } = block;
     const at = block.entryAt(offset);
@@ -129,9 +132,11 @@ export class Consumer implements Addressee {
     this.permits -= messages;
     this.meter.add(messages, payloadEnd - payloadAt);
     this.subscription.meter.add(messages, payloadEnd - payloadAt);
+    if (chunk) (this.chunks ??= new HeldChunks()).add(offset, chunk.chunkUuid());
     if (this.unacked.add(offset) === 0 || !this.#isShared) return;
     this.#count(1);
-    if (messages !== 1 || isUnfinished) this.reweigh(offset, isUnfinished ? 0 : messages);
+    const weight = chunk?.isUnfinished ? 0 : messages;
+    if (weight !== 1) this.reweigh(offset, weight);
   }
 
   /** For an entry that it holds. */
@@ -152,6 +157,7 @@ export class Consumer implements Addressee {
   /** The same, but the router is not told. */
   giveUp(offset: number): boolean {
     if (this.unacked.remove(offset) === 0) return false;
+    this.chunks?.remove(offset);
     if (!this.#isShared) return true;
     const weight = this.#weights.size > 0 ? this.#weights.get(offset) : undefined;
     if (weight !== undefined) this.#weights.delete(offset);
@@ -160,7 +166,7 @@ export class Consumer implements Addressee {
   }
 
   forgetBefore(endOffset: number): void {
-    if (!this.#isShared) this.unacked.remove(0, endOffset);
+    if (!this.#isShared && this.unacked.remove(0, endOffset) > 0) this.chunks?.removeBefore(endOffset);
     while ((this.unacked.first ?? Infinity) < endOffset) this.forget(this.unacked.first ?? 0);
   }
 
