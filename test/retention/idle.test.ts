@@ -38,6 +38,22 @@ describe('the policies of idle topics', () => {
     });
   });
 
+  it('let a topic be unloaded while its backlog is still expiring', async () => {
+    await scene.setPolicy('messageTTL', 3600);
+    await scene.createSubscription();
+    const producer = await scene.client.createProducer({ topic: scene.topic, batching: false });
+    const firstMs = Date.now();
+    for (let sent = 0; sent < 100; sent++) {
+      await producer.send({ data: 'a' });
+      passTime(1000);
+    }
+    await producer.close();
+    passTime(firstMs + HOUR_MS - Date.now());
+    await eventually(async () => {
+      assert(((await scene.alarm())?.value.dueAtMs ?? 0) > Date.now() + MINUTE_MS);
+    });
+  });
+
   it('are taken up for a topic that was loaded when its broker died', async () => {
     await scene.setPolicy('retention', { retentionTimeInMinutes: 60, retentionSizeInMB: -1 });
     await scene.send('a');

@@ -41,6 +41,8 @@ export class Scene {
   client!: Client;
   /** Sees each write to the metadata first, and may throw or wait. */
   beforeWrite: ((transaction: Transaction) => unknown) | undefined;
+  /** While it is set, a broker hears only of the settings that it writes or reads itself. */
+  isWatchStalled = false;
   #count = 0;
 
   private constructor(readonly home: TestRegion) {}
@@ -52,6 +54,13 @@ export class Scene {
     store.transact = async (transaction) => {
       await scene.beforeWrite?.(transaction);
       return transact(transaction);
+    };
+    const follow = store.follow.bind(store);
+    store.follow = (prefix, follower, signal) => {
+      const change: typeof follower.change = (...args) => {
+        if (!scene.isWatchStalled || prefix !== scene.region.settings.prefix) follower.change(...args);
+      };
+      return follow(prefix, { reset: follower.reset.bind(follower), change }, signal);
     };
     await scene.startBroker();
     return scene;

@@ -1,7 +1,11 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { gapAt, joinGaps, type Gap } from '../../lib/log/gaps.js';
-import { coarsen, type Extent } from '../../services/broker/retention/extents.js';
+import { positionToRecord } from '../../lib/log/position.js';
+import { stampAt } from '../../lib/metadata/stamps.js';
+import type { Offloaders } from '../../services/broker/log/offloaders.js';
+import type { TopicLog } from '../../services/broker/log/topic-log.js';
+import { coarsen, Extents, type Extent } from '../../services/broker/retention/extents.js';
 import { GAPS_MAX, planTrim } from '../../services/broker/retention/trim-plan.js';
 
 const MEGABYTE = 1 << 20;
@@ -35,6 +39,29 @@ describe('the plan for a trim', () => {
       assert.deepEqual(planTrim({ ...facts, nowMs: Math.min(dueAtMs - 1, 1e12) }).removed, removed);
     });
     fc.assert(property, { seed: 5, numRuns: 500 });
+  });
+
+  it('is not held up by a segment that was written while the clock was far ahead', () => {
+    const extents = extentsOf([1, 1, 1]).map((one, index) => (index === 0 ? { ...one, writtenAtMs: 1e12 } : one));
+    const facts = { extents, gaps: [], keptMsMin: 0, nowMs: 1e9, neededUntilMs: () => 0 };
+    const { removed } = planTrim({ ...facts, retention: { minutes: 1, megabytes: -1 } });
+    assert.deepEqual(removed, [{ start: at(1), end: at(3), lastLedgerId: 3 }]);
+  });
+
+  it("dates a segment of an older manifest before the next ledger, whatever its producer's clock said", async () => {
+    const createdMs = [Date.now() - 9e6, Date.now() - 6e6, Date.now() - 3e6];
+    const listed = createdMs.map((timeMs, index) => ({
+      ledgerId: stampAt(timeMs),
+      startOffset: index,
+      end: positionToRecord({ ...at(index + 1), time: 1e15 }),
+      sizeBytes: 1,
+      writtenAtMs: 0,
+    }));
+    const log = { end: at(3), segments: { all: [], gaps: [], lastStamp: listed[2]?.ledgerId } } as unknown as TopicLog;
+    const offloaders = { listSegments: () => Promise.resolve(listed) } as unknown as Offloaders;
+    const times = (await new Extents({ topic: 't', origin: 1 }, log, offloaders).learn()).map((one) => one.writtenAtMs);
+    assert.deepEqual(times.slice(0, 2), createdMs.slice(1));
+    assert((times[2] ?? Infinity) <= Date.now());
   });
 
   it('makes no more gaps than its limit, and still widens and joins them there', () => {

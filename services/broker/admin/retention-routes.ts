@@ -1,7 +1,7 @@
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import type { BrokerParts } from '../parts.js';
-import { expireBefore } from '../retention/expiry.js';
+import { storedPoliciesOf } from '../retention/policy-surveys.js';
 import { durableOf } from '../retention/quotas.js';
 import { param, parse, subscriptionOf } from './http.js';
 import { entryIdFromJson } from './message-id-json.js';
@@ -47,14 +47,15 @@ export function addRetentionRoutes(app: FastifyInstance, parts: BrokerParts): vo
       const index = batchIndex ?? -1;
       if (index < 0 || index + 1 >= (await topic.ids.at(offset)).batchSize) offset++;
     }
-    await expireBefore(topic, subscription, offset);
-    await subscription.saveAcks();
+    await topic.retention.expireBefore(subscription, offset);
   });
 
   app.post(
     `${TOPIC_PATH}/trim`,
     overPartitions(parts, async (request) => {
-      await (await openOwned(parts, request)).retention.trim();
+      const topic = await openOwned(parts, request);
+      await storedPoliciesOf(parts.catalog, topic.name);
+      await topic.retention.trim();
     }),
   );
 }

@@ -1,9 +1,11 @@
 import { entryOriginTime } from '../../../lib/log/entry.js';
 import { EntryRouting } from '../../../lib/log/entry-routing.js';
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
+import type { Policies } from '../../../lib/metadata/policies.js';
 import { isShared } from '../topic/consumer.js';
 import type { Subscription } from '../topic/subscription.js';
 import type { Topic } from '../topic/topic.js';
+import { confirmPolicies } from './confirm-policies.js';
 import { watchCursor } from './expiry.js';
 
 /** A pass that starts again for a delayed entry's sake waits this many times as long as the last one took. */
@@ -31,8 +33,10 @@ export class BacklogAge {
   constructor(
     private readonly topic: Topic,
     readonly subscription: Subscription,
+    private readonly policies: Policies,
   ) {
-    this.isCurrent = watchCursor(topic, subscription);
+    const isUnmoved = watchCursor(topic, subscription);
+    this.isCurrent = () => isUnmoved() && topic.policies === policies;
   }
 
   /** When to look again, if nothing else happens. */
@@ -48,7 +52,11 @@ export class BacklogAge {
       [this.#offset, this.#earliestDelayedMs] = [0, Infinity];
     }
     const isFromStart = this.#offset === 0;
-    this.sinceMs = await this.#walk(cutoffMs, overdue);
+    this.sinceMs = await this.#walk(cutoffMs, 'kept');
+    if (this.sinceMs <= cutoffMs && overdue !== 'kept') {
+      const peers = await confirmPolicies(this.topic, this.policies);
+      this.sinceMs = await this.#walk(cutoffMs, peers.length > 0 ? 'expired' : overdue);
+    }
     this.isOver = this.sinceMs <= cutoffMs;
     if (isFromStart) this.#restsUntilMs = Date.now() + REST_FACTOR * (Date.now() - startedMs);
   }
@@ -73,7 +81,7 @@ export class BacklogAge {
   #walkBlock(block: TopicBlock, cutoffMs: number, overdue: Overdue): number | undefined {
     const { subscription } = this;
     const { cursor, group } = subscription;
-    const { isActive, fixedDelayMs } = this.topic.policies.delayedDelivery;
+    const { isActive, fixedDelayMs } = this.policies.delayedDelivery;
     const heedsDelays = isActive && (!group || isShared(group.type));
     let sinceMs: number | undefined;
     let expiredBefore = 0;

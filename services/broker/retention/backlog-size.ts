@@ -1,5 +1,7 @@
+import type { Policies } from '../../../lib/metadata/policies.js';
 import type { Subscription } from '../topic/subscription.js';
 import type { Topic } from '../topic/topic.js';
+import { confirmPolicies } from './confirm-policies.js';
 import { expireBefore, watchCursor } from './expiry.js';
 import { entriesIn } from './extents.js';
 import type { Piece } from './size-marks.js';
@@ -28,8 +30,9 @@ export async function evictBySize(
   topic: Topic,
   subscription: Subscription,
   pieces: readonly Piece[],
-  limitBytes: number,
+  policies: Policies,
 ): Promise<void> {
+  const limitBytes = policies.sizeQuota.limit;
   if (backlogBytes(subscription, pieces) <= limitBytes) return;
   const isUnmoved = watchCursor(topic, subscription);
   const { cursor } = subscription;
@@ -48,6 +51,7 @@ export async function evictBySize(
       if (cursor.backlog(end.vector, await topic.reader.vectorAt(middle)) * entryBytes <= roomBytes) keptFrom = middle;
       else low = middle + 1;
     }
+    await confirmPolicies(topic, policies);
     await expireBefore(topic, subscription, keptFrom, isUnmoved);
     return;
   }

@@ -1,9 +1,11 @@
 import { entryOriginTime } from '../../../lib/log/entry.js';
 import { LOG_START } from '../../../lib/log/position.js';
 import { sequenceIn, type Vector } from '../../../lib/log/vector.js';
+import type { Policies } from '../../../lib/metadata/policies.js';
 import type { LogReader } from '../log/log-reader.js';
 import type { Subscription } from '../topic/subscription.js';
 import type { Topic } from '../topic/topic.js';
+import { confirmPolicies } from './confirm-policies.js';
 import type { Extent } from './extents.js';
 
 /** Lets work that has waited for a read leave alone a subscription that has been moved or deleted meanwhile. */
@@ -79,13 +81,14 @@ function ackedByAll(reader: LogReader, subscriptions: readonly Subscription[]): 
 
 /**
  * Gives up what brokers stored by the cutoff: a producer's clock has no say. Resolves to when the first entry that is left
- * was stored, or to Infinity.
+ * was stored, or to Infinity. `policies` are those that the cutoff comes from, if any.
  */
 export async function expireStoredBy(
   topic: Topic,
   extents: readonly Extent[],
   subscriptions: readonly Subscription[],
   cutoffMs: number,
+  policies?: Policies,
 ): Promise<number> {
   const { reader } = topic;
   const behind = subscriptions.filter(({ backlog }) => backlog > 0);
@@ -94,6 +97,7 @@ export async function expireStoredBy(
   const fromOffset = await reader.find({ kind: 'vector', covered: ackedByAll(reader, behind) });
   const { offset, storedAtMs } = await firstStoredAfter(reader, extents, fromOffset, cutoffMs);
   if (offset <= reader.heldFrom(fromOffset)) return storedAtMs;
+  if (policies) await confirmPolicies(topic, policies);
   for (const [index, subscription] of behind.entries()) await expireBefore(topic, subscription, offset, watches[index]);
   return storedAtMs;
 }

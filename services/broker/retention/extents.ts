@@ -27,6 +27,12 @@ export function timeOfStamp(stamp: number): number {
   return nowMs + Math.floor((stamp - stampAt(nowMs)) / stampLater(0, 1));
 }
 
+/** An older manifest has only the producers' times, which count for as far as they fall within the ledger's life. */
+function guessWrittenAtMs(publishedAtMs: number, ledgerId: number, laterLedgerId: number): number {
+  const latestMs = laterLedgerId > ledgerId ? timeOfStamp(laterLedgerId) : Date.now();
+  return Math.max(timeOfStamp(ledgerId), Math.min(publishedAtMs, latestMs));
+}
+
 /** Joins neighbours, about evenly, until there are well under `countMax`. */
 export function coarsen(extents: readonly Extent[], countMax: number): Extent[] {
   const segmentsMax = (4 * extents.reduce((count, { segmentCount }) => count + segmentCount, 0)) / countMax;
@@ -81,11 +87,12 @@ export class Extents {
       const stillMissing = this.#firstMissing();
       if (stillMissing?.start.offset !== missing.start.offset) continue;
       let { start } = missing;
-      for (const { startOffset, ledgerId, sizeBytes, ...summary } of listed) {
+      for (const [index, { startOffset, ledgerId, sizeBytes, ...summary }] of listed.entries()) {
         start = this.#heldFrom(start);
         if (startOffset !== start.offset || startOffset >= stillMissing.endOffset) break;
         const end = positionFromRecord(summary.end);
-        const writtenAtMs = summary.writtenAtMs || Math.max(end.time, timeOfStamp(ledgerId));
+        const laterLedgerId = listed[index + 1]?.ledgerId ?? this.log.segments.lastStamp;
+        const writtenAtMs = summary.writtenAtMs || guessWrittenAtMs(end.time, ledgerId, laterLedgerId);
         this.#sealed.push({ start, end, sizeBytes, ledgerId, writtenAtMs, segmentCount: 1, isSealed: true });
         start = end;
       }

@@ -1,5 +1,5 @@
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
-import type { Quota } from '../../../lib/metadata/policies.js';
+import type { Policies, Quota } from '../../../lib/metadata/policies.js';
 import { BrokerError } from '../errors.js';
 import type { Subscription } from '../topic/subscription.js';
 import type { Topic } from '../topic/topic.js';
@@ -72,30 +72,32 @@ export class Quotas {
   /** Resolves to when time alone would next give it work. */
   async enforce(mayBeReplicated: boolean): Promise<number> {
     const { topic } = this;
-    const { sizeQuota, ageQuota } = topic.policies;
-    if (sizeQuota.limit >= 0) await this.#limitSizes(sizeQuota);
-    const dueAtMs = ageQuota.limit >= 0 ? await this.#followAges(ageQuota, mayBeReplicated) : Infinity;
+    if (topic.policies.sizeQuota.limit >= 0) await this.#limitSizes(topic.policies);
+    const dueAtMs =
+      topic.policies.ageQuota.limit >= 0 ? await this.#followAges(topic.policies, mayBeReplicated) : Infinity;
     this.#closeProducersIfOver();
     return dueAtMs;
   }
 
-  async #limitSizes(quota: Quota): Promise<void> {
+  async #limitSizes(policies: Policies): Promise<void> {
     const { topic } = this;
+    const quota = policies.sizeQuota;
     await this.extents.learn();
     if (this.#measure() <= quota.limit) return;
     for (const subscription of durableOf(topic)) {
       if (backlogBytes(subscription, this.pieces()) <= quota.limit) continue;
       await this.#marks.markFrom(await subscription.firstUnackedOffset(), this.extents.known());
-      if (evicts(quota)) await evictBySize(topic, subscription, this.pieces(), quota.limit);
+      if (evicts(quota)) await evictBySize(topic, subscription, this.pieces(), policies);
     }
     this.#measure();
   }
 
-  async #followAges(quota: Quota, mayBeReplicated: boolean): Promise<number> {
+  async #followAges(policies: Policies, mayBeReplicated: boolean): Promise<number> {
     const { topic } = this;
+    const quota = policies.ageQuota;
     const limitMs = 1000 * quota.limit;
     const current = new Map(this.#ages.filter((age) => age.isCurrent()).map((age) => [age.subscription, age]));
-    const ages = (this.#ages = durableOf(topic).map((one) => current.get(one) ?? new BacklogAge(topic, one)));
+    const ages = (this.#ages = durableOf(topic).map((one) => current.get(one) ?? new BacklogAge(topic, one, policies)));
     const eviction = mayBeReplicated ? 'expired' : 'expiredOrAcked';
     let dueAtMs = Infinity;
     for (const age of ages) {

@@ -5,7 +5,7 @@ import type { Subscription } from '../topic/subscription.js';
 import type { TopicPart } from '../topic/topic-part.js';
 import type { Topic } from '../topic/topic.js';
 import { backlogBytes } from './backlog-size.js';
-import { expireStoredBy } from './expiry.js';
+import { expireBefore, expireStoredBy } from './expiry.js';
 import { entriesIn, Extents } from './extents.js';
 import { hasLimits } from './limits.js';
 import { Reviews } from './reviews.js';
@@ -69,7 +69,14 @@ export class Retention implements TopicPart {
   async expire(subscriptions: readonly Subscription[], olderThanMs: number): Promise<void> {
     const cutoffMs = Date.now() - olderThanMs;
     await expireStoredBy(this.topic, await this.#sizes().learn(), subscriptions, cutoffMs);
+    this.#reviews?.noteExpiredOnRequest();
     await this.topic.cursors.save();
+  }
+
+  async expireBefore(subscription: Subscription, offset: number): Promise<void> {
+    await expireBefore(this.topic, subscription, offset);
+    this.#reviews?.noteExpiredOnRequest();
+    await subscription.saveAcks();
   }
 
   /** It asks nothing of the archive, where an entry counts as the topic's average until a policy has needed more. */

@@ -24,6 +24,8 @@ export class Reviews {
   readonly #inTurn = pLimit(1);
   /** Those under way or waiting. */
   #count = 0;
+  /** Whether one of those is only for the passing of time, which an alarm can see to as well. */
+  #hasRoutine = false;
   /** What the last review began with. */
   #reviewed = '';
   #dueAtMs = 0;
@@ -41,7 +43,7 @@ export class Reviews {
   }
 
   get isBusy(): boolean {
-    return this.#count > 0;
+    return this.#count > Number(this.#hasRoutine);
   }
 
   /** During the load, when the topic does not know its peers yet, and so must not be trimmed. */
@@ -62,6 +64,11 @@ export class Reviews {
     if (this.quotas.noteWritten(block)) this.#start();
   }
 
+  /** For what `#describeState` does not show. */
+  noteExpiredOnRequest(): void {
+    this.#reviewed = '';
+  }
+
   onPolicies(): void {
     this.quotas.reset();
     this.#reviewed = '';
@@ -69,18 +76,27 @@ export class Reviews {
   }
 
   sweep(nowMs: number): void {
-    if (this.isBusy || !(hasLimits(this.topic.policies) || this.topic.log.segments.hasUnrecordedGaps)) return;
-    if (nowMs >= this.#dueAtMs || this.#reviewed !== this.#describeState()) this.#start();
+    if (this.#count > 0 || !(hasLimits(this.topic.policies) || this.topic.log.segments.hasUnrecordedGaps)) return;
+    const hasChanged = this.#reviewed !== this.#describeState();
+    if (!hasChanged && nowMs < this.#dueAtMs) return;
+    this.#hasRoutine = !hasChanged;
+    this.#start();
   }
 
   run(isAsked: boolean): Promise<void> {
     return this.#takeTurn(async () => {
+      const previous = this.#reviewed;
       this.#reviewed = this.#describeState();
+      this.#hasRoutine &&= this.#reviewed === previous;
       try {
         await this.#review(isAsked);
       } catch (error) {
+        // If an unload has cut it short, the last review's times stand.
+        if (this.#hasRoutine) this.topic.checkOpen();
         this.#dueAtMs = this.#idleDueAtMs = Date.now() + RETRY_MS;
         throw error;
+      } finally {
+        this.#hasRoutine = false;
       }
     });
   }
@@ -152,7 +168,10 @@ export class Reviews {
     };
   }
 
-  /** Everything but time that a review goes by. While it stays the same, a topic with no clients can be unloaded. */
+  /**
+   * Everything but time that a review goes by, and nothing that its own expiry changes. While it stays the same, a topic
+   * with no clients can be unloaded.
+   */
   #describeState(): string {
     const { reader, subscriptions, feeds, compaction } = this.topic;
     return [
@@ -160,7 +179,8 @@ export class Reviews {
       compaction.neededFrom,
       ...feeds.all.map(({ peer, entryBacklog }) => `${peer}:${entryBacklog}`),
       ...subscriptions.all.map(
-        ({ backlog, cursor, group }) => `${backlog}:${cursor.epoch.counter}:${group?.dispatcher.readOffset ?? ''}`,
+        ({ backlog, expiredEntries, cursor, group }) =>
+          `${backlog + expiredEntries}:${cursor.epoch.counter}:${group?.dispatcher.readOffset ?? ''}`,
       ),
     ].join();
   }

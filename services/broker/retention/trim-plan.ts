@@ -36,6 +36,8 @@ export function planTrim(facts: TrimFacts): TrimPlan {
     const expiresAtMs = extent.writtenAtMs + Math.max(keptMs, keptMsMin);
     if (expiresAtMs > nowMs) {
       dueAtMs = Math.min(dueAtMs, expiresAtMs);
+      // The later ones are younger, unless this one was written by a clock that was ahead.
+      if (extent.writtenAtMs > nowMs) continue;
       break;
     }
     const neededUntilMs = facts.neededUntilMs(extent);

@@ -1,8 +1,10 @@
+import { BrokerError } from '../errors.js';
 import type { Subscription } from '../topic/subscription.js';
 import type { Topic } from '../topic/topic.js';
+import { confirmPolicies } from './confirm-policies.js';
 import { entriesIn, timeOfStamp, type Extent, type Extents } from './extents.js';
 import { retentionBytes, retentionMs } from './limits.js';
-import { planTrim } from './trim-plan.js';
+import { planTrim, type TrimPlan } from './trim-plan.js';
 
 /** A client sends again, for this long by default, what has no receipt. Only the log can tell that it is stored. */
 const RESEND_WINDOW_MS = 30_000;
@@ -36,16 +38,28 @@ export class Trimmer {
 
   async #removeExpired(isAsked: boolean): Promise<number> {
     const { topic } = this;
-    const { segments } = topic.log;
     const extents = await this.extents.learn();
+    const draft = this.#plan(extents, isAsked);
+    if (draft.removed.length === 0) return draft.dueAtMs;
+    const peers = await confirmPolicies(topic, topic.policies);
     topic.checkOpen();
-    // From here to `remove` is one turn, so a new subscription or a seek comes either before the decision or after it.
+    if (!peers.every((peer) => topic.feeds.all.some((feed) => feed.peer === peer))) {
+      throw new BrokerError('tryAgain', `the regions of ${topic.name.namespace} have just changed`);
+    }
+    // In one turn, so a new subscription or a seek comes either before the decision or after it.
+    const { removed, dueAtMs } = this.#plan(extents, isAsked);
+    if (removed.length > 0) topic.log.segments.remove(removed);
+    return dueAtMs;
+  }
+
+  #plan(extents: readonly Extent[], isAsked: boolean): TrimPlan {
+    const { topic } = this;
     const nowMs = Date.now();
     const spared = new Map<number, number>();
     const subscriptions = topic.subscriptions.all;
-    const { removed, dueAtMs } = planTrim({
+    const plan = planTrim({
       extents,
-      gaps: segments.gaps,
+      gaps: topic.reader.gaps,
       retention: topic.policies.retention,
       keptMsMin: isAsked ? 0 : RESEND_WINDOW_MS,
       nowMs,
@@ -58,9 +72,7 @@ export class Trimmer {
       },
     });
     this.#spared = spared;
-    if (removed.length > 0) segments.remove(removed);
-    await recordRemovals(topic);
-    return dueAtMs;
+    return plan;
   }
 
   #isOwed(extent: Extent, subscriptions: readonly Subscription[]): boolean {

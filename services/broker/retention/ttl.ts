@@ -16,6 +16,7 @@ export class Ttl {
   /** Resolves to when time alone would next give it work. */
   async enforce(ttlMs: number): Promise<number> {
     const { topic } = this;
+    const { policies } = topic;
     const subscriptions = durableOf(topic);
     if (subscriptions.every(({ backlog }) => backlog === 0)) return Infinity;
     const nowMs = Date.now();
@@ -24,7 +25,7 @@ export class Ttl {
     // An entry from another region may be old when it comes.
     if (isUnmoved && oldestMs + ttlMs > nowMs && topic.feeds.all.length === 0) return oldestMs + ttlMs;
     const next = subscriptions.map((subscription) => watchCursor(topic, subscription));
-    const storedAtMs = await expireStoredBy(topic, await this.extents.learn(), subscriptions, nowMs - ttlMs);
+    const storedAtMs = await expireStoredBy(topic, await this.extents.learn(), subscriptions, nowMs - ttlMs, policies);
     this.#last = { oldestMs: Math.min(storedAtMs, nowMs), watches: next };
     return storedAtMs + ttlMs;
   }
