@@ -60,16 +60,31 @@ describe('adding partitions', () => {
     await east.admin.refuses(501, /one cluster alone/, 'POST', local, 3);
   });
 
-  it('leaves the first partitions, and those that have had a message, with their own subscriptions', async () => {
+  it('leaves the first partitions alone, and brings back no subscription that an added one has lost', async () => {
     const topic = 'public/default/apart';
     await east.admin.write('PUT', `persistent/${topic}/partitions`, 2);
+    await east.admin.write('PUT', `persistent/${topic}-partition-0/subscription/s`);
     await east.admin.write('POST', `persistent/${topic}/partitions`, 3);
-    await sendAll(east.client, `${topic}-partition-2`, ['a']);
-    await east.admin.write('PUT', `persistent/${topic}-partition-0/subscription/first-only`);
+    await east.admin.write('DELETE', `persistent/${topic}-partition-2/subscription/s`);
     await east.admin.write('PUT', `persistent/${topic}/unload`);
     for (const index of [1, 2]) {
       assert.deepEqual(await east.admin.get(`persistent/${topic}-partition-${index}/subscriptions`), []);
     }
+  });
+
+  it('skips nothing for a subscription that is created by the old count, just after the copy', async () => {
+    const topic = 'public/default/racing';
+    const [first, added] = [`${topic}-partition-0`, `${topic}-partition-1`];
+    await east.admin.write('PUT', `persistent/${topic}/partitions`, 1);
+    await east.admin.write('POST', `persistent/${topic}/partitions`, 2);
+    await sendAll(east.client, added, ['before']);
+    await east.client.subscribe({ topic: first, subscription: 'a+b %20/c' });
+    await east.client.subscribe({ topic: first, subscription: 'earliest', initialPosition: 'earliest' });
+    await east.admin.write('PUT', `persistent/${first}/subscription/admin`);
+    await sendAll(east.client, added, ['after']);
+    const { subscriptions } = await east.admin.stats(added);
+    const backlogs = Object.entries(subscriptions).map(([name, stats]) => [name, stats?.msgBacklog]);
+    assert.deepEqual(Object.fromEntries(backlogs), { 'a+b %20/c': 1, earliest: 2, admin: 1 });
   });
 
   it('stops at the limit, and lets the grown topic be deleted whole', async () => {

@@ -19,6 +19,8 @@ export interface PartitionRequest {
   readonly body?: unknown;
   /** Statuses that count as having nothing to say. */
   readonly tolerated: readonly number[];
+  /** Those before it are not asked. */
+  readonly firstPartition?: number;
 }
 
 /** Returns on the topic's owner, and redirects anywhere else. The topic must not be a partitioned one. */
@@ -47,9 +49,9 @@ export async function askPartitions(
   parts: Pick<BrokerParts, 'catalog' | 'shardMap'>,
   topic: TopicName,
   partitions: number,
-  { method, suffix, body, tolerated }: PartitionRequest,
+  { method, suffix, body, tolerated, firstPartition }: PartitionRequest,
 ): Promise<Map<string, unknown>> {
-  const names = Array.from({ length: partitions }, (_, index) => topic.partitionName(index));
+  const names = Array.from({ length: partitions }, (_, index) => topic.partitionName(index)).slice(firstPartition);
   const answers = await mapConcurrently(names, PARTITIONS_AT_ONCE, async (name): Promise<[string, unknown][]> => {
     const url = (await findOwner(parts, name)).adminUrl + topicUrlPath(name) + suffix;
     const signal = AbortSignal.timeout(PARTITION_TIMEOUT_MS);

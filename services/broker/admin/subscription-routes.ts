@@ -1,6 +1,7 @@
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import { BrokerError, notSupported } from '../errors.js';
+import { shareSubscription } from '../ownership/inheritance.js';
 import type { BrokerParts } from '../parts.js';
 import type { Subscription } from '../topic/subscription.js';
 import type { Topic } from '../topic/topic.js';
@@ -36,7 +37,11 @@ export function addSubscriptionRoutes(app: FastifyInstance, parts: BrokerParts):
     const start = request.body === undefined ? undefined : entryIdFromJson(request.body);
     const topic = await parts.topics.open(await requireOwner(parts, request), 'ifAllowed');
     if (topic.subscriptions.has(name)) throw new BrokerError('conflict', `subscription ${name} already exists`);
-    const startOffset = async (): Promise<number> => (start ? topic.ids.requireStartOf(start) : topic.reader.endOffset);
+    const startOffset = async (): Promise<number> => {
+      const offset = start ? await topic.ids.requireStartOf(start) : topic.reader.endOffset;
+      await shareSubscription(parts, topic.name, name, start !== undefined && start.stamp < 0);
+      return offset;
+    };
     await topic.subscriptions.open({ name, isDurable: true, startOffset });
   };
   app.put(path, overPartitions(parts, create, { tolerated: 409 }));

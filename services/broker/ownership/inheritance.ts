@@ -1,20 +1,30 @@
+import type { TopicName } from '../../../lib/log/names.js';
+import { settingName, settingValue } from '../../../lib/metadata/settings.js';
 import { askPartitions } from '../admin/routing.js';
 import type { BrokerParts } from '../parts.js';
 import type { Topic } from '../topic/topic.js';
+import { commitAsOwner } from './tenure.js';
+
+/** Well over the time for which a client goes on subscribing by one answer about the count. */
+const STALE_COUNT_MS = 120_000;
 
 interface Stats {
   readonly subscriptions: Record<string, { readonly isDurable: boolean }>;
 }
 
 /**
- * Gives a partition that was added to its topic the subscriptions of the first one. It is part of every load until the
- * partition has an entry, so no entry comes ahead of them, whichever broker dies and whichever region added it.
+ * Gives a partition that was added to its topic the subscriptions of the first one. It is part of every load until it has
+ * succeeded once, so no entry comes ahead of them, whichever broker dies and whichever region added it.
  */
 export async function inheritSubscriptions(
   parts: Pick<BrokerParts, 'catalog' | 'shardMap'>,
-  { name, reader, cursors, subscriptions }: Topic,
+  { name, reader, cursors, subscriptions, tenure }: Topic,
 ): Promise<void> {
   if (reader.endOffset > 0 || !parts.catalog.isAddedPartition(name)) return;
+  const { topics } = tenure.region;
+  const row = await topics.get(name.path);
+  // A second copy would bring back what has been deleted here since.
+  if (!row || row.value.hasInherited) return;
   const [stats] = (
     await askPartitions(parts, name.base, 1, { method: 'GET', suffix: '/stats', tolerated: [404] })
   ).values();
@@ -27,4 +37,29 @@ export async function inheritSubscriptions(
   await Promise.all(
     missing.map(([subscription]) => subscriptions.open({ name: subscription, isDurable: true, startOffset })),
   );
+  await commitAsOwner(tenure, { guards: [row], puts: [topics.put(name.path, { ...row.value, hasInherited: true })] });
+}
+
+/**
+ * For just before a durable subscription is created. Soon after a topic has grown, one that comes to the first partition
+ * is too late for the copy, and may be from a client that has the old count. So the added partitions get it too.
+ */
+export async function shareSubscription(
+  parts: Pick<BrokerParts, 'catalog' | 'shardMap'>,
+  name: TopicName,
+  subscription: string,
+  isFromEarliest: boolean,
+): Promise<void> {
+  if (name.partition !== 0 || !name.isPersistent) return;
+  const record = parts.catalog.settings.get(settingName('partitioned', name.base.path))?.value;
+  const count = settingValue('partitioned', record);
+  const grownAtMs = record?.fields.find((field) => field.name === 'partitions')?.timeMs ?? 0;
+  if (!count || Date.now() - grownAtMs > STALE_COUNT_MS) return;
+  await askPartitions(parts, name.base, count.partitions, {
+    method: 'PUT',
+    suffix: `/subscription/${encodeURIComponent(encodeURIComponent(subscription))}`,
+    body: isFromEarliest ? { ledgerId: -1, entryId: -1 } : undefined,
+    tolerated: [404, 409],
+    firstPartition: count.initialPartitions ?? count.partitions,
+  });
 }

@@ -3,6 +3,7 @@ import type { Subscribe } from '../../../proto/generated/pulsar/Subscribe.js';
 import { TopicName } from '../../../lib/log/names.js';
 import { toInt64 } from '../../../lib/wire/int64.js';
 import { BrokerError } from '../errors.js';
+import { shareSubscription } from '../ownership/inheritance.js';
 import type { BrokerParts } from '../parts.js';
 import { takesAnySchema } from '../schemas/schema-registry.js';
 import type { ClientLink } from '../topic/client-link.js';
@@ -61,8 +62,13 @@ export async function subscribe(
   const topic = await parts.topics.serve(topicName, command.forceTopicCreation ? 'ifAllowed' : 'never');
   if (command.readCompacted) requirePersistent(topic);
   if (schema) await parts.schemas.admitConsumer(topic, schema, isInUse(topic));
+  const startOffset = async (): Promise<number> => {
+    if (durable)
+      await shareSubscription(parts, topicName, command.subscription, command.initialPosition === 'earliest');
+    return startOffsetOf(command, topic);
+  };
   const consumer = await topic.subscriptions.subscribe(
-    { name: command.subscription, isDurable: durable, startOffset: () => startOffsetOf(command, topic) },
+    { name: command.subscription, isDurable: durable, startOffset },
     {
       link,
       id: toInt64(command.consumerId),
