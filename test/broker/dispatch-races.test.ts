@@ -4,7 +4,6 @@ import { deferred, type Deferred } from '../../lib/runtime/async.js';
 import { RangeSet } from '../../services/broker/cursors/range-set.js';
 import { AckTimeouts } from '../../services/broker/dispatch/ack-timeouts.js';
 import type { DueStream } from '../../services/broker/dispatch/sources.js';
-import type { Consumer } from '../../services/broker/topic/consumer.js';
 import { DispatchRig, type Member } from './dispatch-rig.js';
 import { payloadOf } from './raw-client.js';
 
@@ -206,7 +205,7 @@ describe('ack time-outs', () => {
     mock.timers.enable({ apis: ['setInterval'] });
     const unacked = new RangeSet();
     const lots: [first: number | undefined, count: number][] = [];
-    const timeouts = new AckTimeouts(8000, [{ unacked } as Consumer], (_, offsets) => {
+    const timeouts = new AckTimeouts(8000, [{ unacked }], (_, offsets) => {
       lots.push([offsets[0], offsets.length]);
       for (const offset of offsets) unacked.remove(offset);
     });

@@ -72,8 +72,10 @@ async function churn(
   }
   if (members.length === 0) members.push(rig.join(identity));
   for (const { consumer } of members) consumer.grant(10_000);
-  for (await rig.settle(); holders.size > 0; await rig.settle())
+  do {
     for (const member of members) ack(member, heldBy(member));
+    await rig.settle();
+  } while (holders.size > 0);
   assert.deepEqual(faults, []);
   assert.equal(acked.size, keys.length);
   assert.equal(rig.subscription.group?.unackedMessages, 0);
@@ -102,7 +104,8 @@ describe('dispatch', () => {
     rig.join({ ...KEYED, name: 'bounced' }, 10_000).consumer.close();
     const second = rig.join({ ...KEYED, name: 'second' }, 10_000);
     rig.publish(keyed(...upTo(100)));
-    const [held = assert.fail(), ...others] = upTo(100).filter((key) => !first.received.includes(100 + key));
+    const [held, ...others] = upTo(100).filter((key) => !first.received.includes(100 + key));
+    assert(held !== undefined);
     assert.deepEqual(second.received, []);
     rig.ack(
       first,

@@ -1,5 +1,4 @@
 import assert from 'node:assert/strict';
-import type { MessageMetadataInput } from '../../proto/generated/pulsar/MessageMetadata.js';
 import type { Client } from '../../client/index.js';
 import { encodeCommand } from '../../lib/wire/commands.js';
 import { eventually } from '../support/eventually.js';
@@ -71,20 +70,16 @@ describe("the broker's binary protocol", () => {
     await raw.ask({ ping: {} }, 'pong');
   });
 
-  for (const [feature, metadata] of [
-    ['choosing regions', { replicateTo: ['__local__'] }],
-  ] as [string, MessageMetadataInput][]) {
-    it(`refuses ${feature} in its turn, and lets no later send overtake the refused one`, async () => {
-      const raw = await RawClient.producer(broker.serviceUrl, topic);
-      raw.send(0, payloadOf(0, 'a'));
-      raw.send(1, payloadOf(1, 'refused', metadata));
-      raw.send(2, payloadOf(2, 'b'));
-      assert.deepEqual(await raw.receipts(1), [0]);
-      assert.match((await raw.next('sendError')).message, new RegExp(`not supported: ${feature}`));
-      await raw.next('closeProducer');
-      assert.deepEqual(await readAll(client, topic), ['a']);
-    });
-  }
+  it('refuses a choice of regions in its turn, and lets no later send overtake the refused one', async () => {
+    const raw = await RawClient.producer(broker.serviceUrl, topic);
+    raw.send(0, payloadOf(0, 'a'));
+    raw.send(1, payloadOf(1, 'refused', { replicateTo: ['__local__'] }));
+    raw.send(2, payloadOf(2, 'b'));
+    assert.deepEqual(await raw.receipts(1), [0]);
+    assert.match((await raw.next('sendError')).message, /not supported: choosing regions/);
+    await raw.next('closeProducer');
+    assert.deepEqual(await readAll(client, topic), ['a']);
+  });
 
   it('fences a Go producer that repeats a refused send, without the error that would make it hang', async () => {
     const raw = await RawClient.open(broker.serviceUrl, false);

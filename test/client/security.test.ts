@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import path from 'node:path';
-import type { TLSSocket } from 'node:tls';
+import { TLSSocket } from 'node:tls';
 import { inspect } from 'node:util';
 import { Client, type ClientOptions } from '../../client/index.js';
 import { decodePayload } from '../../lib/wire/payload.js';
@@ -50,7 +50,8 @@ describe("the client's TLS and tokens", () => {
     await assert.rejects(open({ serviceUrl: broker.url, tls: { ca: pki.ca } }), { code: 'unreachable' });
     await open({ serviceUrl: broker.url, tls: { ca: pki.ca, ...pki.app } });
     const { body, socket } = await broker.nth('connect', 0);
-    assert.deepEqual([body.authMethod, (socket as TLSSocket).getPeerCertificate().subject.CN], ['tls', 'app']);
+    assert(socket instanceof TLSSocket);
+    assert.deepEqual([body.authMethod, socket.getPeerCertificate().subject.CN], ['tls', 'app']);
   });
 
   it('follows no lookup from TLS to a plain port', async () => {

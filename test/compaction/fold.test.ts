@@ -109,7 +109,7 @@ describe('a compacted view', () => {
             topic.append(payloads);
           } else if (next === 'compact') await topic.compact();
           else if (next === 'reconnect') reader &&= topic.reader(false, lastOffset + 1);
-          else if (index >= startsAt) await read(Number(next));
+          else if (index >= startsAt) await read(next);
         }
         await read(Infinity);
         assert.deepEqual(table, expected);

@@ -33,8 +33,8 @@ function converter<Name extends PolicyName>(
   return {
     read: (body) => ({ [name]: body === null ? null : codec.fromJson(body, what) }),
     show(policies) {
-      const value = policies[name];
-      return value === undefined || value === null ? undefined : codec.toJson(value);
+      const value = policies[name] ?? undefined;
+      return value === undefined ? undefined : codec.toJson(value);
     },
   };
 }

@@ -1,5 +1,4 @@
 import { RangeSet } from '../cursors/range-set.js';
-import type { Consumer } from '../topic/consumer.js';
 
 /** So a message comes again at most an eighth of the time-out late. */
 const LOOKS_A_TIMEOUT = 8;
@@ -7,7 +6,7 @@ const LOOKS_A_TIMEOUT = 8;
 const OVERDUE_ENTRIES_MAX = 100_000;
 
 /** Finds the entries that consumers have held for too long, by looking now and then. A delivery costs it nothing. */
-export class AckTimeouts {
+export class AckTimeouts<Consumer extends { readonly unacked: RangeSet }> {
   /** What each consumer held at the last looks, oldest first. */
   readonly #seen = new WeakMap<Consumer, RangeSet[]>();
   readonly #timer: NodeJS.Timeout;

@@ -22,7 +22,7 @@ export class ConsumerGroup implements SoleHost {
   unackedMessages = 0;
   unackedPerConsumerMax = Infinity;
   #unackedMax = Infinity;
-  #timeouts: AckTimeouts | undefined;
+  #timeouts: AckTimeouts<Consumer> | undefined;
   /** For each lot of entries that has been given back, and whose counts are being stored. */
   readonly #returns = new Set<Promise<void>>();
   #rewinds = 0;

@@ -1,8 +1,9 @@
+import assert from 'node:assert/strict';
 import type { Logger } from 'pino';
 import { deferred } from '../../../lib/runtime/async.js';
 import type { Outbox } from '../../../services/broker/protocol/outbox.js';
 import type { ClientLink } from '../../../services/broker/topic/client-link.js';
-import type { Consumer } from '../../../services/broker/topic/consumer.js';
+import { Consumer } from '../../../services/broker/topic/consumer.js';
 import type { Socket } from '../world/network.js';
 import type { World } from '../world/world.js';
 
@@ -41,7 +42,8 @@ export class Session implements ClientLink {
       },
       deliver(to, stamp, offset, redeliveryCount, _pendingInBatch, bytes, payloadAt, payloadEnd) {
         const payload = bytes.subarray(payloadAt, payloadEnd);
-        inbox.dispatched?.(to as Consumer, offset, redeliveryCount, payload);
+        assert(to instanceof Consumer);
+        inbox.dispatched?.(to, offset, redeliveryCount, payload);
         socket.send(() => inbox.delivery?.(stamp, offset, payload));
       },
     };
