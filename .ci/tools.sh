@@ -20,6 +20,7 @@ install_system_packages() {
   local missing=()
   python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
   command -v curl >/dev/null || missing+=(curl)
+  command -v openssl >/dev/null || missing+=(openssl)
   javac -version 2>/dev/null | is_at_least 17.0 || missing+=(default-jdk-headless)
   command -v mvn >/dev/null || missing+=(maven)
   [ "${#missing[@]}" = 0 ] || { apt_get update && apt_get install "${missing[@]}"; }
