@@ -3,6 +3,8 @@ import fc from 'fast-check';
 import type { CursorRecord } from '../../proto/generated/geminga/CursorRecord.js';
 import { records } from '../../proto/records.js';
 import { Cursor, FIRST_EPOCH } from '../../services/broker/cursors/cursor.js';
+import { TopicCursors } from '../../services/broker/cursors/topic-cursors.js';
+import { TopicState } from '../../services/broker/cursors/topic-state.js';
 
 const [EAST, WEST] = [2 ** 52 + 1, 2 ** 52 + 2];
 
@@ -32,6 +34,35 @@ function owedBits(cursor: Cursor): bigint[] {
 }
 
 describe('a cursor', () => {
+  it('takes packed ranges from another region only if they are well formed, and stores nothing of the others', () => {
+    const log = { noteChange: () => undefined, save: () => Promise.resolve(), release: () => undefined };
+    const cursors = new TopicCursors(new TopicState(EAST), log, 'east', () => undefined);
+    const [blank = assert.fail()] = new Cursor('s', FIRST_EPOCH, new Map()).toRecords();
+    const merge = (start: number, bytes: number[]) => {
+      cursors.mergeFromPeer({ ...blank, packedAcks: [{ origin: WEST, start, packed: Buffer.from(bytes) }] });
+    };
+    const endless = [1, ...Array<number>(200).fill(254), 1];
+    const long = [0, ...Array<number>(1 << 20).fill(2)];
+    for (const bytes of [[0], [0, 0], [0, 1], [0, 2, 0], [1], [1, 0], [1, 3, 0, 2], endless, long]) {
+      assert.throws(merge.bind(undefined, 9, bytes), /the acks of s are malformed/);
+    }
+    assert.deepEqual([cursors.all(), cursors.takeChanges()], [[], []]);
+    merge(9, [0, 0b1010]);
+    merge(20, [1, 5, 3, 2]);
+    assert.deepEqual(
+      cursors
+        .get('s')
+        ?.rangesAfterHoles(9)
+        .listed.map(([, first, end]) => [first, end]),
+      [
+        [9, 10],
+        [11, 12],
+        [20, 22],
+        [25, 26],
+      ],
+    );
+  });
+
   it('is the same in every region, whatever the order or repetition of its changes', () => {
     const property = fc.property(fc.array(change, { minLength: 1, maxLength: 8 }), fc.nat(), (changes, turn) => {
       const stored = changes.flatMap(({ epoch, start, acks, batches }) => {

@@ -283,6 +283,42 @@ describe('the index of delayed entries', () => {
     }
   });
 
+  it('goes on, and repeats nothing, after a clock that was far ahead has been put right', async () => {
+    const rig = await started();
+    const follower = new Follower(rig, () => false).begin();
+    const rightMs = Date.now();
+    rig.append([HOUR_MS, 100 * HOUR_MS]);
+    await waitFor(rig, 50 * HOUR_MS);
+    mock.timers.setTime(rightMs);
+    rig.append([1000, 2 * HOUR_MS]);
+    for (const [waitMs, received] of [
+      [999, [0]],
+      [1, [0, 2]],
+      [2 * HOUR_MS, [0, 2, 3]],
+      [98 * HOUR_MS, [0, 2, 3, 1]],
+    ] as const) {
+      await waitFor(rig, waitMs);
+      assert.deepEqual(follower.received, received);
+    }
+  });
+
+  it("rebuilds a run that cannot be read, though retention has removed the log's end", async () => {
+    const rig = await started(TINY);
+    rig.append(Array<number>(6).fill(HOUR_MS));
+    rig.append([0]);
+    await rig.settle();
+    rig.heldEndOffset = 6;
+    assert.equal(rig.annexes.size, 1);
+    for (const annex of rig.annexes.keys()) rig.unreadable.add(annex);
+    const follower = new Follower(rig).begin();
+    await waitFor(rig, HOUR_MS);
+    for (let tries = 0; tries < 30; tries++) await waitFor(rig, 10_000);
+    assert.deepEqual(
+      follower.received.filter((offset) => offset < 6),
+      [0, 1, 2, 3, 4, 5],
+    );
+  });
+
   it('holds a bounded table while no run can be written, and catches up from the log', async () => {
     const rig = await started({ ...DELAY_LIMITS, checkpointRowsMax: 10, brokerTableRowsMax: 50 });
     rig.failsWrites = true;

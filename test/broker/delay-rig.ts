@@ -32,6 +32,9 @@ export class DelayRig {
   readonly vector = new Map<number, number>();
   /** Retention has removed what is before this offset. */
   heldFromOffset = 0;
+  /** And what is from this one to the log's end. */
+  heldEndOffset = Infinity;
+  readonly unreadable = new Set<Annex>();
   entriesRead = 0;
   failsWrites = false;
   budget: DelayBudget;
@@ -117,7 +120,7 @@ export class DelayRig {
           return entries.length;
         },
         vector,
-        heldFrom: (offset) => Math.max(offset, this.heldFromOffset),
+        heldFrom: (offset) => Math.max(offset, offset < this.heldEndOffset ? this.heldFromOffset : entries.length),
         cached: () => undefined,
         find: (target) => Promise.resolve(this.#blockWith(target)?.offsetOf(target) ?? entries.length),
         vectorAt: (offset) => Promise.resolve(entries[offset]?.block.positionAt(offset).vector ?? new Map(vector)),
@@ -126,6 +129,7 @@ export class DelayRig {
         read: async (target) => {
           await call();
           const block = this.#blockWith(target) ?? assert.fail();
+          if (block.firstOffset >= this.heldEndOffset) throw new Error('retention has removed it');
           this.entriesRead += block.endOffset - block.firstOffset;
           return [block];
         },
@@ -153,6 +157,7 @@ export class DelayRig {
           await call();
           const bodies = annexes.get(annex);
           if (!bodies) throw new LedgerError('deleted', 'the annex has been deleted');
+          if (this.unreadable.has(annex)) throw new Error('no bookie has it');
           return bodies.slice(firstEntry, firstEntry + 2);
         },
       },

@@ -45,6 +45,21 @@ export function estimateRecordBytes(record: CursorRecord): number {
   return bytes;
 }
 
+function isWellPacked(start: number, packed: Buffer): boolean {
+  if (packed.length > RECORD_BYTES_MAX) return false;
+  const page = new PackedRanges(start, packed);
+  const bounds = page.unpack();
+  const isRising = bounds.every((bound, at) => Number.isSafeInteger(bound) && bound > (bounds[at - 1] ?? -1));
+  return isRising && bounds[0] === start && bounds.at(-1) === page.end;
+}
+
+/** A packed page is kept as it comes, so one that is out of order would spoil the searches of all the others. */
+export function checkPackedAcks({ name, packedAcks }: CursorRecord): void {
+  if (!packedAcks.every(({ start, packed }) => isWellPacked(start, packed))) {
+    throw new Error(`the acks of ${name} are malformed`);
+  }
+}
+
 function bitsToBytes(bits: bigint): Buffer {
   const digits = bits.toString(16);
   return Buffer.from(digits.length % 2 ? `0${digits}` : digits, 'hex');

@@ -3,7 +3,7 @@ import type { TopicChange } from '../../../proto/generated/geminga/TopicChange.j
 import type { TopicCheckpoint } from '../../../proto/generated/geminga/TopicCheckpoint.js';
 import type { Vector } from '../../../lib/log/vector.js';
 import type { ChangeSource, CursorLog } from './cursor-log.js';
-import { Cursor, FIRST_EPOCH, type Epoch } from './cursor.js';
+import { checkPackedAcks, Cursor, FIRST_EPOCH, type Epoch } from './cursor.js';
 import { topicChange, type TopicState } from './topic-state.js';
 
 /** Every change to a loaded topic's stored state goes through here, to be logged and, if made in this region, shared. */
@@ -73,6 +73,7 @@ export class TopicCursors implements ChangeSource {
 
   /** Each region expires by its own policies. */
   mergeFromPeer(record: CursorRecord): void {
+    checkPackedAcks(record);
     this.#applyAndQueue({ cursors: [{ ...record, expired: [] }] });
   }
 

@@ -22,6 +22,8 @@ export class IndexStream implements DueStream, Follower, BatchListener {
   readonly #floors: Floors;
   #logSkip: LogSkip | undefined;
   #done: Reach = { endOffset: 0, throughMs: 0 };
+  /** What had been done each time that the clock was put back. A later one replaces those that it covers. */
+  #doneAhead: Reach[] = [];
   /** No row that is left for a later round is earlier. */
   #nextMs: number;
   #round: Round | undefined;
@@ -47,7 +49,7 @@ export class IndexStream implements DueStream, Follower, BatchListener {
 
   onAdded(firstMs: number): void {
     this.#nextMs = Math.min(this.#nextMs, firstMs);
-    if (!this.#round) this.#wakeAt(this.#roundAtMs);
+    if (!this.#round) this.#wakeAt(this.#roundAtMs(Date.now()));
   }
 
   defers(offset: number, deliverAtMs: number): boolean {
@@ -95,15 +97,28 @@ export class IndexStream implements DueStream, Follower, BatchListener {
     await pause(backoffMs(this.#failures++));
   }
 
-  get #roundAtMs(): number {
-    const { throughMs } = this.#done;
-    return Math.max(this.#nextMs, throughMs + this.index.host.policies.delayedDelivery.tickMs);
+  /** Between rounds. If the clock has been put back, they go on from there, or new rows would wait for it to catch up. */
+  #roundAtMs(nowMs: number): number {
+    if (nowMs < this.#done.throughMs) {
+      const { throughMs } = this.#done;
+      this.#doneAhead = [...this.#doneAhead.filter((ahead) => ahead.throughMs > throughMs), this.#done];
+      this.#done = { ...this.#done, throughMs: nowMs };
+    }
+    return Math.max(this.#nextMs, this.#done.throughMs + this.index.host.policies.delayedDelivery.tickMs);
+  }
+
+  #isWanted(rows: Rows, index: number): boolean {
+    for (const { endOffset, throughMs } of this.#doneAhead) {
+      if (rows.offsetAt(index) < endOffset && rows.timeAt(index) <= throughMs) return false;
+    }
+    return this.isOwed(rows, index);
   }
 
   #beginRound(): Round | undefined {
     const nowMs = Date.now();
-    if (nowMs < this.#roundAtMs) {
-      this.#wakeAt(this.#roundAtMs);
+    const roundAtMs = this.#roundAtMs(nowMs);
+    if (nowMs < roundAtMs) {
+      this.#wakeAt(roundAtMs);
       return undefined;
     }
     const reach = { endOffset: Math.max(this.#done.endOffset, this.index.endOffset), throughMs: nowMs };
@@ -117,7 +132,7 @@ export class IndexStream implements DueStream, Follower, BatchListener {
     this.#isTaking = true;
     try {
       const countMax = budget.streamBytes < budget.limits.brokerStreamBytesMax ? BATCH_ROWS : SMALL_BATCH_ROWS;
-      const rows = await round.take(from, countMax, this.isOwed.bind(this));
+      const rows = await round.take(from, countMax, this.#isWanted.bind(this));
       if (!round.next) {
         this.#done = round.reach;
         this.#nextMs = Math.min(this.#nextMs, round.laterMs);

@@ -181,7 +181,9 @@ export class Run {
   /** If it is not, the bookies are likely to be down, and the run to come back with them. */
   async #isLogReadable(): Promise<boolean> {
     const { stored, reader } = this.home.host;
-    const [read] = await Promise.allSettled([stored.read({ kind: 'offset', value: reader.endOffset - 1 }, 1)]);
+    const lastOffset = reader.endOffset - 1;
+    const value = reader.heldFrom(lastOffset) === lastOffset ? lastOffset : reader.heldFrom(this.summary.firstOffset);
+    const [read] = await Promise.allSettled([stored.read({ kind: 'offset', value }, 1)]);
     return read.status === 'fulfilled';
   }
 }

@@ -60,8 +60,9 @@ export class TopicLog implements TurnTask {
   /** The entries of each unconfirmed block. */
   #unconfirmed: Append[][] = [];
   #waiters: { offset: number; done: Deferred<void> }[] = [];
-  /** While a gap is being appended: that work, and the entries that wait for it. */
-  #skip: { done: Promise<void>; held: { origin: number; entry: Append }[] } | undefined;
+  /** While a gap is being appended: that work, how far it takes which origin, and the entries that wait for it. */
+  #skip:
+    { origin: number; sequence: number; done: Promise<void>; held: { origin: number; entry: Append }[] } | undefined;
   #ended: Error | undefined;
 
   constructor(
@@ -99,9 +100,10 @@ export class TopicLog implements TurnTask {
     return this.#writer.sizeBytes;
   }
 
-  /** The highest sequence of the origin that has been appended, confirmed or not. */
+  /** The highest sequence of the origin that has been appended or skipped, confirmed or not. */
   lastSequence(origin: number): number {
     const held = this.#skip?.held.filter((waiting) => waiting.origin === origin).length ?? 0;
+    if (this.#skip?.origin === origin) return this.#skip.sequence + held;
     return sequenceIn(this.#cut.vector, origin) + (origin === this.#gatheredOrigin ? this.#gathered.length : 0) + held;
   }
 
@@ -157,7 +159,7 @@ export class TopicLog implements TurnTask {
         this.#skip = undefined;
         for (const waiting of held) this.append(waiting.origin, waiting.entry);
       });
-    this.#skip = { done, held };
+    this.#skip = { origin, sequence, done, held };
     await this.settle();
   }
 
