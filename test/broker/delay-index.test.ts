@@ -60,10 +60,11 @@ class Follower {
   readonly dispatch = () => {
     const stream = this.#stream;
     if (!stream || this.isStalled) return;
-    for (let due: DueEntry | undefined; (due = stream.peek()); stream.advance()) {
+    for (let due: DueEntry | undefined; (due = stream.peek());) {
       const { origin, sequence }: LoggedEntry = this.rig.entries[due.offset] ?? assert.fail();
       assert.deepEqual([due.block.origin, due.block.sequenceAt(due.offset), due.block.stamp], [origin, sequence, 7]);
       this.#deliver(due.offset);
+      stream.advance();
     }
     if (this.#isSkipping || this.#offset >= this.rig.entries.length) return;
     this.#isSkipping = true;
@@ -324,7 +325,8 @@ describe('the index of delayed entries', () => {
     rig.failsWrites = true;
     for (let block = 0; block < 100; block++) rig.append(Array<number>(10).fill(HOUR_MS));
     await rig.settle();
-    assert.equal(rig.budget.largeTableRows, 200);
+    const heldRows = rig.budget.largeTableRows;
+    assert.equal(heldRows, 200);
     rig.failsWrites = false;
     rig.delays.sweep();
     await rig.settle();

@@ -92,8 +92,10 @@ export class DelayRig {
 
   /** Until nothing has been read or written for a few turns. */
   async settle(): Promise<void> {
-    for (let quietTurns = 0, calls = -1; quietTurns < 8; calls = this.#calls, await nextTurn()) {
+    for (let quietTurns = 0, calls = -1; quietTurns < 8;) {
       quietTurns = calls === this.#calls && !this.delays.isBusy ? quietTurns + 1 : 0;
+      calls = this.#calls;
+      await nextTurn();
     }
   }
 

@@ -47,7 +47,8 @@ export class Table {
   get marks(): Marks {
     if (this.#marks) return this.#marks;
     const { rows } = this;
-    const marks: Marks = (this.#marks = new Map());
+    const marks: Marks = new Map();
+    this.#marks = marks;
     for (let index = 0; index < rows.count; index++) marksOf(marks, rows.originAt(index)).add(rows.sequenceAt(index));
     return marks;
   }

@@ -103,13 +103,14 @@ class AlarmClock {
 /** Until the signal aborts. A long survey holds up no alarm. */
 export function runAlarms(parts: AlarmParts, signal: AbortSignal): void {
   const repeat = async (worker: { tick(): Promise<void> }): Promise<void> => {
-    for (let failures = 0; !signal.aborted; await pause(TICK_MS, signal)) {
+    for (let failures = 0; !signal.aborted;) {
       await worker.tick().then(
         () => (failures = 0),
         (error: unknown) => {
           if (failures++ % 30 === 5) parts.logger.warn(`cannot see to idle topics: ${messageOf(error)}`);
         },
       );
+      await pause(TICK_MS, signal);
     }
   };
   void repeat(new AlarmClock(parts, signal));
