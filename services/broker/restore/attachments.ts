@@ -69,7 +69,7 @@ export async function attachmentsOf(
   const unbroken = candidates.filter(
     ({ ledger, startOffset }) => !ledger.isBroken && !gapAt(stretches.gaps, startOffset),
   );
-  for (const candidate of chainBefore(archive, unbroken)) {
+  for (const candidate of chainBefore(archive, unbroken, stretches.gaps)) {
     const attachment = await seal(attempt, life, candidate);
     if (attachment) attachments.push(attachment);
     else attachments.length = 0;

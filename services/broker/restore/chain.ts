@@ -1,3 +1,5 @@
+import { gapAt, type Gap } from '../../../lib/log/gaps.js';
+
 /** A topic's ledger, as the bookies have it. Offsets are half-open. */
 export interface Piece {
   readonly ledgerId: number;
@@ -34,11 +36,22 @@ export function chainAfter<Link extends Piece>(archive: ArchiveEnd, pieces: read
   return chain;
 }
 
-/** The last of the archive's ledgers, for as far back as the bookies still have them all. Oldest first. */
-export function chainBefore<Link extends Piece>(archive: ArchiveEnd, pieces: readonly Link[]): Link[] {
+/** The last of the archive's ledgers, for as far back as the bookies still have all that are in no gap. Oldest first. */
+export function chainBefore<Link extends Piece>(
+  archive: ArchiveEnd,
+  pieces: readonly Link[],
+  gaps: readonly Gap[] = [],
+): Link[] {
   const byId = new Map(pieces.map((piece) => [piece.ledgerId, piece]));
   const chain: Link[] = [];
   for (let { ledgerId, endOffset } = archive; ;) {
+    const gap = gapAt(gaps, endOffset - 1);
+    if (gap) {
+      // The header that named the ledger before the gap has been removed.
+      endOffset = gap.start.offset;
+      const ending = pieces.filter((one) => one.endOffset === gap.start.offset && one.startOffset < one.endOffset);
+      ledgerId = Math.max(...ending.map((one) => one.ledgerId));
+    }
     const piece = byId.get(ledgerId);
     if (!piece || piece.startOffset >= endOffset || piece.endOffset < endOffset) return chain.reverse();
     chain.push({ ...piece, endOffset });
