@@ -308,4 +308,16 @@ describe('dispatch', () => {
     mock.timers.tick(499);
     assert.deepEqual(member.received, [0, 1]);
   });
+
+  it('keeps to the fixed delay after a clock that was ahead is put right', async () => {
+    mock.timers.enable({ apis: ['setTimeout', 'Date'], now: 2e12 });
+    const rig = new DispatchRig({ delayedDelivery: { ...DEFAULT_POLICIES.delayedDelivery, fixedDelayMs: 500 } });
+    const member = rig.join({ type: 'Exclusive' }, 10);
+    rig.publish([{}]);
+    await rig.settle();
+    mock.timers.tick(500);
+    mock.timers.setTime(1e12);
+    rig.publish([{}]);
+    assert.deepEqual(member.received, [0]);
+  });
 });

@@ -242,14 +242,15 @@ export class Dispatcher implements WalkHost {
 
   /** If the time has not come, dispatch is woken when it has. */
   #hasCome(timeMs: number): boolean {
-    if (timeMs <= this.#clockMs || timeMs <= this.#now()) return true;
+    const waitMs = timeMs - Date.now();
+    if (waitMs <= 0) return true;
     if (this.#fixedDelay && this.#fixedDelay.untilMs <= timeMs) return false;
     clearTimeout(this.#fixedDelay?.timer);
     const wake = (): void => {
       this.#fixedDelay = undefined;
       this.dispatch();
     };
-    this.#fixedDelay = { timer: setTimeout(wake, Math.min(TIMER_MS_MAX, timeMs - this.#clockMs)), untilMs: timeMs };
+    this.#fixedDelay = { timer: setTimeout(wake, Math.min(TIMER_MS_MAX, waitMs)), untilMs: timeMs };
     return false;
   }
 
