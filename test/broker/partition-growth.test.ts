@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { writeSetting } from '../../lib/metadata/settings.js';
 import { eventually } from '../support/eventually.js';
 import { owed, sendAll } from '../support/messages.js';
+import { peer } from '../support/peering.js';
 import { TestRegion } from '../support/test-region.js';
 
 async function startSide(name: string) {
@@ -17,11 +18,7 @@ describe('adding partitions', () => {
 
   before(async () => {
     [east, west] = await Promise.all([startSide('east'), startSide('west')]);
-    await east.replicator.addPeer('west', west.replicator.address);
-    await west.replicator.addPeer('east', east.replicator.address);
-    await east.admin.write('PUT', 'tenants/acme', { allowedClusters: ['east', 'west'] });
-    await east.admin.write('PUT', 'namespaces/acme/geo', { replication_clusters: ['east', 'west'] });
-    await eventually(() => west.admin.get('namespaces/acme/geo'));
+    await peer(east, west);
   });
   after(() => Promise.all([east.region.stop(), west.region.stop()]));
 

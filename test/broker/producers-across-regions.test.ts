@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { eventually } from '../support/eventually.js';
 import { readAll, sendAll } from '../support/messages.js';
+import { peer } from '../support/peering.js';
 import { TestRegion } from '../support/test-region.js';
 import { payloadOf, RawClient } from './raw-client.js';
 
@@ -18,10 +19,7 @@ describe('the producers of a replicated topic', () => {
 
   before(async () => {
     [east, west] = await Promise.all([startSide('east'), startSide('west')]);
-    await east.replicator.addPeer('west', west.replicator.address);
-    await west.replicator.addPeer('east', east.replicator.address);
-    await east.admin.write('PUT', 'tenants/acme', { allowedClusters: ['east', 'west'] });
-    await east.admin.write('PUT', 'namespaces/acme/geo', { replication_clusters: ['east', 'west'] });
+    await peer(east, west);
     await east.admin.write('POST', 'namespaces/acme/geo/deduplication', true);
     await eventually(async () => {
       assert.equal(await west.admin.get('namespaces/acme/geo/deduplication'), true);

@@ -6,6 +6,7 @@ import { RawClient } from '../broker/raw-client.js';
 import type { Admin } from '../support/admin.js';
 import { eventually } from '../support/eventually.js';
 import { numbered, owed, readAll, receiveMany, sendAll, texts } from '../support/messages.js';
+import { peer } from '../support/peering.js';
 import { TestRegion, type TestBroker } from '../support/test-region.js';
 
 interface Side {
@@ -37,11 +38,7 @@ describe('replication between two regions', () => {
 
   before(async () => {
     [east, west] = await Promise.all([startSide('east'), startSide('west')]);
-    await east.replicator.addPeer('west', west.replicator.address);
-    await west.replicator.addPeer('east', east.replicator.address);
-    await east.admin.write('PUT', 'tenants/acme', { allowedClusters: ['east', 'west'] });
-    await east.admin.write('PUT', 'namespaces/acme/geo', { replication_clusters: ['east', 'west'] });
-    await eventually(() => west.admin.get('namespaces/acme/geo'));
+    await peer(east, west);
   });
   beforeEach(() => (topic = `acme/geo/topic-${topics++}`));
   after(() => Promise.all([east.region.stop(), west.region.stop()]));

@@ -7,6 +7,7 @@ import { define, versionOf } from '../../services/broker/schemas/definition.js';
 import { versionToBytes } from '../../services/broker/schemas/schema-registry.js';
 import { payloadOf, RawClient } from '../broker/raw-client.js';
 import { eventually } from '../support/eventually.js';
+import { peer } from '../support/peering.js';
 import { TestRegion } from '../support/test-region.js';
 import { body, order, uploadOf } from './bodies.js';
 
@@ -26,11 +27,7 @@ describe('schemas in two regions', () => {
 
   before(async () => {
     [east, west] = await Promise.all([startSide('east'), startSide('west')]);
-    await east.replicator.addPeer('west', west.replicator.address);
-    await west.replicator.addPeer('east', east.replicator.address);
-    await east.admin.write('PUT', 'tenants/acme', { allowedClusters: ['east', 'west'] });
-    await east.admin.write('PUT', 'namespaces/acme/geo', { replication_clusters: ['east', 'west'] });
-    await eventually(() => west.admin.get('namespaces/acme/geo'));
+    await peer(east, west);
   });
   beforeEach(() => (topic = `acme/geo/topic-${topics++}`));
   after(() => Promise.all([east.region.stop(), west.region.stop()]));
