@@ -35,7 +35,7 @@ describe('the packed client', () => {
     const tarball = (await run('npm', 'pack', '--silent', packageFolder)).stdout.trim();
     await run('tar', '-xzf', tarball, '-C', installed, '--strip-components=1');
     const manifest = JSON.parse(readFileSync(path.join(installed, 'package.json'), 'utf8')) as { dependencies: object };
-    for (const name of [...Object.keys(manifest.dependencies), '@types/node']) {
+    for (const name of Object.keys(manifest.dependencies)) {
       const link = path.join(cwd, 'node_modules', name);
       mkdirSync(path.dirname(link), { recursive: true });
       symlinkSync(path.join(packageFolder, 'node_modules', name), link);

@@ -180,7 +180,6 @@ def test_a_bad_value_is_refused(admin, paths):
         (topic, "POST maxUnackedMessagesOnConsumer", -1, 412),
         (topic, "POST maxUnackedMessagesOnSubscription", -1, 412),
         (namespace, "POST messageTTL", "soon", 400),
-        (namespace, "PUT schemaCompatibilityStrategy", "SIDEWAYS", 400),
         (namespace, "POST backlogQuota", SIZE_QUOTA | {"policy": "shrug"}, 400),
         (f"{namespace}-missing", "POST messageTTL", 5, 404),
         (f"{topic}-missing", "POST messageTTL", 5, 404),
@@ -188,6 +187,11 @@ def test_a_bad_value_is_refused(admin, paths):
     answers = [(request, write(admin, *request).status_code, status) for *request, status in refusals]
     wrong = [f"{request}: {actual}" for request, actual, status in answers if actual != status]
     assert not wrong, "\n".join(wrong)
+
+
+@pytest.mark.ours("Pulsar answers 204")
+def test_an_unknown_compatibility_strategy_is_refused(admin, namespace):
+    assert admin.request("PUT", f"namespaces/{namespace}/schemaCompatibilityStrategy", "SIDEWAYS").status_code == 400
 
 
 def test_a_partition_has_no_policies_of_its_own(admin, topic):

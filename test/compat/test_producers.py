@@ -84,6 +84,7 @@ def test_a_partitioned_topic_uses_every_partition_and_keeps_each_key_in_order(cl
         assert data_of(message for message in messages if message.partition_key() == key) == payloads
 
 
+@pytest.mark.ours("without deduplication, Pulsar stores a resend again")
 def test_unloading_a_busy_topic_neither_loses_nor_repeats_a_message(client, admin, topic):
     producer = client.create_producer(topic, block_if_queue_full=True, send_timeout_millis=0)
     payloads = [b"%d" % number for number in range(5000)]
