@@ -28,6 +28,7 @@ function holdWrites(rig: DispatchRig) {
 function deferAll(rig: DispatchRig, skip: DueStream['skip'] = (offset) => offset) {
   const due: number[] = [];
   rig.topic.delays = {
+    hasIndex: true,
     follow: () => ({
       defers: () => true,
       skip,

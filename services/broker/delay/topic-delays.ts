@@ -17,7 +17,7 @@ function namesAnyTime(block: TopicBlock): boolean {
   return false;
 }
 
-/** A topic's delayed delivery. It has no index until an entry names a time, or a subscription would heed one. */
+/** A topic's delayed delivery. It has no index until an entry names a time. */
 export class TopicDelays implements Delays, TopicPart {
   /** Whether the last checkpoint is out of date in what its offset does not show. */
   hasChanged = false;
@@ -35,6 +35,10 @@ export class TopicDelays implements Delays, TopicPart {
     const saved = checkpoint?.delays;
     if (!saved && host.annexes.ofKind('delays').length === 0) return;
     restoreIndex(this.#indexFrom(saved ? 0 : Math.min(checkpoint?.offset ?? 0, host.reader.endOffset)), saved);
+  }
+
+  get hasIndex(): boolean {
+    return this.#index !== undefined;
   }
 
   get isBusy(): boolean {

@@ -42,10 +42,13 @@ export class Dispatcher implements WalkHost {
   readonly returned = new Lane(() => true);
   /** The cursor's start when dispatch began. A peer may have lowered it since, to entries that were passed over here. */
   servedFrom: Vector;
+  /** It has offered all that there is, so an ack cannot give it more to do. */
+  isIdle = false;
   readonly #walk: LogWalk;
   #readOffset = 0;
   /** If set, the read offset is still to be moved past these entries, and past the acknowledged ones after them. */
   #passed: Vector | undefined = LOG_START.vector;
+  /** On a topic with no index, it is opened by the first entry that names a time. */
   #due: DueStream | undefined;
   #isDueTurn = false;
   /** The latest time seen, so that a clock which steps back takes back nothing that was due. */
@@ -62,7 +65,7 @@ export class Dispatcher implements WalkHost {
   ) {
     this.#walk = new LogWalk(this, reader);
     this.servedFrom = host.cursor.start;
-    this.#due = this.#followDelays();
+    this.#due = host.delays?.hasIndex ? this.#followDelays() : undefined;
   }
 
   /** Undefined until it has been derived from the cursor. */
@@ -93,7 +96,7 @@ export class Dispatcher implements WalkHost {
     this.servedFrom = this.host.cursor.start;
     this.returned.offsets.clear();
     this.#due?.close();
-    this.#due = this.#followDelays();
+    this.#due = this.host.delays?.hasIndex ? this.#followDelays() : undefined;
   }
 
   /** Offers nothing before the offset from here on. */
@@ -112,6 +115,7 @@ export class Dispatcher implements WalkHost {
   }
 
   dispatch(): void {
+    this.isIdle = false;
     while (this.#pauses === 0 && this.router.hasReady) {
       if (this.#isDueTurn ? !this.#serveDue() && !this.#serveLog() : !this.#serveLog() && !this.#serveDue()) return;
     }
@@ -162,6 +166,7 @@ export class Dispatcher implements WalkHost {
     for (const lane of this.router.lanes?.() ?? [])
       if (lane.offsets.size > 0 && lane.isReady()) return this.#serveLane(lane);
     if (this.#readOffset < this.reader.endOffset) return this.#serveNext();
+    this.isIdle = !this.#due && !this.router.hasLanes;
     this.host.onCaughtUp();
     return false;
   }
@@ -235,7 +240,7 @@ export class Dispatcher implements WalkHost {
   /** A lane may hold offsets that it only has to search through: entries that are not due, or that the log has yet to reach. */
   #comesLater(offset: number, deliverAtMs: number, occasion: Occasion): boolean {
     if (occasion === 'due') return false;
-    if (deliverAtMs > 0 && this.#due?.defers(offset, deliverAtMs))
+    if (deliverAtMs > 0 && (this.#due ??= this.#followDelays())?.defers(offset, deliverAtMs))
       return occasion === 'next' || deliverAtMs > this.#now();
     return occasion === 'again' && offset >= this.#readOffset;
   }

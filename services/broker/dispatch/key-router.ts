@@ -46,6 +46,10 @@ export class KeyRouter implements Router {
     return this.#byOffset.size < PENDING_ENTRIES_MAX && this.consumers.some((consumer) => consumer.isReady);
   }
 
+  get hasLanes(): boolean {
+    return this.#ownerLanes.size + this.#slotLanes.size > 0;
+  }
+
   check({ keySharing }: ConsumerIdentity): void {
     if (describe(keySharing) !== describe(this.sharing)) {
       throw new BrokerError(

@@ -37,6 +37,8 @@ export interface Router {
   readonly hasReady: boolean;
   /** Whether `route` looks at the entry's metadata. */
   readonly readsMetadata: boolean;
+  /** Whether an entry may be waiting in a lane. */
+  readonly hasLanes?: boolean;
   /** Throws if the consumer does not fit in with the others. */
   check?(joining: Consumer['identity']): void;
   /** After a consumer has joined or left. Whatever waited in a lane goes to `returned`. */

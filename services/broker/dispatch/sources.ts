@@ -41,6 +41,8 @@ export interface DueStream {
 }
 
 export interface Delays {
+  /** Without one, no entry is pending. */
+  readonly hasIndex: boolean;
   /** The subscription's cursor may be replaced by one that has the same acks. */
   follow(subscription: { readonly cursor: Cursor }, wake: () => void): DueStream;
 }

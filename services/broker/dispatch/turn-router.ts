@@ -20,6 +20,10 @@ export class TurnRouter implements Router {
     return this.#readyIndex() >= 0;
   }
 
+  get hasLanes(): boolean {
+    return this.#lanes !== undefined;
+  }
+
   regroup(returned: Lane): void {
     for (const lane of this.lanes()) lane.pourInto(returned);
     this.#lanes = undefined;

@@ -33,7 +33,7 @@ export class AckApplier {
       if (run) this.#ack(consumer, run, id, isCumulative);
       else (late ??= []).push(id);
     }
-    this.subscription.resume();
+    this.subscription.onAcksApplied();
     return late && this.#ackLater(consumer, late, isCumulative);
   }
 
@@ -100,7 +100,7 @@ export class AckApplier {
         const run = await reader.learnRunAt(id.offset);
         if (this.isCurrent(cursor)) this.#ack(consumer, run, id, isCumulative);
       }
-      this.subscription.resume();
+      this.subscription.onAcksApplied();
     });
     const settled = applying
       .catch(() => undefined)

@@ -124,6 +124,11 @@ export class Subscription implements DispatchHost {
     this.#tellIfEnded(false);
   }
 
+  onAcksApplied(): void {
+    if (this.group?.dispatcher.isIdle && !this.host.isTerminated) return;
+    this.resume();
+  }
+
   onCaughtUp(): void {
     this.#tellIfEnded(true);
   }

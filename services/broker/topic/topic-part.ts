@@ -1,12 +1,9 @@
-import type { TopicBlock } from '../../../lib/log/topic-block.js';
 import type { Policies } from '../../../lib/metadata/policies.js';
 
 /** Something that follows a loaded topic through its life. */
 export interface TopicPart {
   /** Before the topic takes clients, and in the order of the parts. */
   load?(): Promise<void>;
-  /** Before the block is dispatched. */
-  onConfirmed?(block: TopicBlock): void;
   onPolicies?(previous: Policies): void;
   /** Every few seconds. */
   sweep?(nowMs: number): void;

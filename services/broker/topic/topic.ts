@@ -250,7 +250,10 @@ export class Topic implements SubscribedTopic, ProducedTopic {
 
   #onConfirmed(block: TopicBlock): void {
     this.reader.offer(block);
-    for (const part of this.#parts) part.onConfirmed?.(block);
+    // By name, since a loop over parts of many shapes is slow for every block.
+    this.delays.onConfirmed(block);
+    this.compaction.onConfirmed(block);
+    this.retention.onConfirmed(block);
     this.reader.keepFrom(Math.min(this.subscriptions.dispatch(), this.feeds.onConfirmed(block)));
     this.#bytesSinceCheckpoint += block.bytes.length;
     if (this.#bytesSinceCheckpoint >= CHECKPOINT_AFTER_BYTES) this.#checkpoint();
