@@ -106,7 +106,7 @@ describe('dispatch', () => {
     rig.publish(keyed(...upTo(100)));
     const [held, ...others] = upTo(100).filter((key) => !first.received.includes(100 + key));
     assert(held !== undefined);
-    assert.deepEqual(second.received, []);
+    assert.equal(second.received.length, 0);
     rig.ack(
       first,
       upTo(100).filter((key) => key !== held),
