@@ -71,6 +71,8 @@ def send_through_crashes(cluster):
     admin = cluster.admin("east")
     admin.put(f"namespaces/{NAMESPACE}")
     admin.call("POST", f"namespaces/{NAMESPACE}/replication", ["east", "west"])
+    # Half of all the messages stay unacknowledged at one consumer.
+    admin.post(f"namespaces/{NAMESPACE}/maxUnackedMessagesPerConsumer", 0)
     receipts = []
     all_answered = threading.Event()
 
