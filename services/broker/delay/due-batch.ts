@@ -1,11 +1,11 @@
-import { sealBlock } from '../../../lib/ledger/block.js';
-import { entryBatchSize, entryOriginTime, entryPayload, entryPublishTime } from '../../../lib/log/entry.js';
+import { entryOf, memoryBlock } from '../../../lib/log/memory-block.js';
 import type { Position } from '../../../lib/log/position.js';
-import { encodeTopicBlock, TopicBlock } from '../../../lib/log/topic-block.js';
+import type { TopicBlock } from '../../../lib/log/topic-block.js';
+import { bisect } from '../../../lib/runtime/bisect.js';
 import type { DueEntry } from '../dispatch/sources.js';
 import type { DelayBudget } from './delay-budget.js';
 import type { DelayHost } from './delay-host.js';
-import { bisect, ROW_BYTES, type Rows } from './rows.js';
+import { ROW_BYTES, type Rows } from './rows.js';
 
 const READS_AT_ONCE = 4;
 /** Entries that are this close are likely to come with one read. */
@@ -24,19 +24,8 @@ export interface BatchListener {
 
 /** A block with just the one entry, so that it does not keep its neighbours in memory. */
 function excerpt(block: TopicBlock, start: Position, offset: number): TopicBlock {
-  const { bytes, origin } = block;
-  const at = block.entryAt(offset);
-  const vector = new Map(start.vector).set(origin, block.sequenceAt(offset) - 1);
-  const copy = encodeTopicBlock({ ...start, offset, vector }, origin, [
-    {
-      payload: entryPayload(bytes, at),
-      batchSize: entryBatchSize(bytes, at),
-      originTime: entryOriginTime(bytes, at),
-      publishTime: entryPublishTime(bytes, at),
-    },
-  ]);
-  sealBlock(copy, { ledgerId: block.stamp, firstEntry: 0, entryCount: 1, lastAddConfirmed: -1, ledgerBytes: 0 });
-  return new TopicBlock(copy);
+  const vector = new Map(start.vector).set(block.origin, block.sequenceAt(offset) - 1);
+  return memoryBlock(block, { ...start, offset, vector }, [entryOf(block, offset)]);
 }
 
 /** Reads the entries of some due rows, which may be anywhere in the log, and hands them out in the rows' order. */

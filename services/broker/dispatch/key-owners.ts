@@ -1,6 +1,7 @@
 import murmur from 'murmurhash3js-revisited';
 import type { HashRange } from '../../../proto/generated/pulsar/HashRange.js';
 import { SLOT_COUNT } from '../../../lib/log/entry-routing.js';
+import { bisect } from '../../../lib/runtime/bisect.js';
 import { BrokerError } from '../errors.js';
 import type { Consumer } from '../topic/consumer.js';
 
@@ -42,14 +43,12 @@ export function stickyOwners(consumers: readonly Consumer[]): KeyOwners {
   const ranges = consumers
     .flatMap((consumer) => (consumer.identity.keySharing?.ranges ?? []).map((range) => ({ ...range, consumer })))
     .sort((one, other) => one.start - other.start);
+  // One closure for all messages.
+  let sought = 0;
+  const reachesSought = (index: number): boolean => (ranges[index]?.end ?? 0) >= sought;
   return (slot) => {
-    let low = 0;
-    for (let high = ranges.length; low < high;) {
-      const middle = (low + high) >> 1;
-      if ((ranges[middle]?.end ?? 0) >= slot) high = middle;
-      else low = middle + 1;
-    }
-    const range = ranges[low];
+    sought = slot;
+    const range = ranges[bisect(ranges.length, reachesSought)];
     return range && range.start <= slot ? range.consumer : undefined;
   };
 }

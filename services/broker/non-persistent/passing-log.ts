@@ -1,8 +1,8 @@
 import assert from 'node:assert';
-import { sealBlock } from '../../../lib/ledger/block.js';
 import type { Gap } from '../../../lib/log/gaps.js';
+import { memoryBlock } from '../../../lib/log/memory-block.js';
 import { LOG_START, type Position } from '../../../lib/log/position.js';
-import { encodeTopicBlock, TopicBlock } from '../../../lib/log/topic-block.js';
+import type { TopicBlock } from '../../../lib/log/topic-block.js';
 import type { Vector } from '../../../lib/log/vector.js';
 import { atTurnEnd, type TurnTask } from '../../../lib/runtime/turn.js';
 import type { ReadableLog } from '../dispatch/sources.js';
@@ -42,15 +42,7 @@ export class PassingLog implements ReadableLog, TurnTask {
     if (entries.length === 0) return;
     this.#gathered = [];
     const start = this.#end;
-    const bytes = encodeTopicBlock(start, this.stamp, entries);
-    sealBlock(bytes, {
-      ledgerId: this.stamp,
-      firstEntry: 0,
-      entryCount: entries.length,
-      lastAddConfirmed: -1,
-      ledgerBytes: 0,
-    });
-    this.#passing = new TopicBlock(bytes);
+    this.#passing = memoryBlock({ stamp: this.stamp, origin: this.stamp }, start, entries);
     this.#end = this.#passing.end;
     entries.forEach((entry, index) => entry.stored?.(this.stamp, start.offset + index));
     this.dispatch(this.#end.messages - start.messages);
