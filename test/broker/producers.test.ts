@@ -6,26 +6,17 @@ import { commit } from '../../lib/metadata/store.js';
 import { PRODUCERS_PER_TOPIC_MAX } from '../../services/broker/topic/topic-access.js';
 import { eventually } from '../support/eventually.js';
 import { numbered, readAll, sendAll } from '../support/messages.js';
-import { TestRegion, type TestBroker } from '../support/test-region.js';
+import type { TestBroker, TestRegion } from '../support/test-region.js';
 import { payloadOf, RawClient } from './raw-client.js';
+import { useBroker } from './use-broker.js';
 
 describe("a topic's producers", () => {
   let east: TestRegion;
   let broker: TestBroker;
   let client: Client;
   let topic = '';
-  let topics = 0;
-
-  before(async () => {
-    east = await TestRegion.start();
-    broker = await east.startBroker();
-    client = east.client(broker);
-  });
-  beforeEach(async () => {
-    topic = `public/default/topic-${topics++}`;
-    await broker.admin.write('PUT', `persistent/${topic}`);
-  });
-  after(() => east.stop());
+  useBroker((setUp) => ({ east, broker, client, topic } = setUp));
+  beforeEach(() => broker.admin.write('PUT', `persistent/${topic}`));
 
   const unload = () => broker.admin.write('PUT', `persistent/${topic}/unload`);
   const request = (more: ProducerInput = {}) => ({

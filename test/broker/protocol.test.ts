@@ -3,23 +3,16 @@ import type { Client } from '../../client/index.js';
 import { encodeCommand } from '../../lib/wire/commands.js';
 import { eventually } from '../support/eventually.js';
 import { numbered, readAll, sendAll } from '../support/messages.js';
-import { TestRegion, type TestBroker } from '../support/test-region.js';
+import type { TestBroker, TestRegion } from '../support/test-region.js';
 import { payloadOf, RawClient } from './raw-client.js';
+import { useBroker } from './use-broker.js';
 
 describe("the broker's binary protocol", () => {
   let east: TestRegion;
   let broker: TestBroker;
   let client: Client;
   let topic = '';
-  let topics = 0;
-
-  before(async () => {
-    east = await TestRegion.start();
-    broker = await east.startBroker();
-    client = east.client(broker);
-  });
-  beforeEach(() => (topic = `public/default/topic-${topics++}`));
-  after(() => east.stop());
+  useBroker((setUp) => ({ east, broker, client, topic } = setUp));
 
   const subscribe = (more = {}) =>
     ({
