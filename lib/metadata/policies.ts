@@ -47,6 +47,10 @@ export interface Policies {
   readonly schemaCompatibility: SchemaCompatibility;
   readonly isSchemaEnforced: boolean;
   readonly maySchemaAutoUpdate: boolean;
+  /** A send gets its receipt only once a second region has stored it. */
+  readonly isZeroLoss: boolean;
+  /** Subscriptions that are made while it is on stay in their region. */
+  readonly areSubscriptionsRegional: boolean;
 }
 
 /** Null, or a missing field, inherits. */
@@ -73,6 +77,8 @@ export const DEFAULT_POLICIES: Policies = {
   schemaCompatibility: 'FULL',
   isSchemaEnforced: false,
   maySchemaAutoUpdate: true,
+  isZeroLoss: false,
+  areSubscriptionsRegional: false,
 };
 
 /** A later level wins. With nothing set, the result is the one shared object. */

@@ -2,6 +2,7 @@ import type { SettingField } from '../../proto/generated/geminga/SettingField.js
 import type { SettingRecord } from '../../proto/generated/geminga/SettingRecord.js';
 import type { PolicyOverrides } from './policies.js';
 import type { Region } from './region.js';
+import type { ReplicationSettings } from './replication-plan.js';
 import { commit, type Guard } from './store.js';
 
 export interface TenantSettings {
@@ -20,7 +21,7 @@ export interface Affinity {
   fallbackGroups: string[];
 }
 
-export interface NamespaceSettings extends PolicyOverrides {
+export interface NamespaceSettings extends PolicyOverrides, ReplicationSettings {
   replicationClusters: string[];
   /** Null leaves the default. */
   offloadDeletionLagMs: number | null;
@@ -40,7 +41,7 @@ export interface SettingKinds {
   /** By `TopicName.path`. Partitions from `initialPartitions` on were added later. */
   partitioned: { partitions: number; initialPartitions?: number };
   /** By `TopicName.path`, and never of a partition: those follow their topic. Each region keeps its own. */
-  topics: PolicyOverrides;
+  topics: PolicyOverrides & ReplicationSettings;
 }
 
 export type SettingKind = keyof SettingKinds;

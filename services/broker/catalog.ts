@@ -4,6 +4,7 @@ import { checkPlainName, TopicName } from '../../lib/log/names.js';
 import type { Mirror } from '../../lib/metadata/mirror.js';
 import { resolvePolicies, type Policies } from '../../lib/metadata/policies.js';
 import type { Region } from '../../lib/metadata/region.js';
+import { ReplicationPlan } from '../../lib/metadata/replication-plan.js';
 import {
   listSettings,
   replicationPeers,
@@ -32,6 +33,13 @@ export class Catalog {
   /** The other regions that a namespace replicates with. */
   peersOf(namespace: string): string[] {
     return replicationPeers(this.region.name, this.settings.get(settingName('namespaces', namespace))?.value);
+  }
+
+  planOf(topic: TopicName): ReplicationPlan {
+    return new ReplicationPlan(
+      this.#mirrored('namespaces', topic.namespace),
+      this.#mirrored('topics', topic.base.path),
+    );
   }
 
   /** Where the namespace's policies put its ledgers in this region. */

@@ -1,34 +1,10 @@
 import assert from 'node:assert/strict';
-import type { Client, Consumer } from '../../client/index.js';
+import type { Consumer } from '../../client/index.js';
 import { regionTag } from '../../lib/metadata/stamps.js';
-import type { RunningReplicator } from '../../services/replicator/replicator.js';
 import { RawClient } from '../broker/raw-client.js';
-import type { Admin } from '../support/admin.js';
 import { eventually } from '../support/eventually.js';
 import { numbered, owed, readAll, receiveMany, sendAll, texts } from '../support/messages.js';
-import { peer } from '../support/peering.js';
-import { TestRegion, type TestBroker } from '../support/test-region.js';
-
-interface Side {
-  region: TestRegion;
-  broker: TestBroker;
-  admin: Admin;
-  client: Client;
-  replicator: RunningReplicator;
-}
-
-async function startSide(name: string): Promise<Side> {
-  const region = await TestRegion.start(name);
-  await region.startOffloader();
-  const broker = await region.startBroker();
-  return {
-    region,
-    broker,
-    admin: broker.admin,
-    client: region.client(broker),
-    replicator: await region.startReplicator(),
-  };
-}
+import { peer, startSide, type Side } from '../support/peering.js';
 
 describe('replication between two regions', () => {
   let east: Side;

@@ -29,7 +29,7 @@ describe('a broker whose copy of the settings lags', () => {
   }
 
   function exempt(topic: string) {
-    return writeSetting(scene.region, 'topics', topic, () => DEFAULT_POLICIES);
+    return writeSetting(scene.region, 'topics', topic, () => ({ ...DEFAULT_POLICIES }));
   }
 
   it('removes nothing from a topic that has been given a policy of its own', async () => {

@@ -166,9 +166,11 @@ export function addNamespaceRoutes(app: FastifyInstance, parts: BrokerParts): vo
     return affinity ? affinityToJson(affinity) : reply.code(204).send();
   });
 
-  app.post(`${path}/persistence/bookieAffinity`, (request) =>
-    update(request, { [affinityField]: affinityFromJson(request.body) }),
-  );
+  app.post(`${path}/persistence/bookieAffinity`, (request) => {
+    const values: Partial<NamespaceSettings> = {};
+    values[affinityField] = affinityFromJson(request.body);
+    return update(request, values);
+  });
 
   app.delete(`${path}/persistence/bookieAffinity`, (request) => update(request, { [affinityField]: null }));
 

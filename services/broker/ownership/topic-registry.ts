@@ -207,7 +207,7 @@ export class TopicRegistry {
     const { catalog } = this;
     const { namespace } = topic.name;
     if (topic instanceof Topic) {
-      topic.feeds.setPeers(catalog.peersOf(namespace));
+      topic.feeds.setPlan(catalog.planOf(topic.name));
       topic.log.place(catalog.placementOf(namespace));
     }
     topic.setPolicies(catalog.policiesOf(topic.name));

@@ -15,6 +15,7 @@ import type { LogReader } from '../log/log-reader.js';
 
 export interface FeedSource {
   readonly path: string;
+  readonly region: string;
   readonly reader: LogReader;
   readonly cursors: TopicCursors;
   readonly logger: Logger;

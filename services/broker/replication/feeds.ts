@@ -2,6 +2,7 @@ import type { CursorRecord } from '../../../proto/generated/geminga/CursorRecord
 import type { PeerProgress } from '../../../proto/generated/geminga/PeerProgress.js';
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
 import { covers, vectorFromRecord, vectorToRecord, type Vector } from '../../../lib/log/vector.js';
+import type { ReplicationPlan } from '../../../lib/metadata/replication-plan.js';
 import type { FeedLinks } from './feed-links.js';
 import { Feed, type FeedSource } from './feed.js';
 
@@ -23,7 +24,8 @@ export class Feeds {
     return this.#all.some((feed) => this.links.isOpen(feed.peer) && !feed.isCaughtUp);
   }
 
-  setPeers(peers: readonly string[]): void {
+  setPlan(plan: ReplicationPlan): void {
+    const peers = plan.peersOf(this.source.region);
     for (const feed of this.#all) if (!peers.includes(feed.peer)) this.links.remove(feed, false);
     this.#all = peers.map((peer) => this.#all.find((feed) => feed.peer === peer) ?? this.#add(peer));
   }

@@ -116,7 +116,14 @@ export class Topic implements SubscribedTopic, ProducedTopic {
     this.subscriptions = new Subscriptions(this, this.cursors);
     const countLateAcks = (): number => this.subscriptions.all.filter(({ hasLateAcks }) => hasLateAcks).length;
     this.feeds = new Feeds(
-      { path: name.path, reader: this.reader, cursors: this.cursors, logger, countLateAcks },
+      {
+        path: name.path,
+        region: home.tenure.region.name,
+        reader: this.reader,
+        cursors: this.cursors,
+        logger,
+        countLateAcks,
+      },
       services.feedLinks,
     );
     this.termination = new Termination(this, isTerminated);

@@ -1,0 +1,39 @@
+import { regionTag, tagOf } from './stamps.js';
+
+/** The fields of a namespace's or a topic's setting that say where messages go. Null, or a missing field, inherits. */
+export interface ReplicationSettings {
+  replicationClusters?: string[] | null;
+  /** The regions that get one region's messages. Unless it is set, all do. */
+  [route: `route ${string}`]: string[] | null | undefined;
+}
+
+/** Which regions hold a topic, and whose messages each of them gets. Cursors go between all of them. */
+export class ReplicationPlan {
+  readonly regions: readonly string[];
+  readonly #routes = new Map<string, readonly string[]>();
+  readonly #regionsByTag: ReadonlyMap<number, string>;
+
+  constructor(namespace: ReplicationSettings | undefined, topic?: ReplicationSettings) {
+    this.regions = topic?.replicationClusters ?? namespace?.replicationClusters ?? [];
+    this.#regionsByTag = new Map(this.regions.map((region) => [regionTag(region), region]));
+    for (const region of this.regions) {
+      const route = topic?.[`route ${region}`] ?? namespace?.[`route ${region}`];
+      if (route) this.#routes.set(region, route);
+    }
+  }
+
+  /** None, if the region is not itself on the list. */
+  peersOf(region: string): string[] {
+    return this.regions.includes(region) ? this.regions.filter((name) => name !== region) : [];
+  }
+
+  /** Undefined for an origin whose region has left the list. */
+  regionOf(origin: number): string | undefined {
+    return this.#regionsByTag.get(tagOf(origin));
+  }
+
+  /** Whether a region is to have the messages that were sent to another. It is always to have its own. */
+  sends(from: string, to: string): boolean {
+    return from === to || (this.#routes.get(from)?.includes(to) ?? true);
+  }
+}
