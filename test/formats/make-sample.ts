@@ -10,6 +10,7 @@ import { eventually } from '../support/eventually.js';
 import { MAIN } from '../support/geminga.js';
 import { readAll, receiveMany, sendAll } from '../support/messages.js';
 import * as story from './story.js';
+import { writeDeduplicated, writeMessaging } from './write-messaging.js';
 
 const [dir = assert.fail('name a folder'), main = MAIN] = process.argv.slice(2);
 const claim = new PortClaim();
@@ -57,6 +58,7 @@ await run('SIGTERM', async (east) => {
   await sendAll(east, story.PARTITIONED, story.IN_PARTITIONS);
   await sendAll(east, story.TOPIC, story.SEALED, true);
   await acknowledge(east, 40);
+  await writeMessaging(east, admin, dir);
 });
 // Each start that writes adds a ledger of deltas, and the fifth folds them into a snapshot.
 for (let start = 0; start < 4; start++) {
@@ -71,6 +73,7 @@ await run('SIGKILL', async (east, west) => {
   });
   await sendAll(east, story.TOPIC, story.JOURNALED);
   await acknowledge(east, story.ALL.length);
+  await writeDeduplicated(`pulsar://127.0.0.1:${port}`, admin);
 });
 claim.release();
 

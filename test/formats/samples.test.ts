@@ -3,11 +3,15 @@ import { cpSync, readdirSync, readFileSync } from 'node:fs';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Client } from '../../client/index.js';
+import { FolderStore } from '../../lib/archive/folder-store.js';
+import { readGapList } from '../../lib/archive/gap-lists.js';
 import { Connection, openRegion, start } from '../bookie/harness.js';
+import { payloadOf, RawClient } from '../broker/raw-client.js';
+import { readCompacted } from '../compaction/tables.js';
 import { Admin } from '../support/admin.js';
 import { eventually } from '../support/eventually.js';
 import { temporaryFolder } from '../support/folders.js';
-import { owed, readAll, sendAll } from '../support/messages.js';
+import { owed, readAll, receiveMany, sendAll, texts } from '../support/messages.js';
 import { startStandalone } from '../support/standalone.js';
 import * as story from './story.js';
 
@@ -20,7 +24,7 @@ for (const name of readdirSync(SAMPLES)) {
       cpSync(path.join(SAMPLES, name), (dir = temporaryFolder()), { recursive: true });
     });
 
-    async function using(use: (east: Client, west: Client, admin: Admin) => Promise<void>) {
+    async function using(use: (east: Client, west: Client, admin: Admin, serviceUrl: string) => Promise<void>) {
       const standalone = await startStandalone({ dir });
       const { east = assert.fail(), west = assert.fail() } = standalone.regions;
       const clients = [
@@ -28,7 +32,7 @@ for (const name of readdirSync(SAMPLES)) {
         new Client({ serviceUrl: west.serviceUrl }),
       ] as const;
       try {
-        await use(...clients, new Admin(east.adminUrl));
+        await use(...clients, new Admin(east.adminUrl), east.serviceUrl);
       } finally {
         await Promise.all(clients.map((client) => client.close()));
         await standalone.stop();
@@ -78,5 +82,75 @@ for (const name of readdirSync(SAMPLES)) {
       });
       assert.equal(cookie(), before, 'nothing was taken for damage');
     });
+
+    if (Number(name) < story.FIRST_WITH_MESSAGING) return;
+
+    async function annexes() {
+      const region = await openRegion(path.join(dir, 'regions/east/metadata'));
+      const listed = await region.annexes.list().finally(() => region.store.close());
+      return listed.map(({ value }) => value);
+    }
+
+    it('serves delayed messages and a compacted view from the annexes that it has', async () => {
+      const before = await annexes();
+      assert.equal(before.length, 2);
+      await using(async (client, _, admin) => {
+        const consumer = await client.subscribe({ topic: story.DELAYED, subscription: 's', type: 'Shared' });
+        assert.deepEqual(texts(await receiveMany(consumer, story.DUE.length)).sort(), story.DUE);
+        await sendAll(client, story.DELAYED, ['new']);
+        assert.deepEqual(texts(await receiveMany(consumer, 1)), ['new']);
+        const { subscriptions } = await admin.get<{ subscriptions: { s: { msgDelayed: number } } }>(
+          `persistent/${story.DELAYED}/stats`,
+        );
+        assert.equal(subscriptions.s.msgDelayed, story.PENDING.length);
+        assert.deepEqual(await readCompacted({ client, admin }, story.COMPACTED), story.SURVIVORS);
+      });
+      assert.deepEqual(await annexes(), before, 'nothing was rebuilt');
+    });
+
+    it('has the gaps that retention left, in the bucket too', async () => {
+      const bucket = path.join(dir, 'bucket');
+      const objects = readdirSync(bucket, { recursive: true, encoding: 'utf8' });
+      const list = objects.find((key) => key.includes(story.TRIMMED) && key.endsWith('.gaps')) ?? assert.fail();
+      const gaps = await readGapList(new FolderStore(bucket), `${path.dirname(path.dirname(list))}/`);
+      assert.deepEqual(
+        gaps.map(({ start, end }) => `${start.offset}-${end.offset}`),
+        ['0-1', '2-3'],
+      );
+      await using(async (east) => {
+        const [id] = await sendAll(east, story.TRIMMED, ['new']);
+        assert.equal(Number(id?.entryId), story.SEGMENTS.length);
+        assert.deepEqual(await readAll(east, story.TRIMMED), [story.KEPT, 'new']);
+      });
+    });
+
+    it('keeps packed acks, redelivery counts, schemas and the marks of producers', () =>
+      using(async (east, _, admin, serviceUrl) => {
+        const consumer = await east.subscribe({ topic: story.HOLED, subscription: 's', type: 'Shared' });
+        await sendAll(east, story.HOLED, ['new']);
+        const messages = await receiveMany(consumer, story.HOLES.length + 1);
+        assert.deepEqual(texts(messages), [...story.HOLES, 'new']);
+        assert.deepEqual(
+          messages.slice(0, 2).map(({ redeliveryCount }) => redeliveryCount),
+          [2, 0],
+        );
+
+        // Were a version derived differently now, this would be added again.
+        assert.equal((await admin.request('POST', `schemas/${story.TYPED}/schema`, story.SCHEMAS[1])).status, 200);
+        const listed = await admin.get<{ getSchemaResponses: { data: string }[] }>(`schemas/${story.TYPED}/schemas`);
+        assert.deepEqual(
+          listed.getSchemaResponses.map(({ data }) => data),
+          story.SCHEMAS.map(({ schema }) => schema),
+        );
+
+        const raw = await RawClient.open(serviceUrl);
+        const admission = await raw.ask(
+          { producer: { ...story.PRODUCER, accessMode: 'Exclusive' } },
+          'producerSuccess',
+        );
+        assert.deepEqual([admission.lastSequenceId, admission.topicEpoch], [String(story.LAST_SEQUENCE_ID), '1']);
+        raw.send(story.LAST_SEQUENCE_ID, payloadOf(story.LAST_SEQUENCE_ID, 'twice'));
+        assert.deepEqual(await raw.receipts(1), [-1]);
+      }));
   });
 }

@@ -14,3 +14,41 @@ export const IN_PARTITIONS = numbered(6, 'in a partition ');
 
 /** By the place in ALL. Those of the first 40 are in a cursor snapshot, and the rest in deltas. */
 export const isAcked = (place: number) => place % 3 !== 0;
+
+/** From this sample on, the east also has the topics below. */
+export const FIRST_WITH_MESSAGING = 2;
+export const LOCAL_NAMESPACE = 'shop/east-only';
+
+export const DELAYED = `${LOCAL_NAMESPACE}/delayed`;
+/** Together they are more than a checkpoint holds, and too few are due for their run to be rewritten. */
+export const DUE = numbered(10, 'due ');
+export const PENDING = numbered(130, 'pending ');
+export const PENDING_UNTIL_MS = Date.UTC(2500, 0);
+
+/** Retention has removed its log, so all that is left is the view. */
+export const COMPACTED = `${LOCAL_NAMESPACE}/compacted`;
+export const CHANGES = ['a=1', 'b=1', 'c=1', 'a=2', 'b='];
+export const SURVIVORS = ['c=1', 'a=2'];
+
+/** Each of these was a segment. Retention has left only the one that is unacknowledged. */
+export const TRIMMED = `${LOCAL_NAMESPACE}/trimmed`;
+export const KEPT = 'kept';
+export const SEGMENTS = ['removed', KEPT, 'removed too'];
+
+/** Every other one is acknowledged, which is enough ranges to be packed. The first was redelivered twice. */
+export const HOLED = `${LOCAL_NAMESPACE}/holed`;
+export const WITH_HOLES = numbered(80, 'h');
+export const HOLES = WITH_HOLES.filter((_, place) => place % 2 === 0);
+
+export const TYPED = `${LOCAL_NAMESPACE}/typed`;
+const ID_FIELD = { name: 'id', type: 'long' };
+export const SCHEMAS = [[ID_FIELD], [ID_FIELD, { name: 'note', type: 'string', default: '' }]].map((fields) => ({
+  type: 'AVRO',
+  schema: JSON.stringify({ type: 'record', name: 'Order', fields }),
+  properties: {},
+}));
+
+/** Its exclusive producer was attached to the end, so its mark has not begun to age. */
+export const DEDUPLICATED = `${LOCAL_NAMESPACE}/deduplicated`;
+export const PRODUCER = { topic: DEDUPLICATED, producerId: 1, requestId: 1, producerName: 'p' };
+export const LAST_SEQUENCE_ID = 41;
