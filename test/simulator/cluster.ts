@@ -14,6 +14,7 @@ const ORDERS_PREFIX = `geminga/${REGION}/bookie-orders/`;
 
 /** One region, whose size and settings follow from the seed. */
 export class Cluster implements Site {
+  readonly name = REGION;
   readonly etcd: MetadataServer;
   readonly listeners = new Map<string, Listener>();
   readonly bookies: BookieNode[];
@@ -25,7 +26,7 @@ export class Cluster implements Site {
 
   constructor(readonly world: World) {
     const { random } = world;
-    this.etcd = new MetadataServer(world);
+    this.etcd = new MetadataServer(world, 'etcd');
     const [writeQuorum, ackQuorum] = random.chance(0.85) ? [3, 2] : random.pick([[3, 3] as const, [2, 2] as const]);
     this.writeQuorum = writeQuorum;
     const bookie = {
@@ -33,7 +34,12 @@ export class Cluster implements Site {
       entryLogMegabytes: random.scaled(2, 40) / 1024,
       lostAfterSeconds: random.pick([1, 4, 10]),
     };
-    const broker = { writeQuorum, ackQuorum, ledgerBytesMax: random.scaled(2000, 30_000), cacheBytes: 8192 };
+    const broker = {
+      copies: writeQuorum,
+      ackCopies: ackQuorum,
+      ledgerMegabytes: random.scaled(2, 30) / 1024,
+      cacheMegabytes: 8 / 1024,
+    };
     const hosts = (role: string, count: number) => Array.from({ length: count }, (_, index) => `${role}-${index + 1}`);
     this.bookies = hosts('bookie', random.pick([3, 4, 4, 5])).map((host) => new BookieNode(this, host, bookie));
     this.brokers = hosts('broker', random.pick([2, 2, 3])).map((host) => new BrokerNode(this, host, broker));
@@ -51,6 +57,11 @@ export class Cluster implements Site {
 
   get nodes(): (BookieNode | BrokerNode)[] {
     return [...this.bookies, ...this.brokers];
+  }
+
+  drawSkewMs(): number {
+    const { random } = this.world;
+    return random.chance(0.2) ? random.between(-5000, 5000) : 0;
   }
 
   isDraining(bookie: string): boolean {

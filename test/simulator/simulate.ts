@@ -6,7 +6,7 @@ import { World } from './world/world.js';
 export async function simulate(seed: number, print?: (line: string) => void): Promise<World> {
   const world = new World(seed, print);
   const { kernel } = world;
-  const giveBackGlobals = takeOverGlobals(kernel, world.random);
+  const giveBackGlobals = takeOverGlobals(world);
   process.on('unhandledRejection', world.failWith).on('uncaughtException', world.failWith);
   kernel.after(kernel.current, 0, () => {
     new Scenario(world).play().then(kernel.stop.bind(kernel), world.failWith);

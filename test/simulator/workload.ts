@@ -67,7 +67,7 @@ export class Workload {
     for (const node of this.cluster.brokers) {
       node.run(async (broker) => {
         const owner = await broker.shardMap.ownerOf(broker.shardMap.shardOf(topic));
-        if (owner.name === node.host) await work(broker);
+        if (owner.name === node.address) await work(broker);
       });
     }
   }

@@ -82,11 +82,11 @@ export abstract class Client<Attachment extends { close(): void }> implements In
     });
   }
 
-  async #serve({ service, host }: BrokerNode, session: Session, isRedirected: boolean): Promise<void> {
+  async #serve({ service, host, address }: BrokerNode, session: Session, isRedirected: boolean): Promise<void> {
     if (!service) throw new Error('the broker is not ready');
     const { shardMap, topics } = service;
-    const owner = isRedirected ? host : (await shardMap.ownerOf(shardMap.shardOf(this.topic))).name;
-    const elsewhere = this.brokers.find((broker) => broker.host === owner && owner !== host);
+    const owner = isRedirected ? address : (await shardMap.ownerOf(shardMap.shardOf(this.topic))).name;
+    const elsewhere = this.brokers.find((broker) => broker.address === owner && owner !== address);
     if (elsewhere) {
       session.socket.send(() => {
         this.#connect(elsewhere, true);

@@ -7,6 +7,10 @@ import { applyPatch, type Patch } from './patches.js';
 const ROOT = new URL('../../..', import.meta.url).href;
 const QUICK_ASSERT = `${ROOT}test/support/quick-assert.ts`;
 
+const BROKER = `${ROOT}services/broker/broker.ts`;
+const STAND_INS = `${ROOT}test/simulator/nodes/stand-ins.ts`;
+const STOOD_IN_FOR = /\/(ledger-client|grpc|admin-server|replication-service)\.js$/;
+
 let patches: readonly Patch[] = [];
 
 export const initialize: InitializeHook<readonly Patch[]> = (given) => {
@@ -17,6 +21,7 @@ const isOurs = (url: string) => url.startsWith(ROOT) && url.endsWith('.ts');
 
 export const resolve: ResolveHook = (specifier, context, next) => {
   const { parentURL = '' } = context;
+  if (parentURL === BROKER && STOOD_IN_FOR.test(specifier)) return next(STAND_INS, context);
   const isAssert = /^node:assert(\/strict)?$/.test(specifier) && isOurs(parentURL) && parentURL !== QUICK_ASSERT;
   return next(isAssert ? QUICK_ASSERT : specifier, context);
 };

@@ -16,6 +16,10 @@ function constant(file: string, name: string, value: number): Patch {
   return { file, find: new RegExp(`const ${name} = [^;]+;`), replace: `const ${name} = ${value};` };
 }
 
+function field(file: string, name: string, value: number): Patch {
+  return { file, find: new RegExp(`(?<=^  ${name}: )\\d.*(?=,$)`, 'm'), replace: String(value) };
+}
+
 /** Sizes and pauses that have no setting are scaled down, so that a few kilobytes and seconds reach them. */
 export const SCALING: readonly Patch[] = [
   constant('lib/metadata/region.ts', 'SHARD_COUNT', 2),
@@ -24,6 +28,9 @@ export const SCALING: readonly Patch[] = [
   constant('services/broker/log/log-reader.ts', 'FETCH_BYTES', 4096),
   constant('services/broker/log/topic-log.ts', 'BLOCK_BYTES_TARGET', 4096),
   constant('services/broker/dispatch/key-router.ts', 'LISTED_OFFSETS_MAX', 3),
+  field('services/broker/delay/delay-budget.ts', 'checkpointRowsMax', 2),
+  field('services/broker/delay/delay-budget.ts', 'tableRowsMax', 5),
+  field('services/broker/delay/delay-budget.ts', 'rowsAPage', 2),
   constant('services/bookie/entry-logs.ts', 'DEAD_BYTES_TO_CLOSE', 1024),
   constant('services/bookie/flush.ts', 'EXTENT_BYTES_MAX', 2048),
   constant('services/bookie/journal-files.ts', 'GROWTH_BYTES', 2048),

@@ -3,7 +3,6 @@ import { MetadataUnavailableError } from '../../../lib/metadata/store.js';
 import type { Network } from '../../../lib/ledger/network.js';
 import { messageOf } from '../../../lib/runtime/errors.js';
 import type { ServiceContext } from '../../../lib/runtime/service.js';
-import { REGION } from '../checkers/ledger-history.js';
 import { BookieClient, type Listener } from '../world/bookie-network.js';
 import { Process } from '../world/kernel.js';
 import { MetadataClient } from '../world/metadata-client.js';
@@ -12,9 +11,13 @@ import type { World } from '../world/world.js';
 
 export interface Site {
   readonly world: World;
+  /** The region's. */
+  readonly name: string;
   readonly etcd: MetadataServer;
   /** The bookies' gRPC listeners, by address. */
   readonly listeners: Map<string, Listener>;
+  /** How far ahead the clock of a process that starts now is. */
+  drawSkewMs(): number;
 }
 
 function isForLackOfEtcd(error: unknown): boolean {
@@ -89,7 +92,7 @@ export abstract class Node<Service extends { stop(): Promise<void> }> {
   #start(): void {
     const { world, etcd, listeners } = this.site;
     const process = (this.process = new Process(this.host));
-    if (world.random.chance(0.2)) process.skewMs = world.random.between(-5000, 5000);
+    process.skewMs = this.site.drawSkewMs();
     world.facts.emit('clockSet', this.host, process.skewMs);
     const network: Network = {
       connect: (bookie, address) => new BookieClient(world, listeners, process, bookie, address),
@@ -98,7 +101,7 @@ export abstract class Node<Service extends { stop(): Promise<void> }> {
       this.#ended(process, error);
     };
     const boot = async () => {
-      const region = await Region.open(new MetadataClient(world, etcd, process), REGION);
+      const region = await Region.open(new MetadataClient(world, etcd, process), this.site.name);
       const service = await this.startService({ region, logger: world.logger(), crash }, network, process);
       if (process.isAlive) this.service = service;
     };

@@ -1,14 +1,35 @@
 import crypto from 'node:crypto';
 import { syncBuiltinESMExports } from 'node:module';
+import net from 'node:net';
 import timers from 'node:timers/promises';
-import { Task, type Kernel } from './kernel.js';
-import type { Random } from './random.js';
+import type { Kernel, Task } from './kernel.js';
+import type { World } from './world.js';
 
 const START_MS = Date.UTC(2026, 5, 1);
 
 type Callback = (...args: unknown[]) => void;
 
-class Timer extends Task {
+class Timer {
+  #task: Task | undefined;
+
+  constructor(
+    private readonly kernel: Kernel,
+    private readonly delayMs: number,
+    private readonly action: () => void,
+  ) {
+    this.refresh();
+  }
+
+  refresh(): this {
+    this.cancel();
+    this.#task = this.kernel.after(this.kernel.current, Math.max(1, Math.trunc(this.delayMs)), this.action);
+    return this;
+  }
+
+  cancel(): void {
+    if (this.#task) this.#task.isCancelled = true;
+  }
+
   ref(): this {
     return this;
   }
@@ -19,17 +40,15 @@ class Timer extends Task {
 }
 
 function cancel(timer: Timer | undefined): void {
-  if (timer) timer.isCancelled = true;
+  timer?.cancel();
 }
 
-function fakesFor(kernel: Kernel, random: Random): [object, Record<string, unknown>][] {
+function fakesFor({ kernel, random, tcp }: World): [object, Record<string, unknown>][] {
   const start = (repeats: boolean, callback: Callback, delayMs = 0, args: unknown[] = []): Timer => {
-    const dueMs = () => kernel.nowMs + Math.max(1, Math.trunc(delayMs));
-    const timer = new Timer(kernel.current, () => {
-      if (repeats) kernel.schedule(timer, dueMs());
+    const timer: Timer = new Timer(kernel, delayMs, () => {
+      if (repeats) timer.refresh();
       callback(...args);
     });
-    kernel.schedule(timer, dueMs());
     return timer;
   };
   const sleep = (delayMs: number, value: unknown, { signal }: { signal?: AbortSignal } = {}) =>
@@ -65,6 +84,7 @@ function fakesFor(kernel: Kernel, random: Random): [object, Record<string, unkno
   return [
     [globalThis, globals],
     [timers, { setTimeout: sleep, setImmediate: nextTurn }],
+    [net, { createServer: tcp.createServer, connect: tcp.connect }],
     [AbortSignal, { timeout }],
     [Date, { now: () => START_MS + kernel.nowMs + kernel.current.skewMs }],
     [performance, { now: () => kernel.nowMs }],
@@ -73,9 +93,9 @@ function fakesFor(kernel: Kernel, random: Random): [object, Record<string, unkno
   ];
 }
 
-/** Puts time and chance in the hands of the simulation. Returns the way to give them back. */
-export function takeOverGlobals(kernel: Kernel, random: Random): () => void {
-  const originals = fakesFor(kernel, random).map(([owner, fakes]) => {
+/** Puts time, chance and sockets in the hands of the simulation. Returns the way to give them back. */
+export function takeOverGlobals(world: World): () => void {
+  const originals = fakesFor(world).map(([owner, fakes]) => {
     const original = Object.fromEntries(Object.keys(fakes).map((name) => [name, Reflect.get(owner, name) as unknown]));
     Object.assign(owner, fakes);
     return { owner, original };

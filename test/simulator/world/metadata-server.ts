@@ -23,7 +23,7 @@ export interface Lease {
 
 /** Stands in for etcd: linearizable keys, with watches and leases. It loses nothing. */
 export class MetadataServer {
-  readonly process = new Process('etcd');
+  readonly process: Process;
   readonly watches = new Set<Watch>();
   readonly leases = new Set<Lease>();
   /** Until then it answers no one. */
@@ -35,7 +35,11 @@ export class MetadataServer {
   readonly #items = new Map<string, Stored>();
   #revision = 1;
 
-  constructor(private readonly world: World) {
+  constructor(
+    private readonly world: World,
+    host: string,
+  ) {
+    this.process = new Process(host);
     this.#tick();
   }
 

@@ -6,6 +6,7 @@ import type { Happening } from '../happenings.js';
 import { Kernel } from './kernel.js';
 import { Network } from './network.js';
 import { Random } from './random.js';
+import { Tcp } from './tcp.js';
 
 export interface Failure {
   /** The check that failed. */
@@ -20,6 +21,7 @@ export class World {
   });
   readonly random: Random;
   readonly network: Network;
+  readonly tcp: Tcp;
   /** What the checkers listen to. */
   readonly facts = new EventEmitter<Facts>();
   readonly counts = new Map<Happening, number>();
@@ -32,6 +34,7 @@ export class World {
   ) {
     this.random = new Random(seed);
     this.network = new Network(this.kernel, this.random);
+    this.tcp = new Tcp(this.network);
   }
 
   /** Of every line of the trace, and of the step at which it was written. */
@@ -42,7 +45,7 @@ export class World {
   trace(text: string): void {
     const { nowMs, steps, current } = this.kernel;
     this.#digest = crc32c(text, (this.#digest + nowMs + steps) >>> 0);
-    this.print?.(`${(nowMs / 1000).toFixed(3).padStart(8)} ${current.host.padEnd(10)} ${text}`);
+    this.print?.(`${(nowMs / 1000).toFixed(3).padStart(8)} ${current.host.padEnd(16)} ${text}`);
   }
 
   count(happening: Happening): void {
