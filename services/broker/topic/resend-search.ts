@@ -5,6 +5,12 @@ import type { MessageFacts } from '../protocol/hot-commands.js';
 import type { EntryId } from './message-ids.js';
 import type { ProducerMark } from './producer-marks.js';
 
+/** The entry that a resend repeats. */
+export interface Original extends EntryId {
+  readonly origin: number;
+  readonly sequence: number;
+}
+
 /**
  * Finds the sends that a reconnected producer has stored already. A resend has the bytes of its original, publish time
  * included, and originals are in the log in the order in which they are resent, so one pass finds them all.
@@ -22,7 +28,7 @@ export class ResendSearch {
     return sequenceId <= this.bound.highestSequenceId && publishTime <= this.bound.latestPublishTime;
   }
 
-  async findOriginal(payload: Buffer, { publishTime }: MessageFacts): Promise<EntryId | undefined> {
+  async findOriginal(payload: Buffer, { publishTime }: MessageFacts): Promise<Original | undefined> {
     // The log caps times that are ahead of the broker's clock.
     const from =
       this.#nextOffset ?? (await this.reader.find({ kind: 'time', value: Math.min(publishTime, Date.now()) }));
@@ -33,7 +39,7 @@ export class ResendSearch {
       for (let offset = Math.max(from, block.firstOffset); offset < block.endOffset; offset++) {
         if (!entryPayload(block.bytes, block.entryAt(offset)).equals(payload)) continue;
         this.#nextOffset = offset + 1;
-        return { stamp: block.stamp, offset };
+        return { stamp: block.stamp, offset, origin: block.origin, sequence: block.sequenceAt(offset) };
       }
     }
     return undefined;
