@@ -21,7 +21,23 @@ export interface Affinity {
   fallbackGroups: string[];
 }
 
-export interface NamespaceSettings extends PolicyOverrides, ReplicationSettings {
+/** A field for each role, so that grants which are made at once in two regions merge. Null is one that was revoked. */
+export interface Grants {
+  [role: `grant ${string}`]: string[] | null | undefined;
+  /** Followed by the JSON of `[subscription, role]`. */
+  [pair: `subscriber ${string}`]: boolean | null | undefined;
+}
+
+/** What a namespace and a topic can both have. */
+export interface LevelSettings extends PolicyOverrides, ReplicationSettings, Grants {}
+
+export interface TopicSettings extends LevelSettings {
+  /** Set by every write. Policies from a release that kept them in their region stay there until then. */
+  isShared?: boolean | null;
+  [list: `clusters ${string}`]: string[] | null | undefined;
+}
+
+export interface NamespaceSettings extends LevelSettings {
   replicationClusters: string[];
   /** Null leaves the default. */
   offloadDeletionLagMs: number | null;
@@ -40,30 +56,55 @@ export interface SettingKinds {
   namespaces: NamespaceSettings;
   /** By `TopicName.path`. Partitions from `initialPartitions` on were added later. */
   partitioned: { partitions: number; initialPartitions?: number };
-  /** By `TopicName.path`, and never of a partition: those follow their topic. Each region keeps its own. */
-  topics: PolicyOverrides & ReplicationSettings;
+  /** By `TopicName.path`, and never of a partition: those follow their topic. */
+  topics: TopicSettings;
 }
 
 export type SettingKind = keyof SettingKinds;
 
 /** A field like any other, so that a deletion and a later creation are ordered as any two writes are. */
 const DELETED = 'deleted';
+const NAMES_REGIONS = /^(allowedClusters$|replicationClusters$|clusters )/;
 const EMPTY: SettingRecord = { fields: [], audience: [] };
 
 export function settingName(kind: SettingKind, name: string): string {
   return `${kind}/${name}`;
 }
 
+/** A namespace's record is read for each of its topics, and may have a thousand fields. */
+const parsed = new WeakMap<SettingRecord, object>();
+
+/** The fields of a setting, which it keeps when it is deleted. */
+export function lastValue<Kind extends SettingKind>(
+  _kind: Kind,
+  record: SettingRecord = EMPTY,
+): Readonly<Partial<SettingKinds[Kind]>> {
+  const value =
+    parsed.get(record) ??
+    Object.fromEntries(
+      record.fields.filter(({ name }) => name !== DELETED).map(({ name, json }) => [name, JSON.parse(json)]),
+    );
+  parsed.set(record, value);
+  return value as Partial<SettingKinds[Kind]>;
+}
+
 /** Undefined if the setting is missing or deleted. */
 export function settingValue<Kind extends SettingKind>(
-  _kind: Kind,
+  kind: Kind,
   record: SettingRecord | undefined,
 ): SettingKinds[Kind] | undefined {
-  if (!record || record.fields.length === 0) return undefined;
-  const { [DELETED]: deleted, ...value } = Object.fromEntries(
-    record.fields.map(({ name, json }): [string, unknown] => [name, JSON.parse(json)]),
+  if (!record || record.fields.length === 0 || isTombstone(record)) return undefined;
+  return lastValue(kind, record) as SettingKinds[Kind];
+}
+
+/** The fields that are set and whose names start with the prefix, by the rest of their names. */
+export function fieldsUnder<Settings extends object, Prefix extends string>(
+  settings: Settings,
+  prefix: Prefix,
+): [string, NonNullable<Settings[`${Prefix}${string}` & keyof Settings]>][] {
+  return Object.entries(settings).flatMap(([name, value]) =>
+    name.startsWith(prefix) && value !== null ? [[name.slice(prefix.length), value]] : [],
   );
-  return deleted ? undefined : (value as unknown as SettingKinds[Kind]);
 }
 
 export function isTombstone(record: SettingRecord): boolean {
@@ -89,14 +130,22 @@ function wins(field: SettingField, rival: SettingField): boolean {
   return field.region === rival.region ? field.json > rival.json : field.region > rival.region;
 }
 
+function mergeFields(one: SettingField, other: SettingField): SettingField {
+  const later = wins(one, other) ? one : other;
+  // Fewer partitions would hide messages, so the greater count wins whenever it was written.
+  if (later.name === 'partitions') return { ...later, json: String(Math.max(Number(one.json), Number(other.json))) };
+  if (later.name !== 'allowedClusters' || later.timeMs > 0) return later;
+  // Both are defaults, and a region that has not heard of a new one must not shut it out.
+  const regions = [one, other].flatMap(({ json }) => JSON.parse(json) as string[]);
+  return { ...later, json: JSON.stringify([...new Set(regions)].sort()) };
+}
+
 /** Commutative, associative and idempotent, so regions agree whatever the order of arrival. */
 export function mergeSettings(one: SettingRecord, other: SettingRecord): SettingRecord {
   const fields = new Map<string, SettingField>();
   for (const field of [...one.fields, ...other.fields]) {
     const rival = fields.get(field.name);
-    // Fewer partitions would hide messages, so the greater count wins whenever it was written.
-    const grows = rival && field.name === 'partitions' && field.json !== rival.json;
-    if (!rival || (grows ? Number(field.json) > Number(rival.json) : wins(field, rival))) fields.set(field.name, field);
+    fields.set(field.name, rival ? mergeFields(field, rival) : field);
   }
   return {
     fields: [...fields.values()].sort((left, right) => (left.name < right.name ? -1 : 1)),
@@ -121,18 +170,23 @@ export async function rewriteSetting(
 }
 
 function withFields(record: SettingRecord, values: object, region: string, timeMs: number): SettingRecord {
-  const { allowedClusters = [], replicationClusters = [] } = values as Partial<TenantSettings & NamespaceSettings>;
+  const named = Object.entries(values).flatMap(([name, value]) =>
+    NAMES_REGIONS.test(name) ? ((value ?? []) as string[]) : [],
+  );
   const fields = Object.entries(values).map(([name, value]) => ({ name, json: JSON.stringify(value), timeMs, region }));
   const kept = record.fields.filter(({ name }) => !(name in values));
-  return mergeSettings(
-    { fields: kept, audience: record.audience },
-    { fields, audience: [...allowedClusters, ...replicationClusters] },
-  );
+  return mergeSettings({ fields: kept, audience: record.audience }, { fields, audience: named });
 }
 
 /** Later than anything that this region has seen of the record, whatever its clock says. */
 function nextTimeMs(record: SettingRecord): number {
   return Math.max(Date.now(), ...record.fields.map(({ timeMs }) => timeMs + 1));
+}
+
+/** A tombstone keeps its fields, and a new setting must not inherit them. */
+function anew(record: SettingRecord, values: object, region: string): SettingRecord {
+  const unset = Object.fromEntries(record.fields.map((field) => [field.name, null]));
+  return reviveSetting(record, { ...unset, ...values }, region);
 }
 
 /** Writes the fields that `decide` returns. It sees undefined if the setting does not exist, and may throw to refuse. */
@@ -145,10 +199,7 @@ export function writeSetting<Kind extends SettingKind>(
   return rewriteSetting(region, settingName(kind, name), (record) => {
     const current = settingValue(kind, record);
     const values = decide(current);
-    if (current) return withFields(record, values, region.name, nextTimeMs(record));
-    // A tombstone keeps its fields, and a new setting must not inherit them.
-    const unset = Object.fromEntries(record.fields.map((field) => [field.name, null]));
-    return reviveSetting(record, { ...unset, ...values }, region.name);
+    return current ? withFields(record, values, region.name, nextTimeMs(record)) : anew(record, values, region.name);
   });
 }
 
@@ -207,7 +258,7 @@ export async function createSetting<Kind extends SettingKind>(
   const key = settingName(kind, name);
   const row = await region.settings.get(key);
   if (settingValue(kind, row?.value)) return false;
-  const put = region.settings.put(key, reviveSetting(row?.value ?? EMPTY, values, region.name));
+  const put = region.settings.put(key, anew(row?.value ?? EMPTY, values, region.name));
   return (await commit(region.store, { guards: [region.settings.guard(key, row), guard], puts: [put] })) !== undefined;
 }
 

@@ -4,7 +4,7 @@ import { checkPlainName, TopicName } from '../../lib/log/names.js';
 import type { Mirror } from '../../lib/metadata/mirror.js';
 import { resolvePolicies, type Policies } from '../../lib/metadata/policies.js';
 import type { Region } from '../../lib/metadata/region.js';
-import { ReplicationPlan } from '../../lib/metadata/replication-plan.js';
+import type { ReplicationPlan } from '../../lib/metadata/replication-plan.js';
 import {
   listSettings,
   replicationPeers,
@@ -14,6 +14,7 @@ import {
   type SettingKind,
   type SettingKinds,
 } from '../../lib/metadata/settings.js';
+import { planOf } from '../../lib/metadata/sharing.js';
 import type { Guard } from '../../lib/metadata/store.js';
 import { BrokerError } from './errors.js';
 
@@ -30,16 +31,14 @@ export class Catalog {
     readonly settings: Mirror<SettingRecord>,
   ) {}
 
-  /** The other regions that a namespace replicates with. */
-  peersOf(namespace: string): string[] {
-    return replicationPeers(this.region.name, this.settings.get(settingName('namespaces', namespace))?.value);
+  /** The other regions that a topic replicates with, or a namespace. */
+  peersOf(topic: TopicName | string): string[] {
+    if (typeof topic !== 'string') return this.planOf(topic).peersOf(this.region.name);
+    return replicationPeers(this.region.name, this.settings.get(settingName('namespaces', topic))?.value);
   }
 
   planOf(topic: TopicName): ReplicationPlan {
-    return new ReplicationPlan(
-      this.#mirrored('namespaces', topic.namespace),
-      this.#mirrored('topics', topic.base.path),
-    );
+    return planOf(this.settings, topic);
   }
 
   /** Where the namespace's policies put its ledgers in this region. */
@@ -85,16 +84,15 @@ export class Catalog {
     return this.region.settings.guard(settingName('partitioned', topic.base.path), row);
   }
 
-  isWritable(namespace: string): boolean {
-    const settings = this.#mirrored('namespaces', namespace);
-    return settings?.replicationClusters.includes(this.region.name) ?? false;
+  isWritable(topic: TopicName): boolean {
+    return this.planOf(topic).regions.includes(this.region.name);
   }
 
-  async checkWritable({ namespace }: TopicName): Promise<void> {
-    await this.namespace(namespace);
-    if (!this.isWritable(namespace)) {
-      throw new BrokerError('notAllowed', `${this.region.name} is not among the replication clusters of ${namespace}`);
-    }
+  async checkWritable(topic: TopicName): Promise<void> {
+    await this.namespace(topic.namespace);
+    if (this.isWritable(topic)) return;
+    const owner = this.#mirrored('topics', topic.base.path)?.replicationClusters ? topic.base.full : topic.namespace;
+    throw new BrokerError('notAllowed', `${this.region.name} is not among the replication clusters of ${owner}`);
   }
 
   async exists(topic: TopicName): Promise<boolean> {

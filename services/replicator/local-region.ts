@@ -1,9 +1,10 @@
 import type { Logger } from 'pino';
 import type { SettingRecord } from '../../proto/generated/geminga/SettingRecord.js';
+import { TopicName } from '../../lib/log/names.js';
 import type { Mirror } from '../../lib/metadata/mirror.js';
 import type { Region } from '../../lib/metadata/region.js';
-import { replicationPeers, settingName } from '../../lib/metadata/settings.js';
 import type { ShardMap } from '../../lib/metadata/shard-map.js';
+import { holdersOf, planOf, splitSettingName } from '../../lib/metadata/sharing.js';
 
 /** The replicator's view of its own region. */
 export interface LocalRegion {
@@ -15,11 +16,14 @@ export interface LocalRegion {
   readonly signal: AbortSignal;
 }
 
-export function isReplicatedWith({ region, settings }: LocalRegion, namespace: string, peer: string): boolean {
-  return replicationPeers(region.name, settings.get(settingName('namespaces', namespace))?.value).includes(peer);
+/** Whether the topic with this path is. */
+export function isReplicatedWith({ region, settings }: LocalRegion, path: string, peer: string): boolean {
+  return planOf(settings, TopicName.parse(path)).peersOf(region.name).includes(peer);
 }
 
-/** The namespace of a topic's path. */
-export function namespaceOf(path: string): string {
-  return path.slice(0, path.lastIndexOf('/'));
+/** What the paths start with, of the topics that a setting may have replicated with the peer. Undefined for none. */
+export function governedPrefix({ settings }: LocalRegion, setting: string, peer: string): string | undefined {
+  const [kind, name] = splitSettingName(setting);
+  if ((kind !== 'namespaces' && kind !== 'topics') || !holdersOf(settings, setting).includes(peer)) return undefined;
+  return kind === 'topics' ? name : `${name}/`;
 }

@@ -5,16 +5,16 @@ import type { SchemaWants } from '../../proto/generated/geminga/SchemaWants.js';
 import { TopicName } from '../../lib/log/names.js';
 import { mergeHistories, NO_SCHEMAS } from '../../lib/metadata/schema-history.js';
 import { checkHistoryFormat, schemaPathOf, SchemaStore } from '../../lib/metadata/schema-store.js';
-import { replicationPeers } from '../../lib/metadata/settings.js';
+import { changesPlans } from '../../lib/metadata/sharing.js';
 import { statusOf, unary } from '../../lib/runtime/grpc.js';
-import { isReplicatedWith, namespaceOf, type LocalRegion } from './local-region.js';
+import { governedPrefix, isReplicatedWith, type LocalRegion } from './local-region.js';
 import { WorkList } from './work-list.js';
 
 /** Each may carry a body of 512 KiB. */
 const BATCH_OFFERS_MAX = 48;
 const BATCH_TIMEOUT_MS = 60_000;
 
-/** Sends one peer the schemas of the namespaces that are replicated with it. It holds only the names of topics. */
+/** Sends one peer the schemas of the topics that are replicated with it. It holds only the names of topics. */
 export class SchemaSharer {
   /** The topics with a change that the peer has not confirmed, each with the revision of its last. */
   readonly #owed = new Map<string, number>();
@@ -47,10 +47,8 @@ export class SchemaSharer {
       local.signal,
     );
     local.settings.onChange((name, row, previous) => {
-      const [isShared, wasShared] = [row, previous].map(
-        (one) => name.startsWith('namespaces/') && replicationPeers(local.region.name, one?.value).includes(peer),
-      );
-      if (isShared && !wasShared) sharer.#work?.prefixes.add(`${name.slice('namespaces/'.length)}/`);
+      const governed = changesPlans(row?.value, previous?.value) ? governedPrefix(local, name, peer) : undefined;
+      if (governed !== undefined) sharer.#work?.prefixes.add(governed);
     });
     return sharer;
   }
@@ -86,7 +84,7 @@ export class SchemaSharer {
   }
 
   #isShared(path: string): boolean {
-    return isReplicatedWith(this.local, namespaceOf(path), this.peer);
+    return isReplicatedWith(this.local, path, this.peer);
   }
 
   #owe(path: string, revision: number, list: 'urgent' | 'routine'): void {

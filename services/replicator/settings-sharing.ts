@@ -11,21 +11,20 @@ import {
   reviveSetting,
   rewriteSetting,
 } from '../../lib/metadata/settings.js';
+import { changesPlans, holdersOf, isSameNamespace, splitSettingName, withGuests } from '../../lib/metadata/sharing.js';
 import { RpcError, unary } from '../../lib/runtime/grpc.js';
-import { isReplicatedWith, namespaceOf, type LocalRegion } from './local-region.js';
+import type { LocalRegion } from './local-region.js';
 import { lifetimeOf } from './streams.js';
 import { WorkList } from './work-list.js';
 
-const SHARED_KINDS = ['tenants/', 'namespaces/', 'partitioned/'];
+const SHARED_KINDS = ['tenants/', 'namespaces/', 'topics/', 'partitioned/'];
 const BATCH_SETTINGS_MAX = 100;
 const BATCH_TIMEOUT_MS = 60_000;
 
 function sharedWith(local: LocalRegion, peer: string, name: string): SharedSetting[] {
   const record = local.settings.get(name)?.value;
-  const isShared = name.startsWith('partitioned/')
-    ? isReplicatedWith(local, namespaceOf(name.slice('partitioned/'.length)), peer)
-    : record?.audience.includes(peer);
-  return record && isShared ? [{ name, record }] : [];
+  const holders = holdersOf(local.settings, name);
+  return record && holders.includes(peer) && holders.includes(local.region.name) ? [{ name, record }] : [];
 }
 
 /** Sends the peer every setting that it has a part in, and then each change, until the connection breaks. */
@@ -42,9 +41,12 @@ export async function shareSettings(
   const addAll = (prefix: string): void => {
     for (const { name } of local.settings.rows()) if (name.startsWith(prefix)) changed.add(name);
   };
-  const stopListening = local.settings.onChange((name) => {
-    changed.add(name);
-    if (name.startsWith('namespaces/')) addAll(`partitioned/${name.slice('namespaces/'.length)}/`);
+  const stopListening = local.settings.onChange((setting, row, previous) => {
+    changed.add(setting);
+    if (!changesPlans(row?.value, previous?.value)) return;
+    const [kind, name] = splitSettingName(setting);
+    if (kind === 'namespaces') for (const child of ['topics', 'partitioned']) addAll(`${child}/${name}/`);
+    if (kind === 'topics') changed.add(`partitioned/${name}`);
   });
   signal.addEventListener('abort', stopListening, { once: true });
   // Parents are created before their children, and deleted after them.
@@ -69,6 +71,7 @@ async function keptInUse(region: Region, name: string): Promise<object | undefin
   if (name.startsWith('tenants/')) {
     return (await listSettings(region, 'namespaces', children)).length > 0 ? {} : undefined;
   }
+  if (!name.startsWith('namespaces/')) return undefined;
   return (await region.topics.first(children)) ? { replicationClusters: [region.name] } : undefined;
 }
 
@@ -80,6 +83,10 @@ export async function acceptSettings(region: Region, settings: readonly SharedSe
     }
     const keptAs = isTombstone(record) ? await keptInUse(region, name) : undefined;
     await rewriteSetting(region, name, (current) => {
+      // A topic that is replicated by itself must not have one local namespace take another's list and policies.
+      const isNamesake =
+        name.startsWith('namespaces/') && current.fields.length > 0 && !isSameNamespace(current, record);
+      if (isNamesake && !record.audience.includes(region.name)) return withGuests(current, record.audience);
       const merged = mergeSettings(current, record);
       return keptAs && isTombstone(merged) ? reviveSetting(merged, keptAs, region.name) : merged;
     });

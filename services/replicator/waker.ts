@@ -1,7 +1,8 @@
 import { TopicName } from '../../lib/log/names.js';
+import { changesPlans } from '../../lib/metadata/sharing.js';
 import { keepRunning, pause } from '../../lib/runtime/async.js';
 import { messageOf } from '../../lib/runtime/errors.js';
-import { isReplicatedWith, namespaceOf, type LocalRegion } from './local-region.js';
+import { governedPrefix, isReplicatedWith, type LocalRegion } from './local-region.js';
 import { WorkList } from './work-list.js';
 
 const TOPICS_PER_FRAME_MAX = 500;
@@ -12,19 +13,20 @@ const RETRY_MS = 200;
 export class Waker {
   /** By the broker's incarnation: the way to wake topics there, while its feed is open. */
   readonly #feeds = new Map<string, (paths: string[]) => void>();
-  readonly #namespaces: WorkList;
+  /** Of the settings whose topics are to be woken. */
+  readonly #settings: WorkList;
   readonly #topics: WorkList;
 
   constructor(
     private readonly local: LocalRegion,
     private readonly peer: string,
   ) {
-    this.#namespaces = new WorkList(local.signal);
+    this.#settings = new WorkList(local.signal);
     this.#topics = new WorkList(local.signal);
-    local.settings.onChange((name) => {
-      if (name.startsWith('namespaces/')) this.#namespaces.add(name.slice('namespaces/'.length));
+    local.settings.onChange((name, row, previous) => {
+      if (changesPlans(row?.value, previous?.value)) this.#settings.add(name);
     });
-    this.#work(this.#namespaces, 1, ([namespace = '']) => this.#wakeNamespace(namespace));
+    this.#work(this.#settings, 1, ([setting = '']) => this.#wakeUnder(setting));
     this.#work(this.#topics, TOPICS_PER_FRAME_MAX, async (paths) => {
       await pause(RETRY_MS, local.signal);
       await this.#wake(paths);
@@ -42,7 +44,7 @@ export class Waker {
 
   wakeAll(): void {
     for (const { name } of this.local.settings.rows()) {
-      if (name.startsWith('namespaces/')) this.#namespaces.add(name.slice('namespaces/'.length));
+      if (name.startsWith('namespaces/')) this.#settings.add(name);
     }
   }
 
@@ -67,10 +69,11 @@ export class Waker {
     });
   }
 
-  async #wakeNamespace(namespace: string): Promise<void> {
-    if (this.#feeds.size === 0 || !isReplicatedWith(this.local, namespace, this.peer)) return;
+  async #wakeUnder(setting: string): Promise<void> {
+    const prefix = governedPrefix(this.local, setting, this.peer);
+    if (this.#feeds.size === 0 || prefix === undefined) return;
     const paths: string[] = [];
-    for await (const { name } of this.local.region.topics.scan(`${namespace}/`)) {
+    for await (const { name } of this.local.region.topics.scan(prefix)) {
       if (paths.push(name) === TOPICS_PER_FRAME_MAX) await this.#wake(paths.splice(0));
     }
     await this.#wake(paths);
@@ -81,7 +84,7 @@ export class Waker {
     const { shardMap } = this.local;
     const byOwner = new Map<string, string[]>();
     for (const path of paths) {
-      if (!isReplicatedWith(this.local, namespaceOf(path), this.peer)) continue;
+      if (!isReplicatedWith(this.local, path, this.peer)) continue;
       const { incarnation } = (await shardMap.ownerOf(shardMap.shardOf(TopicName.parse(path)))).value;
       const owned = byOwner.get(incarnation);
       if (owned) owned.push(path);

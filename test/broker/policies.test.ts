@@ -82,7 +82,6 @@ describe('policies, on two brokers whose watches of the settings are stuck', () 
   });
 
   it('refuse what would not be enforced, and store none of it', async () => {
-    await admin.refuses(501, /global topic policies/, 'POST', `${topic}/retention?isGlobal=true`, FOR_EVER);
     await admin.refuses(400, /retentionInDays/, 'POST', `${topic}/retention`, { retentionInDays: 3 });
     await admin.refuses(400, /retentionSizeInMB/, 'POST', `${topic}/retention`, {});
     await admin.refuses(400, /needs limitSize/, 'POST', `${topic}/backlogQuota`, { policy: 'producer_exception' });

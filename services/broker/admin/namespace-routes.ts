@@ -17,10 +17,11 @@ import {
   persistenceFromJson,
   persistenceToJson,
 } from './placement-policies.js';
-import { addPolicyRoutes } from './policy-routes.js';
+import { addPolicyRoutes, type PolicyLevel } from './policy-routes.js';
 import { checkQuotasFitRetention, policiesFromJson, policiesToJson, POLICY_FIELDS } from './policy-table.js';
+import { addRouteRoutes, addTopicListRoutes } from './replication-routes.js';
 import { addSettingNewsRoute, spreadSetting } from './setting-news.js';
-import { checkRegionsExist, namesSchema, requireTenant } from './tenant-routes.js';
+import { checkAllowed, namesSchema, requireTenant } from './tenant-routes.js';
 import { topicPolicyLevel } from './topic-policies.js';
 
 /** Pulsar takes a negative lag to mean the default. */
@@ -53,10 +54,14 @@ export function addNamespaceRoutes(app: FastifyInstance, parts: BrokerParts): vo
     return settings;
   };
 
-  const update = async (request: FastifyRequest, fields: Partial<NamespaceSettings>): Promise<void> => {
+  const write = async (
+    request: FastifyRequest,
+    decide: (current: NamespaceSettings) => Partial<NamespaceSettings>,
+  ): Promise<void> => {
     const namespace = namespaceOf(request);
     await writeSetting(region, 'namespaces', namespace, (current) => {
       if (!current) throw missing(namespace);
+      const fields = decide(current);
       if ('persistence' in fields || affinityField in fields) checkCanBeMet(parts, { ...current, ...fields });
       checkQuotasFitRetention({ ...current, ...fields });
       return fields;
@@ -64,12 +69,8 @@ export function addNamespaceRoutes(app: FastifyInstance, parts: BrokerParts): vo
     await spreadSetting(parts, 'namespaces', namespace);
   };
 
-  const checkAllowed = async (tenant: string, regions: readonly string[]): Promise<void> => {
-    const { allowedClusters } = await requireTenant(region, tenant);
-    await checkRegionsExist(region, regions);
-    const refused = regions.find((name) => !allowedClusters.includes(name));
-    if (refused) throw new BrokerError('forbidden', `tenant ${tenant} is not allowed to use cluster ${refused}`);
-  };
+  const update = (request: FastifyRequest, fields: Partial<NamespaceSettings>): Promise<void> =>
+    write(request, () => fields);
 
   app.get(`${ADMIN}/namespaces/:tenant`, async (request) => {
     await requireTenant(region, tenantOf(request));
@@ -93,7 +94,7 @@ export function addNamespaceRoutes(app: FastifyInstance, parts: BrokerParts): vo
     const unbuilt = Object.keys(policies).find((name) => !ACCEPTED_POLICIES.includes(name) && !isUnset(policies[name]));
     if (unbuilt) throw notSupported(`the policy ${unbuilt}`);
     const replicationClusters = policies.replication_clusters?.length ? policies.replication_clusters : [region.name];
-    await checkAllowed(tenantOf(request), replicationClusters);
+    await checkAllowed(region, tenantOf(request), replicationClusters);
     const settings = {
       ...policiesFromJson(policies),
       replicationClusters,
@@ -137,7 +138,7 @@ export function addNamespaceRoutes(app: FastifyInstance, parts: BrokerParts): vo
   app.post(`${path}/replication`, async (request) => {
     const replicationClusters = parse(namesSchema, request.body, 'the list of clusters');
     if (replicationClusters.length === 0) throw new BrokerError('notAllowed', 'a namespace needs at least one cluster');
-    await checkAllowed(tenantOf(request), replicationClusters);
+    await checkAllowed(region, tenantOf(request), replicationClusters);
     await update(request, { replicationClusters });
   });
 
@@ -174,8 +175,18 @@ export function addNamespaceRoutes(app: FastifyInstance, parts: BrokerParts): vo
 
   app.delete(`${path}/persistence/bookieAffinity`, (request) => update(request, { [affinityField]: null }));
 
-  addPolicyRoutes(app, { kind: 'namespace', path, read: async (request) => [await read(request)], write: update });
-  addPolicyRoutes(app, topicPolicyLevel(parts));
+  const ofNamespace: PolicyLevel = {
+    kind: 'namespace',
+    path,
+    read: async (request) => [await read(request)],
+    write: (request, decide) => write(request, (current) => ({ ...decide(current) })),
+  };
+  const ofTopic = topicPolicyLevel(parts);
+  for (const level of [ofNamespace, ofTopic]) {
+    addPolicyRoutes(app, level);
+    addRouteRoutes(app, parts, level);
+  }
+  addTopicListRoutes(app, parts, ofTopic);
   addSettingNewsRoute(app, parts);
 
   // This policy has one value so far. Scripts written for Pulsar set it, since there it is not the default.

@@ -92,7 +92,7 @@ export function addPartitionRoutes(app: FastifyInstance, parts: BrokerParts): vo
     if ((await countPartitions(parts, topic, true)) === 0) {
       throw new BrokerError('conflict', `${topic.full} is not a partitioned topic`);
     }
-    if (flag(request, 'updateLocalTopicOnly') && catalog.peersOf(topic.namespace).length > 0) {
+    if (flag(request, 'updateLocalTopicOnly') && catalog.peersOf(topic).length > 0) {
       throw notSupported('adding partitions in one cluster alone (the count replicates)');
     }
     await writeSetting(region, 'partitioned', topic.path, (current) => {

@@ -1,7 +1,7 @@
-import type { FastifyInstance, FastifyRequest } from 'fastify';
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import { resolvePolicies, type PolicyOverrides } from '../../../lib/metadata/policies.js';
-import { notSupported } from '../errors.js';
+import type { LevelSettings } from '../../../lib/metadata/settings.js';
 import { flag, parse } from './http.js';
 import { POLICIES, QUOTAS, quotasToJson, quotaTypeSchema } from './policy-table.js';
 
@@ -10,8 +10,16 @@ export interface PolicyLevel {
   readonly kind: 'namespace' | 'topic';
   readonly path: string;
   /** What it inherits, and last its own. */
-  read(request: FastifyRequest): Promise<PolicyOverrides[]>;
-  write(request: FastifyRequest, fields: PolicyOverrides): Promise<void>;
+  read(request: FastifyRequest): Promise<LevelSettings[]>;
+  /** `decide` sees the level's own fields, and returns those to write. It may throw to refuse, and be asked again. */
+  write(request: FastifyRequest, decide: (current: LevelSettings) => object): Promise<void>;
+}
+
+export function sendPolicy(reply: FastifyReply, json: unknown): FastifyReply {
+  if (json !== undefined) return reply.type('application/json').send(JSON.stringify(json));
+  // Pulsar's answer for none is a 200 with no body and no type, which Fastify cannot send.
+  reply.hijack().raw.writeHead(200, { 'content-length': 0 }).end();
+  return reply;
 }
 
 const quotaQuerySchema = z.object({ backlogQuotaType: quotaTypeSchema.default('destination_storage') });
@@ -20,32 +28,20 @@ const ttlQuerySchema = z.object({ messageTTL: z.string().min(1).transform(Number
 export function addPolicyRoutes(app: FastifyInstance, level: PolicyLevel): void {
   const isTopic = level.kind === 'topic';
 
-  const checkLocal = (request: FastifyRequest): void => {
-    if (flag(request, 'isGlobal')) throw notSupported('global topic policies (set the policy in each cluster)');
-  };
-
   const read = async (request: FastifyRequest): Promise<PolicyOverrides> => {
-    checkLocal(request);
     const levels = await level.read(request);
     return flag(request, 'applied') ? resolvePolicies(...levels) : (levels.at(-1) ?? {});
   };
 
-  const write = (request: FastifyRequest, fields: PolicyOverrides): Promise<void> => {
-    checkLocal(request);
-    return level.write(request, fields);
-  };
+  const write = (request: FastifyRequest, fields: PolicyOverrides): Promise<void> => level.write(request, () => fields);
 
   for (const policy of POLICIES) {
     const url = `${level.path}/${(isTopic ? policy.topicPath : undefined) ?? policy.path}`;
     const isInQuery = isTopic && policy.path === 'messageTTL';
 
-    app.get(url, async (request, reply) => {
-      const json = policy.show(await read(request)) ?? (isTopic ? undefined : policy.unset);
-      if (json !== undefined) return reply.type('application/json').send(JSON.stringify(json));
-      // Pulsar's answer for none is a 200 with no body and no type, which Fastify cannot send.
-      reply.hijack().raw.writeHead(200, { 'content-length': 0 }).end();
-      return reply;
-    });
+    app.get(url, async (request, reply) =>
+      sendPolicy(reply, policy.show(await read(request)) ?? (isTopic ? undefined : policy.unset)),
+    );
 
     // Pulsar takes one of the two, by no rule. Its Java client takes some policies off by sending no value.
     app.route({

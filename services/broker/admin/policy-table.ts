@@ -99,6 +99,8 @@ export const POLICIES: readonly Policy[] = [
     field: 'is_allow_auto_update_schema',
     unset: true,
   }),
+  policy('isZeroLoss', json.SWITCH, { path: 'zeroDataLoss', field: 'zero_data_loss' }),
+  policy('areSubscriptionsRegional', json.SWITCH, { path: 'regionalSubscriptions', field: 'regional_subscriptions' }),
 ];
 
 export const quotaTypeSchema = z.enum(['destination_storage', 'message_age']);

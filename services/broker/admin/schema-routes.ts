@@ -111,7 +111,7 @@ export function addSchemaRoutes(app: FastifyInstance, { catalog, schemas }: Brok
     const name = await nameOf(request);
     const force = flag(request, 'force');
     // Without a record of the deletion, a peer would bring the schemas back.
-    const leavesNoTrace = force && catalog.peersOf(name.namespace).length === 0;
+    const leavesNoTrace = force && catalog.peersOf(name).length === 0;
     const { firstOrdinal } = await schemas.store.rewrite(schemaPathOf(name), (current) => ({
       history: leavesNoTrace ? undefined : withAllDeleted(current),
     }));

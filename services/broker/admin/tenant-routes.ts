@@ -1,5 +1,6 @@
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 import { z } from 'zod';
+import { TopicName } from '../../../lib/log/names.js';
 import type { Region } from '../../../lib/metadata/region.js';
 import {
   deleteSetting,
@@ -26,7 +27,7 @@ export async function requireTenant(region: Region, tenant: string): Promise<Ten
   return settings;
 }
 
-export async function checkRegionsExist(region: Region, names: readonly string[]): Promise<void> {
+async function checkRegionsExist(region: Region, names: readonly string[]): Promise<void> {
   const known = await knownRegions(region);
   const unknown = names.find((name) => !known.includes(name));
   if (unknown !== undefined) {
@@ -34,7 +35,14 @@ export async function checkRegionsExist(region: Region, names: readonly string[]
   }
 }
 
-export function addTenantRoutes(app: FastifyInstance, { region }: BrokerParts): void {
+export async function checkAllowed(region: Region, tenant: string, regions: readonly string[]): Promise<void> {
+  const { allowedClusters } = await requireTenant(region, tenant);
+  await checkRegionsExist(region, regions);
+  const refused = regions.find((name) => !allowedClusters.includes(name));
+  if (refused) throw new BrokerError('forbidden', `tenant ${tenant} is not allowed to use cluster ${refused}`);
+}
+
+export function addTenantRoutes(app: FastifyInstance, { region, catalog }: BrokerParts): void {
   const path = `${ADMIN}/tenants/:tenant`;
 
   const settingsOf = async (request: FastifyRequest): Promise<TenantSettings> => {
@@ -62,6 +70,10 @@ export function addTenantRoutes(app: FastifyInstance, { region }: BrokerParts): 
       const used = (await readSetting(region, 'namespaces', namespace))?.replicationClusters ?? [];
       const dropped = used.find((name) => !settings.allowedClusters.includes(name));
       if (dropped) throw new BrokerError('conflict', `namespace ${namespace} still uses cluster ${dropped}`);
+    }
+    for (const topic of (await listSettings(region, 'topics', `${tenant}/`)).map((one) => TopicName.parse(one))) {
+      const dropped = catalog.planOf(topic).regions.find((name) => !settings.allowedClusters.includes(name));
+      if (dropped) throw new BrokerError('conflict', `${topic.full} still uses cluster ${dropped}`);
     }
     await writeSetting(region, 'tenants', tenant, (current) => {
       if (!current) throw new BrokerError('notFound', `tenant ${tenant} does not exist`);

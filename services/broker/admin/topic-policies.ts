@@ -38,14 +38,16 @@ export function topicPolicyLevel(parts: BrokerParts): PolicyLevel {
       return (await Promise.all(levels)).map((policies) => policies ?? {});
     },
 
-    async write(request, fields) {
+    async write(request, decide) {
       const { topic, exists } = await find(request);
+      const isNew = !(await readSetting(region, 'topics', topic.path));
       // Only the guarded write may create the setting, or a topic deleted meanwhile would leave it to its successor.
-      if (!(await createSetting(region, 'topics', topic.path, fields, exists))) {
+      if (!(isNew && (await createSetting(region, 'topics', topic.path, { ...decide({}), isShared: true }, exists)))) {
         await writeSetting(region, 'topics', topic.path, (current) => {
           if (!current) throw new BrokerError('tryAgain', `${topic.full} was changed or deleted meanwhile`);
+          const fields = decide(current);
           checkQuotasFitRetention({ ...current, ...fields });
-          return fields;
+          return { ...fields, isShared: true };
         });
       }
       await spreadSetting(parts, 'topics', topic.path);

@@ -14,7 +14,7 @@ export const TOPIC_PATH = `${ADMIN}/${DOMAIN}/:tenant/:namespace/:topic`;
 
 /** A peer would bring the topic back, without what this region had sent it. */
 export function checkDeletable({ catalog }: BrokerParts, topic: TopicName): void {
-  if (topic.isPersistent && catalog.peersOf(topic.namespace).length > 0) {
+  if (topic.isPersistent && catalog.peersOf(topic).length > 0) {
     throw notSupported(`deleting a replicated topic (first take the other clusters off namespace ${topic.namespace})`);
   }
 }

@@ -211,7 +211,7 @@ export class TopicRegistry {
       topic.log.place(catalog.placementOf(namespace));
     }
     topic.setPolicies(catalog.policiesOf(topic.name));
-    if (!catalog.isWritable(namespace)) for (const producer of topic.producers.all) producer.evict();
+    if (!catalog.isWritable(topic.name)) for (const producer of topic.producers.all) producer.evict();
   }
 
   async #createRecord(name: TopicName, tenure: Tenure, creation: Creation): Promise<TopicRecord> {

@@ -31,7 +31,7 @@ async function findSchema(
   for (let misses = 0; ; misses++) {
     const found = await schemas.get(name, asked === -1 ? undefined : asked);
     if (found) return found;
-    if (asked < VERSION_MIN || catalog.peersOf(name.namespace).length === 0) {
+    if (asked < VERSION_MIN || catalog.peersOf(name).length === 0) {
       // This error is how the protocol says that a topic has no schema.
       throw new BrokerError('notFound', `${name.full} has no ${asked === -1 ? 'schema' : `schema ${asked}`}`);
     }
