@@ -7,18 +7,22 @@ export interface ReplicationSettings {
   [route: `route ${string}`]: string[] | null | undefined;
 }
 
+const ROUTE = 'route ';
+
 /** Which regions hold a topic, and whose messages each of them gets. Cursors go between all of them. */
 export class ReplicationPlan {
   readonly regions: readonly string[];
-  readonly #routes = new Map<string, readonly string[]>();
+  /** By the region's tag. A route outlasts its region's place on the list, as its messages do. */
+  readonly #routes = new Map<number, readonly string[]>();
   readonly #regionsByTag: ReadonlyMap<number, string>;
 
   constructor(namespace: ReplicationSettings | undefined, topic?: ReplicationSettings) {
     this.regions = topic?.replicationClusters ?? namespace?.replicationClusters ?? [];
     this.#regionsByTag = new Map(this.regions.map((region) => [regionTag(region), region]));
-    for (const region of this.regions) {
-      const route = topic?.[`route ${region}`] ?? namespace?.[`route ${region}`];
-      if (route) this.#routes.set(region, route);
+    for (const [field, route] of [...Object.entries(namespace ?? {}), ...Object.entries(topic ?? {})]) {
+      if (!route || !field.startsWith(ROUTE)) continue;
+      const from = field.slice(ROUTE.length);
+      this.#routes.set(regionTag(from), [from, ...(route as string[])]);
     }
   }
 
@@ -34,6 +38,11 @@ export class ReplicationPlan {
 
   /** Whether a region is to have the messages that were sent to another. It is always to have its own. */
   sends(from: string, to: string): boolean {
-    return from === to || (this.#routes.get(from)?.includes(to) ?? true);
+    return this.carries(regionTag(from), to);
+  }
+
+  /** The same, of an origin's messages. */
+  carries(origin: number, to: string): boolean {
+    return this.#routes.get(tagOf(origin))?.includes(to) ?? true;
   }
 }

@@ -30,7 +30,7 @@ const UNREADABLE: MessageFacts = {
   namesRegions: false,
 };
 
-function refusalOf(command: SendCommand, facts: MessageFacts, payload: Buffer): BrokerError | undefined {
+function refusalOf(command: SendCommand, payload: Buffer): BrokerError | undefined {
   if (payload.length > PAYLOAD_BYTES_MAX) {
     return new BrokerError(
       'notAllowed',
@@ -38,7 +38,6 @@ function refusalOf(command: SendCommand, facts: MessageFacts, payload: Buffer): 
     );
   }
   if (command.isTransactional) return notSupported('transactions');
-  if (facts.namesRegions) return notSupported('choosing regions message by message');
   return undefined;
 }
 
@@ -85,7 +84,7 @@ export class Producing {
     const payload = hasChecksum(received) ? received : withChecksum(received);
     if (isChecksumRight(payload)) {
       const facts = readMessageFacts(reader, payload);
-      producer.send(command, facts, payload, nowMs, refusalOf(command, facts, payload));
+      producer.send(command, facts, payload, nowMs, refusalOf(command, payload));
     } else {
       producer.send(
         command,

@@ -1,16 +1,19 @@
 import type { TopicReply } from '../../../proto/generated/geminga/TopicReply.js';
 import type { UpdateFrame } from '../../../proto/generated/geminga/UpdateFrame.js';
 import { atTurnEnd, type TurnTask } from '../../../lib/runtime/turn.js';
-import type { Feed, FeedCarrier } from './feed.js';
+import type { FeedCarrier, FeedSession } from './feed-session.js';
+import type { Feed } from './feed.js';
 
-const IN_FLIGHT_BYTES_MAX = 32 << 20;
+const IN_FLIGHT_BYTES_MAX = 48 << 20;
 const FRAME_BYTES_TARGET = 2 << 20;
 const DROPPED_PER_FRAME_MAX = 1000;
+const TICK_MS = 1000;
 
 /** The stream toward one peer, which all of a broker's topics share in turn. Every update gets one reply. */
 export class FeedLink implements FeedCarrier, TurnTask {
-  readonly #ready = new Set<Feed>();
-  readonly #inFlight = new Map<number, { readonly feed: Feed; readonly bytes: number }>();
+  readonly #ready = new Set<FeedSession>();
+  readonly #later = new Set<FeedSession>();
+  readonly #inFlight = new Map<number, { readonly session: FeedSession; readonly bytes: number }>();
   readonly #dropped: string[] = [];
   #inFlightBytes = 0;
   #nextSerial = 1;
@@ -18,9 +21,15 @@ export class FeedLink implements FeedCarrier, TurnTask {
 
   constructor(private readonly send: (frame: UpdateFrame) => void) {}
 
-  noteReady(feed: Feed): void {
-    this.#ready.add(feed);
+  noteReady(session: FeedSession): void {
+    this.#ready.add(session);
     this.#schedule();
+  }
+
+  /** One timer serves them all, so that their updates share frames. */
+  noteLater(session: FeedSession): void {
+    if (this.#later.size === 0) setTimeout(this.#tick.bind(this), TICK_MS).unref();
+    this.#later.add(session);
   }
 
   /** Asks the replicator to wake the topic again, wherever it then is. */
@@ -34,7 +43,7 @@ export class FeedLink implements FeedCarrier, TurnTask {
     if (!sent) return;
     this.#inFlight.delete(reply.serial);
     this.#inFlightBytes -= sent.bytes;
-    sent.feed.onReply(reply);
+    sent.session.onReply(reply);
     this.#schedule();
   }
 
@@ -42,21 +51,26 @@ export class FeedLink implements FeedCarrier, TurnTask {
     this.#isScheduled = false;
     const frame: UpdateFrame = { updates: [], droppedTopics: this.#dropped.splice(0, DROPPED_PER_FRAME_MAX) };
     let frameBytes = 0;
-    for (const feed of this.#ready) {
+    for (const session of this.#ready) {
       if (frameBytes >= FRAME_BYTES_TARGET || this.#inFlightBytes >= IN_FLIGHT_BYTES_MAX) break;
-      this.#ready.delete(feed);
-      const taken = feed.takeUpdate(this.#nextSerial);
+      this.#ready.delete(session);
+      const taken = session.takeUpdate(this.#nextSerial);
       if (!taken) continue;
-      this.#inFlight.set(this.#nextSerial++, { feed, bytes: taken.bytes });
+      this.#inFlight.set(this.#nextSerial++, { session, bytes: taken.bytes });
       this.#inFlightBytes += taken.bytes;
       frameBytes += taken.bytes;
       frame.updates.push(taken.update);
       // It may have more, and goes to the back of the line.
-      this.#ready.add(feed);
+      this.#ready.add(session);
     }
     if (frame.updates.length + frame.droppedTopics.length === 0) return;
     this.send(frame);
     if (this.#ready.size + this.#dropped.length > 0) this.#schedule();
+  }
+
+  #tick(): void {
+    for (const session of this.#later) session.onTick();
+    this.#later.clear();
   }
 
   #schedule(): void {

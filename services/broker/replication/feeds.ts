@@ -5,8 +5,9 @@ import { covers, vectorFromRecord, vectorToRecord, type Vector } from '../../../
 import type { ReplicationPlan } from '../../../lib/metadata/replication-plan.js';
 import type { FeedLinks } from './feed-links.js';
 import { Feed, type FeedSource } from './feed.js';
+import { RELAY_AFTER_MS } from './relay.js';
 
-/** The feeds of one topic: one for each other region of its namespace. */
+/** The feeds of one topic: one for each of its other regions. */
 export class Feeds {
   #all: Feed[] = [];
 
@@ -27,7 +28,30 @@ export class Feeds {
   setPlan(plan: ReplicationPlan): void {
     const peers = plan.peersOf(this.source.region);
     for (const feed of this.#all) if (!peers.includes(feed.peer)) this.links.remove(feed, false);
-    this.#all = peers.map((peer) => this.#all.find((feed) => feed.peer === peer) ?? this.#add(peer));
+    for (const feed of this.#all) feed.setPlan(plan);
+    this.#all = peers.map((peer) => this.to(peer) ?? this.#add(peer, plan));
+  }
+
+  to(peer: string): Feed | undefined {
+    return this.#all.find((feed) => feed.peer === peer);
+  }
+
+  /** The peers that have lately sent entries of their own. */
+  heardRegions(): string[] {
+    const sinceMs = performance.now() - RELAY_AFTER_MS;
+    return this.#all.filter((feed) => feed.heardAtMs > sinceMs).map((feed) => feed.peer);
+  }
+
+  /** Passes one peer's change on to the others. */
+  relay(record: CursorRecord, from: Feed): void {
+    for (const feed of this.#all) if (feed !== from) feed.relay(record);
+  }
+
+  sweep(nowMs: number): void {
+    for (const { sent, received } of this.#all) {
+      sent.endInterval(nowMs);
+      received.endInterval(nowMs);
+    }
   }
 
   share(record: CursorRecord): void {
@@ -59,8 +83,8 @@ export class Feeds {
     return vectorFromRecord(progress?.vector ?? []);
   }
 
-  #add(peer: string): Feed {
-    const feed = new Feed(this.source, peer, this.#checkpointed(peer));
+  #add(peer: string, plan: ReplicationPlan): Feed {
+    const feed = new Feed(this.source, peer, plan, this.#checkpointed(peer));
     this.links.add(feed);
     return feed;
   }

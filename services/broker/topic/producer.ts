@@ -4,6 +4,9 @@ import type { Int64 } from '../../../lib/wire/int64.js';
 import { BrokerError } from '../errors.js';
 import type { Append, TopicLog } from '../log/topic-log.js';
 import type { MessageFacts, SendCommand } from '../protocol/hot-commands.js';
+import type { SideOrigins } from '../replication/side-origins.js';
+import type { ZeroLoss } from '../replication/zero-loss.js';
+import { HeldReceipts, type Receipt } from './held-receipts.js';
 import type { EntryId } from './message-ids.js';
 import { Meter } from './meter.js';
 import type { ProducerHistory } from './producer-history.js';
@@ -19,6 +22,9 @@ export interface ProducerHost {
   readonly origin: number;
   readonly log: ProducerLog;
   readonly history: ProducerHistory | undefined;
+  /** Neither is there on a topic that is never replicated. */
+  readonly sideOrigins: SideOrigins | undefined;
+  readonly zeroLoss: ZeroLoss | undefined;
   readonly meter: Meter;
   readonly refused: RefusedSends;
   /** Until an entry that names a time is appended, the index of delayed entries need not look into this origin's. */
@@ -50,6 +56,8 @@ class Send implements Append {
     readonly payload: Buffer,
     readonly originTime: number,
     readonly refusal: BrokerError | undefined,
+    /** 0 until one has been minted for the regions that it names. */
+    public origin: number,
   ) {
     this.batchSize = facts.batchSize;
     this.publishTime = boundedPublishTime(facts.publishTime, originTime);
@@ -77,6 +85,7 @@ export class Producer {
   #queue: Send[] | undefined;
   #draining: Promise<void> | undefined;
   #unconfirmedSends = 0;
+  #heldReceipts: HeldReceipts | undefined;
   /** It takes no more sends, but may still be owed receipts. */
   #isDetached = false;
   #isClosed = false;
@@ -100,7 +109,9 @@ export class Producer {
 
   send(command: SendCommand, facts: MessageFacts, payload: Buffer, nowMs: number, refusal?: BrokerError): void {
     if (this.#isDetached) return;
-    const send = new Send(this, command, facts, payload, nowMs, refusal ?? this.host.refusalOf(facts));
+    const { host } = this;
+    const origin = facts.namesRegions && host.sideOrigins ? (host.sideOrigins.originFor(payload) ?? 0) : host.origin;
+    const send = new Send(this, command, facts, payload, nowMs, refusal ?? host.refusalOf(facts), origin);
     this.identity.link.hold(payload.length + SEND_OVERHEAD_BYTES);
     if (this.#queue) {
       this.#queue.push(send);
@@ -124,7 +135,7 @@ export class Producer {
   /** Resolves when every send so far has its answer. */
   async settle(): Promise<void> {
     await this.#draining;
-    await this.host.log.settle();
+    await this.#settleReceipts();
   }
 
   /** Tells the client to reconnect and resend what has no receipt. One that was waiting gets the cause as its answer. */
@@ -140,12 +151,13 @@ export class Producer {
   dismiss(cause: BrokerError): void {
     this.#detach();
     const evict = this.evict.bind(this, cause);
-    if (this.#unconfirmedSends === 0) evict();
-    else this.host.log.settle().then(evict, evict);
+    if (this.#unconfirmedSends === 0 && this.#heldReceipts?.isEmpty !== false) evict();
+    else this.#settleReceipts().then(evict, evict);
   }
 
   close(cause?: BrokerError): void {
     this.#isClosed = true;
+    this.#heldReceipts?.drop();
     this.#turn?.reject(cause ?? new BrokerError('tryAgain', 'the producer was closed before its turn came'));
     this.#detach();
   }
@@ -156,8 +168,14 @@ export class Producer {
     this.host.detach(this);
   }
 
-  #isPlainlyNew({ refusal, facts }: Send): boolean {
-    return !refusal && !this.#resends?.mayBeResend(facts) && !this.#isDuplicate(facts);
+  async #settleReceipts(): Promise<void> {
+    await this.host.log.settle();
+    await this.#heldReceipts?.settle();
+  }
+
+  #isPlainlyNew({ refusal, facts, origin }: Send): boolean {
+    if (refusal || origin === 0 || this.host.zeroLoss?.admits(origin) === false) return false;
+    return !this.#resends?.mayBeResend(facts) && !this.#isDuplicate(facts);
   }
 
   #isDuplicate(facts: MessageFacts): boolean {
@@ -170,13 +188,20 @@ export class Producer {
     this.#unconfirmedSends++;
     if (send.facts.deliverAtTime > 0) this.host.hasNamedTimes = true;
     this.host.history?.deduplication?.noteAppended(this.identity.name, send.facts);
-    this.host.log.append(this.host.origin, send);
+    this.host.log.append(send.origin, send);
   }
 
-  #sendReceipt(send: Send, stamp: number, offset: number): void {
+  #sendReceipt({ command, origin }: Send, stamp: number, offset: number, original?: Pick<Receipt, 'origin' | 'sequence'>): void {
     if (this.#isClosed) return;
-    const { producerId, sequenceId, highestSequenceId } = send.command;
-    this.identity.link.outbox.sendReceipt(producerId, sequenceId, highestSequenceId, stamp, offset);
+    const { link } = this.identity;
+    const { zeroLoss } = this.host;
+    if (!zeroLoss?.isOn) {
+      link.outbox.sendReceipt(command.producerId, command.sequenceId, command.highestSequenceId, stamp, offset);
+      return;
+    }
+    const { origin: storedOrigin, sequence } = original ?? { origin, sequence: zeroLoss.lastSequence(origin) };
+    this.#heldReceipts ??= new HeldReceipts(zeroLoss, link, this.#closeFor.bind(this));
+    this.#heldReceipts.add({ command, stamp, offset, origin: storedOrigin, sequence });
   }
 
   async #drainQueue(): Promise<void> {
@@ -193,11 +218,13 @@ export class Producer {
 
   /** False if the send turns out to be a new one. */
   async #answerWithoutStoring(send: Send): Promise<boolean> {
-    const { refusal, payload, facts } = send;
+    const { payload, facts } = send;
     try {
       // Their receipts come first, and one of them may be this one's original.
       if (this.#unconfirmedSends > 0) await this.host.log.settle();
+      const refusal = send.refusal ?? (await this.#prepare(send));
       if (refusal) {
+        await this.#heldReceipts?.settle();
         this.#refuse(send, refusal);
         return true;
       }
@@ -206,10 +233,28 @@ export class Producer {
       if (id) this.#sendReceipt(send, id.stamp, id.offset);
       return id !== undefined;
     } catch (error) {
-      this.identity.link.logger.warn({ topic: this.host.fullName }, `closing a producer: ${messageOf(error)}`);
-      this.evict();
+      this.#closeFor(error);
       return true;
     }
+  }
+
+  /** Finds the send its origin and, if it needs one, a peer. Resolves to its refusal, if it can never have them. */
+  async #prepare(send: Send): Promise<BrokerError | undefined> {
+    const { sideOrigins, zeroLoss } = this.host;
+    try {
+      if (sideOrigins && send.origin === 0) send.origin = await sideOrigins.mintFor(send.payload);
+      await zeroLoss?.awaitPeer(send.origin);
+      return undefined;
+    } catch (error) {
+      if (error instanceof BrokerError && error.kind === 'notAllowed') return error;
+      throw error;
+    }
+  }
+
+  /** The client hears the cause when it reconnects, if that lasts. */
+  #closeFor(cause: unknown): void {
+    this.identity.link.logger.warn({ topic: this.host.fullName }, `closing a producer: ${messageOf(cause)}`);
+    this.evict();
   }
 
   #refuse(send: Send, { kind, serverError, message }: BrokerError): void {

@@ -3,6 +3,8 @@ import type { TopicCheckpoint } from '../../../proto/generated/geminga/TopicChec
 import type { Policies } from '../../../lib/metadata/policies.js';
 import { BrokerError, toBrokerError } from '../errors.js';
 import type { MessageFacts } from '../protocol/hot-commands.js';
+import type { SideOrigins } from '../replication/side-origins.js';
+import type { ZeroLoss } from '../replication/zero-loss.js';
 import { Deduplication, SEQUENCES_MAX } from './deduplication.js';
 import { Meter } from './meter.js';
 import type { ProducerHistory } from './producer-history.js';
@@ -16,6 +18,8 @@ export interface ProducedTopic {
   readonly name: { readonly full: string };
   readonly policies: Policies;
   readonly log: ProducerLog;
+  readonly sideOrigins?: SideOrigins;
+  readonly zeroLoss?: ZeroLoss;
   /** Throws unless the topic takes new producers. */
   checkTakesProducers(): void;
   /** Resolves when a checkpoint made now is durable. */
@@ -28,6 +32,8 @@ export class Producers implements ProducerHost {
   readonly refused = new RefusedSends();
   readonly fullName: string;
   readonly log: ProducerLog;
+  readonly sideOrigins: SideOrigins | undefined;
+  readonly zeroLoss: ZeroLoss | undefined;
   /** Whether the last checkpoint is out of date in what its offset does not show. */
   hasChanged: boolean;
   hasNamedTimes = false;
@@ -42,6 +48,8 @@ export class Producers implements ProducerHost {
   ) {
     this.fullName = topic.name.full;
     this.log = topic.log;
+    this.sideOrigins = topic.sideOrigins;
+    this.zeroLoss = topic.zeroLoss;
     this.#access = new TopicAccess(this.fullName, (stored?.epochCount ?? 0) - 1);
     this.hasChanged = stored?.sequences.some(({ absentSinceMs }) => !history?.deduplication || !absentSinceMs) ?? false;
   }

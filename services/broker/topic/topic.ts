@@ -26,6 +26,9 @@ import { TopicLog } from '../log/topic-log.js';
 import type { Tenure } from '../ownership/tenure.js';
 import type { FeedLinks } from '../replication/feed-links.js';
 import { Feeds } from '../replication/feeds.js';
+import type { Rider } from '../replication/rider.js';
+import { SideOrigins } from '../replication/side-origins.js';
+import { ZeroLoss } from '../replication/zero-loss.js';
 import { Retention } from '../retention/retention.js';
 import type { Consumer } from './consumer.js';
 import { MessageIds } from './message-ids.js';
@@ -73,6 +76,9 @@ export class Topic implements SubscribedTopic, ProducedTopic {
   readonly producers: Producers;
   readonly subscriptions: Subscriptions;
   readonly feeds: Feeds;
+  readonly riders: Rider[] = [];
+  readonly sideOrigins: SideOrigins;
+  readonly zeroLoss = new ZeroLoss(this);
   readonly delays: TopicDelays;
   readonly termination: Termination;
   readonly compaction: Compaction;
@@ -111,19 +117,16 @@ export class Topic implements SubscribedTopic, ProducedTopic {
       this.feeds.share(record);
     });
     const sendOrigin = resumptions.at(-1)?.origin ?? origin;
+    const { region } = home.tenure;
+    const mint = (): Promise<number> => region.stamps.mint(sendOrigin);
+    this.sideOrigins = new SideOrigins({ region: region.name, sendOrigin, mint }, checkpoint);
     const history = new ProducerHistory(this.reader, sendOrigin, checkpoint, home.policies.deduplication);
     this.producers = new Producers(this, sendOrigin, history, checkpoint?.admission);
     this.subscriptions = new Subscriptions(this, this.cursors);
     const countLateAcks = (): number => this.subscriptions.all.filter(({ hasLateAcks }) => hasLateAcks).length;
+    const { reader, cursors, sideOrigins, riders } = this;
     this.feeds = new Feeds(
-      {
-        path: name.path,
-        region: home.tenure.region.name,
-        reader: this.reader,
-        cursors: this.cursors,
-        logger,
-        countLateAcks,
-      },
+      { path: name.path, region: region.name, reader, cursors, sideOrigins, riders, logger, countLateAcks },
       services.feedLinks,
     );
     this.termination = new Termination(this, isTerminated);
@@ -131,7 +134,16 @@ export class Topic implements SubscribedTopic, ProducedTopic {
     const mayNameTimes = (block: TopicBlock): boolean => this.producers.hasNamedTimes || block.origin !== sendOrigin;
     this.delays = new TopicDelays(this, services.delayBudget, checkpoint, mayNameTimes);
     this.retention = new Retention(this, services.sources.offloaders);
-    this.#parts = [this.producers, this.termination, this.annexes, this.compaction, this.delays, this.retention];
+    this.#parts = [
+      this.producers,
+      this.termination,
+      this.annexes,
+      this.compaction,
+      this.delays,
+      this.retention,
+      this.zeroLoss,
+    ];
+    riders.push(this.zeroLoss);
   }
 
   /** Fences the previous owner, and rebuilds the topic from what that one stored. */
@@ -147,6 +159,7 @@ export class Topic implements SubscribedTopic, ProducedTopic {
     try {
       for await (const block of topic.reader.scan(state.checkpoint?.offset ?? 0, recovered.end.offset)) {
         if (tagOf(block.origin) === tagOf(origin)) topic.producers.history?.replay(block);
+        topic.sideOrigins.learn(block);
         topic.delays.onRecovered(block);
       }
       // After a restore that lost the log's tail, the checkpoint would vouch for entries that are yet to come.
@@ -187,6 +200,8 @@ export class Topic implements SubscribedTopic, ProducedTopic {
   checkTakesProducers(): void {
     this.checkOpen();
     this.termination.checkNotBegun();
+    const { refusal } = this.zeroLoss;
+    if (refusal) throw refusal;
   }
 
   async saveCheckpoint(): Promise<void> {
@@ -211,6 +226,7 @@ export class Topic implements SubscribedTopic, ProducedTopic {
   /** Called every few seconds. */
   sweep(nowMs: number): void {
     this.subscriptions.sweep(nowMs);
+    this.feeds.sweep(nowMs);
     for (const part of this.#parts) part.sweep?.(nowMs);
     this.#checkpoint();
   }
@@ -257,6 +273,7 @@ export class Topic implements SubscribedTopic, ProducedTopic {
 
   #onConfirmed(block: TopicBlock): void {
     this.reader.offer(block);
+    this.sideOrigins.learn(block);
     // By name, since a loop over parts of many shapes is slow for every block.
     this.delays.onConfirmed(block);
     this.compaction.onConfirmed(block);
@@ -277,6 +294,14 @@ export class Topic implements SubscribedTopic, ProducedTopic {
     const delays = this.delays.checkpoint();
     const { gaps } = this.reader;
     const removed = gaps.length > 0 && { removed: { gaps: gapsToRecords(gaps) } };
-    this.cursors.checkpoint({ topic: this.name.full, offset, peers: peers.progress, delays, ...marks, ...removed });
+    this.cursors.checkpoint({
+      topic: this.name.full,
+      offset,
+      peers: peers.progress,
+      delays,
+      ...marks,
+      ...removed,
+      ...this.sideOrigins.checkpoint(),
+    });
   }
 }

@@ -1,0 +1,50 @@
+import pLimit from 'p-limit';
+import type { ReplyFrame } from '../../../proto/generated/geminga/ReplyFrame.js';
+import type { UpdateFrame } from '../../../proto/generated/geminga/UpdateFrame.js';
+import { TopicName } from '../../../lib/log/names.js';
+import { toBrokerError } from '../errors.js';
+import { FeedLink } from './feed-links.js';
+import type { ReplicationParts } from './replication-parts.js';
+
+const WAKES_AT_ONCE = 16;
+
+/** Feeds a broker's topics to one peer, for as long as a replicator's stream lasts. */
+export class FeedService {
+  readonly #link: FeedLink;
+  readonly #waking = new Set<string>();
+  readonly #limit = pLimit(WAKES_AT_ONCE);
+
+  constructor(
+    private readonly parts: ReplicationParts,
+    private readonly peer: string,
+    send: (frame: UpdateFrame) => void,
+  ) {
+    parts.feedLinks.open(peer, (this.#link = new FeedLink(send)));
+  }
+
+  onFrame({ replies, wakeTopics }: ReplyFrame): void {
+    for (const reply of replies) this.#link.onReply(reply);
+    for (const path of wakeTopics) {
+      if (!this.#waking.has(path)) void this.#limit(() => this.#wake(path));
+      this.#waking.add(path);
+    }
+  }
+
+  close(): void {
+    this.#limit.clearQueue();
+    this.parts.feedLinks.close(this.peer);
+  }
+
+  async #wake(path: string): Promise<void> {
+    const { catalog, topics, regionName } = this.parts;
+    this.#waking.delete(path);
+    try {
+      const name = TopicName.parse(path);
+      // The replicator may have heard of a change to the settings first.
+      if (catalog.planOf(name).peersOf(regionName).includes(this.peer)) await topics.wake(name);
+      else this.#link.noteDropped(path);
+    } catch (error) {
+      if (toBrokerError(error).kind !== 'notFound') this.#link.noteDropped(path);
+    }
+  }
+}

@@ -1,0 +1,172 @@
+import type { TopicReply } from '../../../proto/generated/geminga/TopicReply.js';
+import type { TopicUpdate } from '../../../proto/generated/geminga/TopicUpdate.js';
+import type { TopicBlock } from '../../../lib/log/topic-block.js';
+import { covers, joinVectors, sequenceIn, vectorFromRecord, type Vector } from '../../../lib/log/vector.js';
+import { deferred, type Deferred } from '../../../lib/runtime/async.js';
+import { messageOf } from '../../../lib/runtime/errors.js';
+import { BrokerError } from '../errors.js';
+import type { Meter } from '../topic/meter.js';
+import { CursorStream } from './cursor-stream.js';
+import { EntryStream, type EntryStreamHost } from './entry-stream.js';
+import type { Feed, FeedSource } from './feed.js';
+import { Relay } from './relay.js';
+
+export interface FeedCarrier {
+  /** The carrier calls `takeUpdate` when it has room. */
+  noteReady(session: FeedSession): void;
+  /** It calls `onTick` within a second. */
+  noteLater(session: FeedSession): void;
+}
+
+interface Sent {
+  readonly bytes: number;
+  readonly cursorCount: number;
+  readonly asked: Deferred<TopicReply> | undefined;
+}
+
+const ENTRY_CREDIT_BYTES = 16 << 20;
+/** More, so that acks do not wait for the credit that a back-fill takes. */
+const CREDIT_BYTES = ENTRY_CREDIT_BYTES + (4 << 20);
+const UPDATE_BYTES_TARGET = 1 << 20;
+const UPDATE_OVERHEAD_BYTES = 256;
+
+/** One attempt to bring a peer up to date. Any failure ends it, and the next starts by asking what the peer holds. */
+export class FeedSession implements EntryStreamHost {
+  readonly cursors: CursorStream;
+  /** They go once a second, since the peer most likely has them. */
+  readonly relayedCursors = new CursorStream();
+  readonly readerName: string;
+  readonly meter: Meter;
+  /** When an update that is still unanswered was sent, or the last reply came, whichever is later. */
+  waitingSinceMs: number | undefined;
+  readonly #entries: EntryStream;
+  readonly #relay = new Relay();
+  readonly #inFlight = new Map<number, Sent>();
+  #inFlightBytes = 0;
+  /** As of the last reply. */
+  #replied: Vector | undefined;
+  /** An update is to go, even an empty one. */
+  #isDue = true;
+  #asked: Deferred<TopicReply> | undefined;
+  #hasEnded = false;
+
+  constructor(
+    private readonly feed: Feed,
+    private readonly source: FeedSource,
+    readonly carrier: FeedCarrier,
+  ) {
+    this.cursors = new CursorStream([...source.cursors.state.cursors.values()].flatMap((cursor) => cursor.toRecords()));
+    this.readerName = `peer ${feed.peer}`;
+    this.meter = feed.sent;
+    this.#entries = new EntryStream(source.reader, this);
+  }
+
+  get isAnswered(): boolean {
+    return this.#replied !== undefined;
+  }
+
+  get cursorBacklog(): number {
+    let count = this.cursors.size + this.relayedCursors.size;
+    for (const { cursorCount } of this.#inFlight.values()) count += cursorCount;
+    return count;
+  }
+
+  heldThrough(origin: number): number {
+    const { feed } = this;
+    const isSent = feed.isMeant(origin) && (!feed.thirdRegionOf(origin) || this.#relay.relays(origin));
+    return isSent ? sequenceIn(feed.peerVector, origin) : Infinity;
+  }
+
+  onRead(error?: unknown): void {
+    if (this.#hasEnded) return;
+    if (error === undefined) this.carrier.noteReady(this);
+    else this.feed.fail(messageOf(error));
+  }
+
+  onPlan(): void {
+    this.#entries.rewind();
+    this.onTick();
+  }
+
+  /** Returns the first offset that the session still needs. */
+  onConfirmed(block: TopicBlock): number {
+    if (!this.#entries.passOver(block)) this.carrier.noteReady(this);
+    if (this.feed.thirdRegionOf(block.origin)) this.carrier.noteLater(this);
+    return this.#entries.neededFrom;
+  }
+
+  onTick(): void {
+    this.#isDue = true;
+    this.carrier.noteReady(this);
+  }
+
+  ask(): Promise<TopicReply> {
+    this.carrier.noteReady(this);
+    return (this.#asked ??= deferred()).promise;
+  }
+
+  takeUpdate(serial: number): { update: TopicUpdate; bytes: number } | undefined {
+    if (this.#hasEnded || this.#inFlightBytes >= CREDIT_BYTES) return undefined;
+    const { source, cursors, relayedCursors } = this;
+    const update: TopicUpdate = { topic: source.path, serial, cursors: [], relayedCursors: [], runs: [] };
+    const isRelayDue = this.#isDue || this.#relay.isOn;
+    let bytes = cursors.take(update.cursors, UPDATE_BYTES_TARGET);
+    if (isRelayDue) bytes += relayedCursors.take(update.relayedCursors, UPDATE_BYTES_TARGET);
+    const hasMoreRelayed = isRelayDue && relayedCursors.size > 0;
+    // A subscription must be there before the entries that it is owed.
+    if (this.isAnswered && cursors.size === 0 && !hasMoreRelayed && this.#inFlightBytes < ENTRY_CREDIT_BYTES) {
+      bytes += this.#entries.take(update.runs, UPDATE_BYTES_TARGET);
+    }
+    if (bytes === 0 && !this.#isDue && !this.#asked) return undefined;
+    for (const rider of source.riders) rider.addToUpdate?.(update, this.feed);
+    bytes += UPDATE_OVERHEAD_BYTES;
+    const cursorCount = update.cursors.length + update.relayedCursors.length;
+    this.#inFlight.set(serial, { bytes, cursorCount, asked: this.#asked });
+    this.#inFlightBytes += bytes;
+    this.waitingSinceMs ??= performance.now();
+    this.#isDue = hasMoreRelayed;
+    this.#asked = undefined;
+    return { update, bytes };
+  }
+
+  onReply(reply: TopicReply): void {
+    const { feed } = this;
+    const sent = this.#inFlight.get(reply.serial);
+    if (this.#hasEnded || !sent) return;
+    const vector = vectorFromRecord(reply.vector);
+    const before = this.#replied;
+    if (reply.failure || (before && !covers(vector, before))) {
+      feed.fail(reply.failure || `${feed.peer} holds less than it did`);
+      return;
+    }
+    this.#inFlight.delete(reply.serial);
+    this.#inFlightBytes -= sent.bytes;
+    this.waitingSinceMs = this.#inFlight.size > 0 ? performance.now() : undefined;
+    this.#replied = vector;
+    // The peer's own updates may have told of more since this reply was made.
+    feed.peerVector = before ? joinVectors(feed.peerVector, vector) : vector;
+    this.#judgeRelays(reply.heardRegions);
+    feed.onAnswered(before !== undefined && sent.bytes > UPDATE_OVERHEAD_BYTES);
+    for (const rider of this.source.riders) rider.onReply?.(reply, feed);
+    sent.asked?.resolve(reply);
+    this.carrier.noteReady(this);
+  }
+
+  end(): void {
+    this.#hasEnded = true;
+    const cause = new BrokerError('tryAgain', `${this.feed.peer} cannot be reached`);
+    this.#asked?.reject(cause);
+    for (const { asked } of this.#inFlight.values()) asked?.reject(cause);
+  }
+
+  #judgeRelays(heardRegions: readonly string[]): void {
+    const { feed } = this;
+    const { vector } = this.source.reader;
+    for (const [origin, sequence] of vector) {
+      const region = feed.thirdRegionOf(origin);
+      if (!region || !feed.isMeant(origin)) continue;
+      if (this.#relay.judge(origin, vector, feed.peerVector, heardRegions.includes(region))) this.#entries.rewind();
+      if (sequence > sequenceIn(feed.peerVector, origin)) this.carrier.noteLater(this);
+    }
+  }
+}
