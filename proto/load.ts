@@ -11,9 +11,14 @@ export interface Codec<Input, Output> {
   deserialize(bytes: Buffer): Output;
 }
 
-/** Geminga's own 64-bit fields all stay below 2^53. Pulsar's do not, so they are read as strings. */
-export function loadProto(files: string | string[], longs: typeof Number | typeof String = Number): PackageDefinition {
-  return loadSync(files, { includeDirs: [path.join(packageFolder, 'proto')], longs, enums: String, defaults: true });
+/** Geminga's own 64-bit fields all stay below 2^53. */
+export function loadProto(files: string | string[]): PackageDefinition {
+  return loadSync(files, {
+    includeDirs: [path.join(packageFolder, 'proto')],
+    longs: Number,
+    enums: String,
+    defaults: true,
+  });
 }
 
 // eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters -- the generated type stands for what is loaded

@@ -1,11 +1,11 @@
 import assert from 'node:assert/strict';
 import { blockAround, sealBlock } from '../../lib/ledger/block.js';
 import { LedgerError } from '../../lib/ledger/ledgers.js';
+import { entryOf } from '../../lib/log/memory-block.js';
 import { LOG_START } from '../../lib/log/position.js';
 import { encodeTopicBlock, TopicBlock } from '../../lib/log/topic-block.js';
 import { decodePayload } from '../../lib/wire/payload.js';
 import { Fold, type Folded, type FoldPlan } from '../../services/broker/compaction/fold.js';
-import { entryOf } from '../../services/broker/compaction/page.js';
 import { ViewReader } from '../../services/broker/compaction/view-reader.js';
 import { newPageCache, View, ViewWalk } from '../../services/broker/compaction/view.js';
 

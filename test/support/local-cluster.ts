@@ -28,7 +28,10 @@ export interface LocalClusterOptions {
   readonly regions?: string[];
   readonly brokers?: number;
   readonly bookies?: number;
+  readonly replicators?: number;
   readonly etcdMembers?: number;
+  /** Each as `east/west=host:port`. */
+  readonly via?: string[];
   readonly s3?: TestS3;
 }
 
@@ -52,12 +55,10 @@ export class LocalCluster {
     assert.equal(status, 0, stderr);
   }
 
-  async tryUp({ regions, brokers, bookies, etcdMembers, s3 }: LocalClusterOptions = {}): Promise<Outcome> {
+  async tryUp({ etcdMembers, s3, ...others }: LocalClusterOptions = {}): Promise<Outcome> {
     if (s3) this.#s3Environment = s3.env;
     const flags = Object.entries({
-      regions,
-      brokers,
-      bookies,
+      ...others,
       'etcd-members': etcdMembers,
       's3-endpoint': s3?.endpoint,
       bucket: s3?.bucket,

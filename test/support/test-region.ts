@@ -12,7 +12,7 @@ import { startBroker, type RunningBroker } from '../../services/broker/broker.js
 import { brokerConfigSchema, type BrokerConfig } from '../../services/broker/config.js';
 import { offloaderConfigSchema } from '../../services/offloader/config.js';
 import { startOffloader } from '../../services/offloader/offloader.js';
-import { replicatorConfigSchema } from '../../services/replicator/config.js';
+import { replicatorConfigSchema, type ReplicatorConfig } from '../../services/replicator/config.js';
 import { startReplicator, type RunningReplicator } from '../../services/replicator/replicator.js';
 import { Admin } from './admin.js';
 import { temporaryFolder } from './folders.js';
@@ -88,9 +88,9 @@ export class TestRegion {
     return this.#keep(await startOffloader(config, this.context));
   }
 
-  async startReplicator(address = ':0'): Promise<RunningReplicator> {
+  async startReplicator(address = ':0', settings: Partial<ReplicatorConfig> = {}): Promise<RunningReplicator> {
     return this.#keep(
-      await startReplicator(replicatorConfigSchema.parse({ port: address.split(':')[1] }), this.context),
+      await startReplicator(replicatorConfigSchema.parse({ port: address.split(':')[1], ...settings }), this.context),
     );
   }
 

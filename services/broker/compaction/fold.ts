@@ -1,9 +1,10 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { entryOf } from '../../../lib/log/memory-block.js';
 import type { NewEntry } from '../../../lib/log/entry.js';
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
 import { blankOf, contentsOf, keepMembers, type Batch, type Contents, type Message } from './contents.js';
 import { KeyTable, type Rank } from './key-table.js';
-import { entryOf, PageBuilder } from './page.js';
+import { PageBuilder } from './page.js';
 
 export interface FoldPlan {
   /** The previous view, and after it the log: the block that holds an offset, or a later offset to go on from. */

@@ -1,8 +1,8 @@
-import { blockSize, sealBlock } from '../../../lib/ledger/block.js';
-import { entryBatchSize, entryOriginTime, entryPayload, entryPublishTime } from '../../../lib/log/entry.js';
+import { blockSize } from '../../../lib/ledger/block.js';
 import type { NewEntry } from '../../../lib/log/entry.js';
+import { entryOf, memoryBlock } from '../../../lib/log/memory-block.js';
 import type { Position } from '../../../lib/log/position.js';
-import { encodeTopicBlock, TopicBlock } from '../../../lib/log/topic-block.js';
+import { TopicBlock } from '../../../lib/log/topic-block.js';
 import { contentsOf, keepMembers } from './contents.js';
 
 /*
@@ -26,28 +26,6 @@ export interface Page {
   readonly blocks: readonly TopicBlock[];
 }
 
-export function entryOf(block: TopicBlock, offset: number): NewEntry {
-  const [bytes, at] = [block.bytes, block.entryAt(offset)];
-  return {
-    payload: entryPayload(bytes, at),
-    batchSize: entryBatchSize(bytes, at),
-    originTime: entryOriginTime(bytes, at),
-    publishTime: entryPublishTime(bytes, at),
-  };
-}
-
-function blockOf({ stamp, origin }: TopicBlock, start: Position, entries: readonly NewEntry[]): Buffer {
-  const bytes = encodeTopicBlock(start, origin, entries);
-  sealBlock(bytes, {
-    ledgerId: stamp,
-    firstEntry: 0,
-    entryCount: entries.length,
-    lastAddConfirmed: -1,
-    ledgerBytes: 0,
-  });
-  return bytes;
-}
-
 function withoutHidden(block: TopicBlock): TopicBlock | undefined {
   const entry = entryOf(block, block.firstOffset);
   const contents = contentsOf(entry.payload, entry.batchSize);
@@ -55,7 +33,7 @@ function withoutHidden(block: TopicBlock): TopicBlock | undefined {
   const isKept = contents.members.map(({ key, isEmpty }) => key !== undefined && !isEmpty);
   if (!isKept.includes(true)) return undefined;
   const payload = keepMembers(entry.payload, contents, isKept);
-  return payload ? new TopicBlock(blockOf(block, block.start, [{ ...entry, payload }])) : block;
+  return payload ? memoryBlock(block, block.start, [{ ...entry, payload }]) : block;
 }
 
 export function pageEndOffset(body: Buffer): number {
@@ -124,7 +102,7 @@ export class PageBuilder {
   #endRun(): void {
     if (!this.#run) return;
     const { source, start, hasHidden, entries } = this.#run;
-    const block = blockOf(source, start, entries);
+    const block = memoryBlock(source, start, entries).bytes;
     this.#parts.push(Buffer.of(hasHidden ? HAS_HIDDEN : 0), block);
     this.#bytes += entries.reduce((overhead, { payload }) => overhead - payload.length, block.length);
     this.#run = undefined;

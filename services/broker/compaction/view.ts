@@ -1,10 +1,11 @@
 import { LRUCache } from 'lru-cache';
 import { blockBody, blockFirstEntry, blockLastEntry } from '../../../lib/ledger/block.js';
+import { entryOf } from '../../../lib/log/memory-block.js';
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
 import { FIRST_ANNEX_ENTRY, type Annex } from '../log/annexes.js';
 import type { EntryId } from '../topic/message-ids.js';
 import { contentsOf } from './contents.js';
-import { decodePage, entryOf, type Page } from './page.js';
+import { decodePage, type Page } from './page.js';
 
 /** What stands in for lost pages takes up several entries. */
 interface PlacedPage extends Page {

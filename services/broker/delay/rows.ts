@@ -11,17 +11,6 @@ export interface RowKey {
   readonly offset: number;
 }
 
-/** The least index below the count of which the test holds, or the count. The test must turn true only once. */
-export function bisect(count: number, isPast: (index: number) => boolean): number {
-  let low = 0;
-  for (let high = count; low < high;) {
-    const middle = (low + high) >> 1;
-    if (isPast(middle)) high = middle;
-    else low = middle + 1;
-  }
-  return low;
-}
-
 /**
  * A list of delayed entries, with no object for each. Large ones are reused: the memory of one that has lived through
  * two minor collections comes back only with a full one.

@@ -3,13 +3,14 @@ import type { DelayRunSummary } from '../../../proto/generated/geminga/DelayRunS
 import { records } from '../../../proto/records.js';
 import { LedgerError } from '../../../lib/ledger/ledgers.js';
 import { sequenceIn, vectorFromRecord, type Vector } from '../../../lib/log/vector.js';
+import { bisect } from '../../../lib/runtime/bisect.js';
 import { PackedRanges } from '../cursors/packed-ranges.js';
 import { RangeSet } from '../cursors/range-set.js';
 import { FIRST_ANNEX_ENTRY, type Annex } from '../log/annexes.js';
 import type { DelayBudget, Sized } from './delay-budget.js';
 import type { DelayHost } from './delay-host.js';
 import { Floors } from './floors.js';
-import { bisect, ROW_BYTES, Rows, type RowKey } from './rows.js';
+import { ROW_BYTES, Rows, type RowKey } from './rows.js';
 import { marksOf, type Marks } from './table.js';
 
 export const FORMAT_VERSION = 1;

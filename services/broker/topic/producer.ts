@@ -191,7 +191,12 @@ export class Producer {
     this.host.log.append(send.origin, send);
   }
 
-  #sendReceipt({ command, origin }: Send, stamp: number, offset: number, original?: Pick<Receipt, 'origin' | 'sequence'>): void {
+  #sendReceipt(
+    { command, origin }: Send,
+    stamp: number,
+    offset: number,
+    original?: Pick<Receipt, 'origin' | 'sequence'>,
+  ): void {
     if (this.#isClosed) return;
     const { link } = this.identity;
     const { zeroLoss } = this.host;
