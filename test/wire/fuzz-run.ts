@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
-import { decodeCommand, type Command } from '../../lib/wire/commands.js';
+import type { Command } from '../../lib/wire/commands.js';
 import { RawClient } from '../broker/raw-client.js';
 import { Random } from '../simulator/world/random.js';
 import { eventually } from '../support/eventually.js';
@@ -35,17 +35,6 @@ export interface FuzzReport {
   /** By the type of command. */
   readonly answers: Record<string, number>;
   peakHeapMegabytes: number;
-}
-
-/** protobufjs loses its place after a 32-bit field of six to nine bytes. The refusal then names the id that it read. */
-function owedIdOf({ bytes, requestId }: FuzzFrame): string[] {
-  if (!requestId) return [];
-  try {
-    const command = decodeCommand(bytes.subarray(8, 8 + bytes.readUInt32BE(4)));
-    return [(command[command.type as keyof Command] as Answer | undefined)?.requestId ?? String(requestId)];
-  } catch {
-    return [String(requestId)];
-  }
 }
 
 /** Sends made-up frames to a broker of its own, beside a well-behaved client. Anything but a clean refusal throws. */
@@ -138,7 +127,7 @@ export class FuzzRun {
     await new Promise((resolve) => raw.socket.write(bytes.subarray(0, cut), resolve));
     raw.socket.write(bytes.subarray(cut));
     this.report.frames += frames.length;
-    const owed = new Set(['pong', ...frames.flatMap(owedIdOf)]);
+    const owed = new Set(['pong', ...frames.flatMap(({ requestId }) => (requestId ? [String(requestId)] : []))]);
     // The broker may be waiting for the rest of a frame, so only the end of the stream can be answered.
     const isBroken = frames.some(({ breaksFraming }) => breaksFraming);
     if (isBroken) raw.socket.end();
