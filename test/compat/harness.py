@@ -146,16 +146,34 @@ class LocalCluster:
             os.kill(pid, signal.SIGKILL)
             self.killed_pids.add(pid)
 
+    def stop(self, processes):
+        """Ends services in good order, and waits for their last words."""
+
+        def has_stopped(process):
+            assert re.search(rf'"pid":{process["pid"]},.*"msg":"stopped"', Path(process["log"]).read_text())
+
+        for process in processes:
+            os.kill(process["pid"], signal.SIGTERM)
+        for process in processes:
+            eventually(lambda: has_stopped(process))
+
     def restart(self, processes, **variables):
-        """Runs killed processes' commands again, once they have let go of their ports."""
+        """Runs ended processes' commands again, once they have let go of their ports, and records the new pids."""
 
         def is_free(port):
             with socket.socket() as probe:
                 assert probe.connect_ex(("127.0.0.1", port)) != 0
 
+        file = self.folder / "cluster.json"
+        cluster = json.loads(file.read_text())
+        listed = {process["log"]: process for region in cluster["regions"].values() for process in region["processes"]}
         for process in processes:
-            eventually(lambda: is_free(int(process["command"][process["command"].index("--port") + 1])))
-            self.restarted.append(subprocess.Popen(process["command"], env=os.environ | variables))
+            command = process["command"]
+            eventually(lambda: is_free(int(command[command.index("--port") + 1])))
+            with open(process["log"], "a") as log:
+                self.restarted.append(subprocess.Popen(command, env=os.environ | variables, stdout=log, stderr=log))
+            process["pid"] = listed[process["log"]]["pid"] = self.restarted[-1].pid
+        file.write_text(json.dumps(cluster))
 
     def log_tails(self, line_count=15):
         for log in sorted(self.folder.glob("logs/*/*.log")):

@@ -26,7 +26,8 @@ def test_after_an_accepted_loss_readers_and_consumers_get_the_rest(lone_region, 
             assert sum(b"doomed last" in log.read_bytes() for log in logs()) == len(bookies)
 
         eventually(all_flushed)
-        lone_region.kill(bookies)
+        # One that was killed before the end of its checkpoint would take good copies from its journal.
+        lone_region.stop(bookies)
         for log in logs():
             log.write_bytes(log.read_bytes().replace(b"doomed", b"rotten"))
         lone_region.restart(bookies)

@@ -88,7 +88,7 @@ def test_the_epoch_and_a_termination_survive_the_owner_being_killed(lone_region)
     admin = lone_region.admin("east")
     with closing(connect(lone_region.region("east")["serviceUrl"])) as client:
         client.create_producer(topic, access_mode=Mode.Exclusive).close()
-        leader = client.create_producer(topic, access_mode=Mode.Exclusive)
+        leader = client.create_producer(topic, access_mode=Mode.Exclusive, send_timeout_millis=0)
         admin.put(path_of(ended))
         admin.post(f"{path_of(ended)}/terminate")
 

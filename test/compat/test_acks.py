@@ -116,7 +116,7 @@ def blocked_stats(admin, topic, is_blocked):
         assert is_blocked(subscription)
         return subscription
 
-    return eventually(stats, 20)
+    return eventually(stats)
 
 
 def receive_and_acknowledge(consumer, count):
@@ -172,17 +172,19 @@ def test_the_unacked_limits_do_not_hold_a_sole_consumer(client, admin, namespace
 @pytest.mark.ours("Pulsar has no such policy")
 def test_the_ack_timeout_policy_heals_a_hole_on_every_type(client, admin, topic):
     fill(client, topic)
-    admin.post(f"{path_of(topic)}/ackTimeoutMs", 2000)
-    started = time.monotonic()
     consumers = {kind: subscribe(client, topic, kind, kind) for kind in KINDS}
     for consumer in consumers.values():
         for message in receive(consumer, 10):
             if message.data() != b"4":
                 consumer.acknowledge(message)
+    for kind in KINDS:
+        admin.await_backlog(topic, kind, 1)
+    started = time.monotonic()
+    admin.post(f"{path_of(topic)}/ackTimeoutMs", 1000)
     for kind, consumer in consumers.items():
         [message] = receive(consumer, 1)
         assert (kind, message.data()) == (kind, b"4")
-        assert time.monotonic() - started >= 2
+        assert time.monotonic() - started >= 1
         consumer.acknowledge(message)
     for kind in KINDS:
         admin.await_backlog(topic, kind, 0)

@@ -7,7 +7,8 @@ from harness import data_of, eventually, path_of, read_available, receive
 
 DAY = timedelta(days=1)
 SHARING = [pulsar.ConsumerType.Shared, pulsar.ConsumerType.KeyShared]
-TICK_MS = 50
+# Under a shorter tick, Pulsar's timer may find a message not quite due, and is then not set again.
+TICK_MS = 512
 
 
 def now_ms():
@@ -41,9 +42,18 @@ def test_messages_come_in_the_order_of_their_times_and_hold_up_no_other(client, 
     producer.send(b"now", partition_key="k")
     assert data_of(receive(consumer, 1)) == [b"now"]
 
-    times = {b"second": now_ms() + 2500, b"first": now_ms() + 1500}
-    for payload, due_ms in times.items():
-        producer.send(payload, deliver_at=due_ms, partition_key="k")
+    def send_ahead_of_their_times():
+        # Pulsar's timer may be a second late, and what is due by then comes in the order of the log.
+        times = {b"second": now_ms() + 3600, b"first": now_ms() + 1500}
+        for payload, due_ms in times.items():
+            producer.send(payload, deliver_at=due_ms, partition_key="k")
+        is_in_time = now_ms() < times[b"first"]
+        if not is_in_time:
+            receive(consumer, len(times))
+        assert is_in_time, "the sends took longer than the delays"
+        return times
+
+    times = eventually(send_ahead_of_their_times)
     for payload in [b"first", b"second"]:
         assert data_of(receive(consumer, 1)) == [payload]
         # Pulsar may be a tick early.
@@ -72,12 +82,13 @@ def test_ordered_subscriptions_and_readers_do_not_wait(client, topic):
 
 
 def test_pending_messages_are_counted_and_outlast_an_unload(client, admin, topic):
-    consumer = share(client, topic)
+    share(client, topic).close()
     producer = client.create_producer(topic)
     for _ in range(3):
         producer.send(b"tomorrow", deliver_after=DAY)
     producer.send(b"soon", deliver_after=timedelta(seconds=3))
     admin.unload(topic)
+    consumer = share(client, topic)
     [message] = receive(consumer, 1)
     assert message.data() == b"soon"
     consumer.acknowledge(message)

@@ -36,7 +36,7 @@ class Team:
         def have_come():
             assert sum(map(len, self.received.values())) >= count
 
-        eventually(have_come, 20)
+        eventually(have_come)
         return {name: [messages.pop(0) for _ in range(len(messages))] for name, messages in self.received.items()}
 
     def acknowledge(self, taken):
@@ -156,7 +156,7 @@ def test_a_key_moves_to_a_new_consumer_once_it_is_acknowledged_and_holds_up_no_o
     def fresh_keys_have_come():
         assert keys_of(team.received["old"] + team.received["new"]) >= set(fresh_keys)
 
-    eventually(fresh_keys_have_come, 20)
+    eventually(fresh_keys_have_come)
     early = team.take(0)
     assert early["new"] and keys_of(early["new"]) <= set(fresh_keys)
 

@@ -22,7 +22,7 @@ def test_full_bookies_refuse_sends_while_consumers_go_on_and_take_them_again_aft
     eventually(is_small)
     client = connect(cluster.region("east")["serviceUrl"])
     try:
-        consumer = client.subscribe(topic, "s", receiver_queue_size=4)
+        client.subscribe(topic, "s").close()
         producer = client.create_producer(topic, send_timeout_millis=60_000)
         confirmed = 0
         try:
@@ -33,30 +33,32 @@ def test_full_bookies_refuse_sends_while_consumers_go_on_and_take_them_again_aft
         except FULL:
             assert confirmed > 0
 
-        health = admin.request("GET", "brokers/health")
-        assert health.status_code == 503
-        assert "are full" in health.json()["reason"]
+        def is_reported():
+            health = admin.request("GET", "brokers/health")
+            assert health.status_code == 503
+            assert "are full" in health.json()["reason"]
+
+        eventually(is_reported)
 
         # The refused send may have been stored after all.
         admin.unload(topic)
         stored = admin.stats(topic)["subscriptions"]["s"]["msgBacklog"]
         assert stored in (confirmed, confirmed + 1)
+        consumer = client.subscribe(topic, "s", receiver_queue_size=4)
         for number in range(stored):
             [message] = receive(consumer, 1)
             assert message.properties() == {"number": str(number)}
             consumer.acknowledge(message)
         admin.await_backlog(topic, "s", 0)
         consumer.close()
-        # The acks are on the full bookies, and not only in the broker's memory.
-        cluster.kill(cluster.processes("east", "broker"))
-        cluster.restart(cluster.processes("east", "broker"))
-
-        def remembers_acks():
-            assert admin.stats(topic)["subscriptions"]["s"]["msgBacklog"] == 0
-
-        eventually(remembers_acks)
     finally:
         client.close()
+
+    # The acks are on the full bookies, and not only in the broker's memory.
+    brokers = cluster.processes("east", "broker")
+    cluster.kill(brokers)
+    cluster.restart(brokers)
+    admin.await_backlog(topic, "s", 0)
 
     admin.call("DELETE", f"{path_of(topic)}?force=true")
 

@@ -49,25 +49,24 @@ def test_encrypted_messages_are_read_with_the_key_and_not_without(client, topic,
     assert b"secret" not in receive(blind, 1)[0].data()
 
 
-def test_a_namespace_that_requires_encryption_takes_only_producers_that_encrypt(one_region, admin, namespace, keys):
+def test_a_namespace_that_requires_encryption_takes_only_those_who_encrypt(one_region, client, admin, namespace, keys):
     topic = f"persistent://{namespace}/private"
-    url = one_region.region("east")["serviceUrl"]
+    plain = client.create_producer(topic)
+    admin.post(f"namespaces/{namespace}/encryptionRequired", True)
+
+    def is_sent_away():
+        assert admin.stats(topic)["publishers"] == []
+
+    eventually(is_sent_away)
+    plain.close()
     # Pulsar's refusal is one that the client repeats until its time is up.
-    logger = pulsar.ConsoleLogger(pulsar.LoggerLevel.Error)
-    with closing(pulsar.Client(url, operation_timeout_seconds=5, logger=logger)) as client:
-        plain = client.create_producer(topic)
-        admin.post(f"namespaces/{namespace}/encryptionRequired", True)
-
-        def is_sent_away():
-            assert admin.stats(topic)["publishers"] == []
-
-        eventually(is_sent_away)
-        plain.close()
+    url, logger = one_region.region("east")["serviceUrl"], pulsar.ConsoleLogger(pulsar.LoggerLevel.Error)
+    with closing(pulsar.Client(url, operation_timeout_seconds=5, logger=logger)) as impatient:
         with pytest.raises(pulsar.PulsarException):
-            client.create_producer(topic)
-        client.create_producer(topic, encryption_key="k", crypto_key_reader=keys).send(b"secret")
-        reader = client.create_reader(topic, pulsar.MessageId.earliest, crypto_key_reader=keys)
-        assert data_of(read_available(reader)) == [b"secret"]
+            impatient.create_producer(topic)
+    client.create_producer(topic, encryption_key="k", crypto_key_reader=keys).send(b"secret")
+    reader = client.create_reader(topic, pulsar.MessageId.earliest, crypto_key_reader=keys)
+    assert data_of(read_available(reader)) == [b"secret"]
 
 
 def test_a_message_over_the_size_limit_goes_in_chunks_and_one_ack_covers_them(client, admin, topic):

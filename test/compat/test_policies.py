@@ -65,7 +65,7 @@ def await_answer(admin, path, expected):
     def answers():
         assert admin.get(path) == expected
 
-    eventually(answers, 10)
+    eventually(answers)
 
 
 @pytest.mark.parametrize("policy", INHERITED, ids=lambda policy: policy[1])

@@ -39,6 +39,6 @@ def test_a_bad_frame_closes_that_connection_alone_and_is_logged(one_region, clie
     def is_logged():
         assert any(own_address in Path(broker["log"]).read_text() for broker in one_region.processes("east", "broker"))
 
-    eventually(is_logged, 10)
+    eventually(is_logged)
     producer.send(b"still here")
     assert data_of(receive(consumer, 1)) == [b"still here"]

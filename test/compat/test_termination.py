@@ -4,7 +4,7 @@ from harness import data_of, path_of, receive, send_all
 
 
 def test_a_terminated_topic_can_be_read_to_its_end_and_takes_no_new_producer(client, admin, topic):
-    consumer = client.subscribe(topic, "s")
+    client.subscribe(topic, "s").close()
     producer = client.create_producer(topic)
     last = send_all(producer, [b"a", b"b"])[-1]
     producer.close()
@@ -16,7 +16,7 @@ def test_a_terminated_topic_can_be_read_to_its_end_and_takes_no_new_producer(cli
         assert admin.get(f"{path_of(topic)}/internalStats")["state"] == "Terminated"
     with pytest.raises(pulsar.TopicTerminated):
         client.create_producer(topic)
-    assert data_of(receive(consumer, 2)) == [b"a", b"b"]
+    assert data_of(receive(client.subscribe(topic, "s"), 2)) == [b"a", b"b"]
 
 
 def test_a_connected_producer_is_told_that_the_topic_has_been_terminated(client, admin, topic):

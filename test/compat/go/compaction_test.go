@@ -85,9 +85,11 @@ func TestATableViewStartsCompleteAndFollowsChanges(t *testing.T) {
 	require.NoError(t, err)
 	defer table.Close()
 	contents := func() (pairs []string) {
-		for key, value := range table.Entries() {
+		// Entries returns the very map that the client goes on writing to.
+		assert.NoError(t, table.ForEach(func(key string, value any) error {
 			pairs = append(pairs, key+"="+*value.(*string))
-		}
+			return nil
+		}))
 		return pairs
 	}
 	assert.ElementsMatch(t, []string{"a=2", "b=1", "c=1"}, contents())

@@ -1,6 +1,9 @@
 package compat
 
 import (
+	"encoding/json"
+	"net/http"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -22,6 +25,21 @@ var aboveQuota = strings.Repeat("x", 2*quotaBytes)
 func (f *fixture) setSizeQuota(action utils.RetentionPolicy) {
 	quota := utils.NewBacklogQuota(quotaBytes, -1, action)
 	require.NoError(f, f.admin.Namespaces().SetBacklogQuota(f.namespace, quota, utils.DestinationStorage))
+}
+
+// If Pulsar evicts in the check that first dates a backlog, it blocks a thread that topics share for 30 s.
+func (f *fixture) awaitDatedBacklog() {
+	aDay := utils.NewBacklogQuota(-1, 24*60*60, utils.ProducerException)
+	require.NoError(f, f.admin.Namespaces().SetBacklogQuota(f.namespace, aDay, utils.MessageAge))
+	f.eventually(func(t *assert.CollectT) {
+		// The admin client does not know the field.
+		response, err := http.Get(os.Getenv("ADMIN_URL") + "/admin/v2/" + strings.Replace(f.topic, "://", "/", 1) + "/stats")
+		require.NoError(t, err)
+		defer response.Body.Close()
+		var stats struct{ OldestBacklogMessageAgeSeconds int }
+		require.NoError(t, json.NewDecoder(response.Body).Decode(&stats))
+		assert.Positive(t, stats.OldestBacklogMessageAgeSeconds)
+	})
 }
 
 func TestWithNoRetentionOnlyWhatASubscriptionStillNeedsIsKept(t *testing.T) {
@@ -84,13 +102,14 @@ func TestAQuotaKeepsProducersOutUntilTheBacklogIsConsumed(t *testing.T) {
 
 func TestAQuotaThatEvictsDropsTheOldestOfTheBacklog(t *testing.T) {
 	f := setUpNamespace(t)
-	f.setSizeQuota(utils.ConsumerBacklogEviction)
 	f.consumer(pulsar.ConsumerOptions{}).Close()
 	var values []string
 	for _, number := range numbers(10, 60) {
 		values = append(values, strings.Repeat(number, 500))
 	}
 	f.publish(values...)
+	f.awaitDatedBacklog()
+	f.setSizeQuota(utils.ConsumerBacklogEviction)
 	f.eventually(func(t *assert.CollectT) { assert.LessOrEqual(t, f.subscriptionStats(t).MsgBacklog, int64(10)) })
 
 	require.NoError(t, f.admin.Namespaces().RemoveBacklogQuota(f.namespace))

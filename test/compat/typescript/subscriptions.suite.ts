@@ -156,9 +156,9 @@ describe("the TypeScript client's subscriptions", () => {
     const consumer = await client.subscribe({ topic, subscription, type: 'Shared' });
     const producer = await client.createProducer({ topic });
     const deliverAt = Date.now() + 2500;
-    const messages = [{ data: 'a' }, { data: 'b', deliverAt }, { data: 'c', deliverAfterMs: 3_600_000 }, { data: 'd' }];
+    const messages = [{ data: 'a' }, { data: 'b', deliverAfterMs: 3_600_000 }, { data: 'c' }, { data: 'd', deliverAt }];
     await Promise.all(messages.map((message) => producer.send(message)));
-    assert.equal(await take(consumer, 3), 'adb');
+    assert.equal(await take(consumer, 3), 'acd');
     // Pulsar may be early by one tick of its timer.
     assert(Date.now() >= deliverAt - 1100);
   });

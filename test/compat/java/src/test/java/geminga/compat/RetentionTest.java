@@ -43,6 +43,17 @@ class RetentionTest extends ClusterCase {
     admin.namespaces().setBacklogQuota(namespace, quota);
   }
 
+  private void setAgeQuota(int limitS) throws PulsarAdminException {
+    var quota = BacklogQuota.builder().limitTime(limitS).retentionPolicy(producer_exception).build();
+    admin.namespaces().setBacklogQuota(namespace, quota, BacklogQuota.BacklogQuotaType.message_age);
+  }
+
+  /** If Pulsar evicts in the check that first dates a backlog, it blocks a thread that topics share for 30 s. */
+  private void awaitDatedBacklog() throws PulsarAdminException {
+    setAgeQuota(24 * 60 * 60);
+    eventually(() -> assertTrue(admin.topics().getStats(topic).getOldestBacklogMessageAgeSeconds() > 0));
+  }
+
   private void assertRefusedUntilTheBacklogIsCleared(Producer<String> producer) throws PulsarAdminException {
     eventually(() -> assertThrows(ProducerBlockedQuotaExceededException.class, () -> producer.send("probe")));
     admin.topics().skipAllMessages(topic, SUBSCRIPTION);
@@ -115,10 +126,11 @@ class RetentionTest extends ClusterCase {
 
   @Test
   void aQuotaThatEvictsDropsTheOldestOfTheBacklog() throws Exception {
-    setSizeQuota(consumer_backlog_eviction);
     consumer(Exclusive).subscribe().close();
     var values = numbers(10, 60).stream().map(number -> number.repeat(500)).toList();
     publish(values);
+    awaitDatedBacklog();
+    setSizeQuota(consumer_backlog_eviction);
     eventually(() -> assertTrue(subscriptionStats().getMsgBacklog() <= 10));
 
     admin.namespaces().removeBacklogQuota(namespace);
@@ -129,8 +141,7 @@ class RetentionTest extends ClusterCase {
 
   @Test
   void aQuotaOnAgeFailsSendsOnceTheBacklogIsOld() throws Exception {
-    var quota = BacklogQuota.builder().limitTime(1).retentionPolicy(producer_exception).build();
-    admin.namespaces().setBacklogQuota(namespace, quota, BacklogQuota.BacklogQuotaType.message_age);
+    setAgeQuota(1);
     consumer(Exclusive).subscribe().close();
     var producer = producer().create();
     producer.send("old");
