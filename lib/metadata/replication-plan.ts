@@ -1,3 +1,4 @@
+import { fieldsUnder } from './settings.js';
 import { regionTag, tagOf } from './stamps.js';
 
 /** The fields of a namespace's or a topic's setting that say where messages go. Null, or a missing field, inherits. */
@@ -7,7 +8,10 @@ export interface ReplicationSettings {
   [route: `route ${string}`]: string[] | null | undefined;
 }
 
-const ROUTE = 'route ';
+export interface TopicReplicationSettings extends ReplicationSettings {
+  /** Pulsar's list of a topic's clusters as one region has set it: they hold the topic, and get that region's messages. */
+  [list: `clusters ${string}`]: string[] | null | undefined;
+}
 
 /** Which regions hold a topic, and whose messages each of them gets. Cursors go between all of them. */
 export class ReplicationPlan {
@@ -16,14 +20,19 @@ export class ReplicationPlan {
   readonly #routes = new Map<number, readonly string[]>();
   readonly #regionsByTag: ReadonlyMap<number, string>;
 
-  constructor(namespace: ReplicationSettings | undefined, topic?: ReplicationSettings) {
-    this.regions = topic?.replicationClusters ?? namespace?.replicationClusters ?? [];
+  constructor(namespace: ReplicationSettings | undefined, topic: TopicReplicationSettings = {}) {
+    const common = topic.replicationClusters ?? namespace?.replicationClusters ?? [];
+    const lists = namespace ? fieldsUnder(topic, 'clusters ') : [];
+    this.regions = [...new Set([...common, ...lists.flatMap(([, regions]) => regions)])];
     this.#regionsByTag = new Map(this.regions.map((region) => [regionTag(region), region]));
-    for (const [field, route] of [...Object.entries(namespace ?? {}), ...Object.entries(topic ?? {})]) {
-      if (!route || !field.startsWith(ROUTE)) continue;
-      const from = field.slice(ROUTE.length);
-      this.#routes.set(regionTag(from), [from, ...(route as string[])]);
-    }
+    // A later one wins.
+    const routes = [
+      ...(this.regions.length > common.length ? this.regions.map((region) => [region, common] as const) : []),
+      ...fieldsUnder(namespace ?? {}, 'route '),
+      ...lists,
+      ...fieldsUnder(topic, 'route '),
+    ];
+    for (const [from, regions] of routes) this.#routes.set(regionTag(from), [from, ...regions]);
   }
 
   /** None, if the region is not itself on the list. */

@@ -118,7 +118,7 @@ async function assemble(
     adminUrl: `http://${await listen(admin.server, config, config.adminPort)}`,
   };
   const grpc = await serveGrpc(config, config.grpcPort, (server) => {
-    addReplicationService(server, { regionName: region.name, topics, catalog, feedLinks });
+    addReplicationService(server, { topics, catalog, feedLinks });
   });
   onStop(grpc.close.bind(grpc));
 

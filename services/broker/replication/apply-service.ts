@@ -50,9 +50,9 @@ export class ApplyService {
   }
 
   async #open(path: string): Promise<Topic> {
-    const { catalog, topics, regionName } = this.parts;
+    const { catalog, topics } = this.parts;
     const name = TopicName.parse(path);
-    if (!topics.isLoaded(name) && !catalog.planOf(name).peersOf(regionName).includes(this.peer)) {
+    if (!topics.isLoaded(name) && !catalog.peersOf(name).includes(this.peer)) {
       throw new Error(`${name.full} is not replicated with ${this.peer} here`);
     }
     return topics.open(name, 'always');

@@ -36,12 +36,12 @@ export class FeedService {
   }
 
   async #wake(path: string): Promise<void> {
-    const { catalog, topics, regionName } = this.parts;
+    const { catalog, topics } = this.parts;
     this.#waking.delete(path);
     try {
       const name = TopicName.parse(path);
       // The replicator may have heard of a change to the settings first.
-      if (catalog.planOf(name).peersOf(regionName).includes(this.peer)) await topics.wake(name);
+      if (catalog.peersOf(name).includes(this.peer)) await topics.wake(name);
       else this.#link.noteDropped(path);
     } catch (error) {
       if (toBrokerError(error).kind !== 'notFound') this.#link.noteDropped(path);

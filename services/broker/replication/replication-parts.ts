@@ -3,7 +3,6 @@ import type { TopicRegistry } from '../ownership/topic-registry.js';
 import type { FeedLinks } from './feed-links.js';
 
 export interface ReplicationParts {
-  readonly regionName: string;
   readonly topics: TopicRegistry;
   readonly catalog: Catalog;
   readonly feedLinks: FeedLinks;

@@ -5,6 +5,7 @@ import { TopicName } from '../../../lib/log/names.js';
 import type { Policies } from '../../../lib/metadata/policies.js';
 import { listSegments } from '../../../lib/metadata/segments.js';
 import { settingName, wasEverShared } from '../../../lib/metadata/settings.js';
+import { PLAN_FIELD } from '../../../lib/metadata/sharing.js';
 import { stampName } from '../../../lib/metadata/stamps.js';
 import { commit, scanPages } from '../../../lib/metadata/store.js';
 import type { Row } from '../../../lib/metadata/table.js';
@@ -88,7 +89,7 @@ export class PolicySurveys {
     const record = catalog.settings.get(name)?.value;
     const isShared = wasEverShared(region.name, record);
     const fields = (record?.fields ?? []).filter(
-      (field) => SURVEYED_FIELDS.includes(field.name) || (isShared && field.name === 'replicationClusters'),
+      (field) => SURVEYED_FIELDS.includes(field.name) || (isShared && PLAN_FIELD.test(field.name)),
     );
     return fields.length === 0 ? '' : hash('sha256', JSON.stringify([region.restoreId, fields]), 'base64');
   }

@@ -102,7 +102,7 @@ async function assess(parts: BrokerParts, ledgerId: number, fence: boolean): Pro
     lostRanges: lostRanges.slice(0, RANGES_SHOWN_MAX),
     keptEntries: Math.max(0, lastCounted + 1 - firstCounted - lostEntries),
     mayHaveLostTail: !survey.isEndCertain && (use.kind === 'cursors' || patch.guessedEnd !== undefined),
-    peers: topic ? parts.catalog.peersOf(TopicName.parse(topic.name).namespace) : [],
+    peers: topic ? parts.catalog.peersOf(TopicName.parse(topic.name)) : [],
     downBookies: survey.downBookies.map((id) => ({ id, address: ledgers.roster.get(id)?.address ?? '' })),
   };
   return { row, use, topic, dropGuards, survey, patch, report };

@@ -235,7 +235,7 @@ export class Producer {
       }
       const original = this.#resends?.mayBeResend(facts) ? await this.#resends.findOriginal(payload, facts) : undefined;
       const id = original ?? (this.#isDuplicate(facts) ? NOT_STORED : undefined);
-      if (id) this.#sendReceipt(send, id.stamp, id.offset);
+      if (id) this.#sendReceipt(send, id.stamp, id.offset, original);
       return id !== undefined;
     } catch (error) {
       this.#closeFor(error);
