@@ -11,6 +11,9 @@ const layoutSchema = z.object({
   regions: z.array(regionNameSchema),
   brokers: z.number(),
   bookies: z.number(),
+  replicators: z.number().default(1),
+  /** Each as `east/west=host:port`. */
+  via: z.array(z.string()).default([]),
   etcdMembers: z.number().default(1),
   s3Endpoint: z.string().optional(),
   bucket: z.string().optional(),
@@ -52,9 +55,19 @@ export function chooseLayout(dir: string, asked: LocalUpSettings, before: Layout
     const place = before.bucket ? `bucket ${before.bucket}` : 'a folder';
     throw new SetupError(`${dir} keeps its history in ${place}: leave out --bucket, or use another --dir`);
   }
+  const regions = chooseRegions(dir, asked.regions, before?.regions ?? [], ['east', 'west']);
+  const { replicators = before?.replicators ?? 1, via = before?.via ?? [] } = asked;
+  for (const proxy of via) {
+    const [from = '', to = ''] = proxy.split(/[/=]/);
+    if (from === to || !regions.includes(from) || !regions.includes(to)) {
+      throw new SetupError(`--via ${proxy} must name two of the regions ${regions.join(', ')}`);
+    }
+  }
   return {
     formatVersion: 1,
-    regions: chooseRegions(dir, asked.regions, before?.regions ?? [], ['east', 'west']),
+    regions,
+    replicators,
+    via,
     brokers: count('brokers', 1),
     bookies: count('bookies', 3),
     etcdMembers,

@@ -112,15 +112,18 @@ export async function planCluster(dir: string, layout: Layout, etcdBinary: strin
       brokers.push({ address: `${LOOPBACK}:${port}`, adminUrl: entry.adminUrl });
     }
 
+    const replicators = numbered('replicator', layout.replicators);
     const peers: string[] = [];
     for (const peer of layout.regions.filter((name) => name !== region)) {
-      peers.push(`${peer}=${LOOPBACK}:${await portOf(peer, 'replicator-1', 'grpc')}`);
+      const proxies = layout.via.filter((proxy) => proxy.startsWith(`${region}/${peer}=`));
+      peers.push(...proxies.map((proxy) => proxy.slice(region.length + 1)));
+      if (proxies.length > 0) continue;
+      for (const name of replicators) peers.push(`${peer}=${LOOPBACK}:${await portOf(peer, name, 'grpc')}`);
     }
-    const replicatorPort = await portOf(region, 'replicator-1', 'grpc');
-    addService('replicator', 'replicator-1', [replicatorPort], {
-      port: replicatorPort,
-      peers: peers.join(',') || undefined,
-    });
+    for (const name of replicators) {
+      const port = await portOf(region, name, 'grpc');
+      addService('replicator', name, [port], { port, peers: peers.join(',') || undefined });
+    }
 
     const offloaderPort = await portOf(region, 'offloader-1', 'grpc');
     addService('offloader', 'offloader-1', [offloaderPort], {

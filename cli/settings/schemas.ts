@@ -50,6 +50,11 @@ export const localUpSchema = z.strictObject({
   regions: regionsSchema.optional().describe('names of the regions (default: as before, else east,west)'),
   brokers: countSchema.optional().describe('brokers in each region (default: as before, else 1)'),
   bookies: countSchema.optional().describe('bookies in each region (default: as before, else 3)'),
+  replicators: countSchema.optional().describe('replicators in each region (default: as before, else 1)'),
+  via: z
+    .array(z.string().regex(/^[^/=\s]+\/[^/=\s]+=\S+:\d{1,5}$/, 'must look like east/west=host:port'))
+    .optional()
+    .describe('proxies through which one region calls another, each as from/to=host:port (default: as before)'),
   etcdMembers: z.coerce
     .number()
     .refine((count) => [1, 3, 5].includes(count), 'must be 1, 3 or 5')

@@ -15,3 +15,14 @@ export const listenerSettings = {
 };
 
 export type ListenerConfig = z.infer<z.ZodObject<typeof listenerSettings>>;
+
+const fileSchema = z.string().min(1, 'must not be empty').optional();
+
+/** All three, or none. */
+export const tlsSettings = {
+  tlsCert: fileSchema.describe("PEM file of this node's certificate, with any intermediate ones"),
+  tlsKey: fileSchema.describe("PEM file of the certificate's private key"),
+  tlsCa: fileSchema.describe("PEM file of the authorities that sign the other side's certificates"),
+};
+
+export type TlsConfig = z.infer<z.ZodObject<typeof tlsSettings>>;

@@ -1,3 +1,4 @@
+import type { Http2Server } from 'node:http2';
 import { createServer, type Socket } from 'node:net';
 import {
   credentials,
@@ -15,6 +16,7 @@ import {
 import type { ListenerConfig } from './config.js';
 import { messageOf } from './errors.js';
 import { listen } from './listen.js';
+import type { MutualTls } from './mutual-tls.js';
 
 export const GRPC_MESSAGE_BYTES_MAX = 32 << 20;
 
@@ -51,21 +53,45 @@ export interface GrpcListener {
   close(): void;
 }
 
+export interface GrpcListenerOptions {
+  /** With it, callers need a certificate, and so the listener may be on any host. */
+  readonly tls?: MutualTls | undefined;
+  /** What a caller may send in one round trip, on a stream and on a connection. HTTP/2's own is 64 KiB. */
+  readonly windowBytes?: number;
+  readonly overrides?: ChannelOptions;
+  readonly onSocket?: (socket: Socket) => void;
+}
+
+/** grpc-js applies `flow_control_window` to clients only, and has no public way to its HTTP/2 server. */
+function widenWindows(server: Server, windowBytes: number): void {
+  for (const http2 of (server as unknown as { http2Servers: Map<Http2Server, unknown> }).http2Servers.keys()) {
+    http2.updateSettings({ initialWindowSize: windowBytes });
+    http2.on('session', (session) => {
+      session.setLocalWindowSize(windowBytes);
+    });
+  }
+}
+
 export async function serveGrpc(
   config: ListenerConfig,
   port: number,
   addServices: (server: Server) => void,
+  { tls, windowBytes, overrides, onSocket }: GrpcListenerOptions = {},
 ): Promise<GrpcListener> {
-  const server = new Server(channelOptions);
+  const server = new Server({ ...channelOptions, ...overrides });
   addServices(server);
   // Our own socket gives one way of reporting a taken port for every listener.
   const injector = server.createConnectionInjector(ServerCredentials.createInsecure());
+  if (windowBytes) widenWindows(server, windowBytes);
+  const inject = injector.injectConnection.bind(injector);
+  const accept = tls?.guard(inject) ?? inject;
   const sockets = new Set<Socket>();
   const socketServer = createServer({ noDelay: true }, (socket) => {
     sockets.add(socket.once('close', () => sockets.delete(socket)));
-    injector.injectConnection(socket);
+    onSocket?.(socket);
+    accept(socket);
   });
-  const address = await listen(socketServer, config, port);
+  const address = await listen(socketServer, tls ? { ...config, insecure: true } : config, port);
   return {
     address,
     close(): void {

@@ -1,26 +1,42 @@
-import { status, type Metadata, type Server } from '@grpc/grpc-js';
+import { X509Certificate } from 'node:crypto';
+import { status, type Server, type ServerUnaryCall } from '@grpc/grpc-js';
 import type { ReplicatorHandlers } from '../../proto/generated/geminga/Replicator.js';
 import type { SchemaSharingHandlers } from '../../proto/generated/geminga/SchemaSharing.js';
 import { PEER_HEADER, REGION_HEADER, Replicator } from '../../proto/replication.js';
 import { schemaProto } from '../../proto/schemas.js';
 import { SchemaStore } from '../../lib/metadata/schema-store.js';
-import { headerOf, RpcError, unaryHandler } from '../../lib/runtime/grpc.js';
+import { onSilence, pingOptions } from '../../lib/runtime/grpc-connection.js';
+import { headerOf, RpcError, serveGrpc, unaryHandler, type GrpcListener } from '../../lib/runtime/grpc.js';
+import type { MutualTls } from '../../lib/runtime/mutual-tls.js';
+import { isIssuedTo, namesIn } from '../../lib/runtime/tls-files.js';
+import type { ReplicatorConfig } from './config.js';
 import type { LocalRegion } from './local-region.js';
 import { Receiver } from './receiver.js';
 import { acceptSchemas } from './schema-sharing.js';
+import { WINDOW_BYTES_MAX } from './send-window.js';
 import { acceptSettings } from './settings-sharing.js';
 
-/** What other regions' replicators call. */
-export function addPeerService(server: Server, local: LocalRegion, peers: ReadonlySet<string>): void {
+type Call = Pick<ServerUnaryCall<unknown, unknown>, 'metadata' | 'getAuthContext'>;
+
+/** An authority's word lets a caller in, but only as the region that its certificate names. */
+function imposture(call: Call, caller: string): RpcError | undefined {
+  const raw = call.getAuthContext().sslPeerCertificate?.raw;
+  const certificate = raw && new X509Certificate(raw);
+  if (certificate && isIssuedTo(certificate, caller)) return undefined;
+  const names = certificate ? namesIn(certificate) : 'no name';
+  return new RpcError(status.PERMISSION_DENIED, `the caller's certificate is not that of ${caller}, but has ${names}`);
+}
+
+function addPeerService(server: Server, local: LocalRegion, peers: ReadonlySet<string>, hasTls: boolean): void {
   const { name } = local.region;
 
   /** Catches an address that was mistyped in either region's settings. */
-  const refusalOf = (call: { metadata: Metadata }): RpcError | undefined => {
+  const refusalOf = (call: Call): RpcError | undefined => {
     const [caller, callee] = [headerOf(call, REGION_HEADER), headerOf(call, PEER_HEADER)];
     if (callee !== name) return new RpcError(status.FAILED_PRECONDITION, `this is region ${name}, not ${callee}`);
     if (!peers.has(caller))
       return new RpcError(status.FAILED_PRECONDITION, `${caller} is not among the peers of ${name}`);
-    return undefined;
+    return hasTls ? imposture(call, caller) : undefined;
   };
 
   server.addService(Replicator.service, {
@@ -50,4 +66,30 @@ export function addPeerService(server: Server, local: LocalRegion, peers: Readon
       return { versions: await Promise.all(offers.map((offer) => acceptSchemas(schemas, offer))) };
     }),
   } satisfies SchemaSharingHandlers);
+}
+
+/** What other regions' replicators call. */
+export function servePeers(
+  config: ReplicatorConfig,
+  local: LocalRegion,
+  peers: ReadonlySet<string>,
+  tls: MutualTls | undefined,
+): Promise<GrpcListener> {
+  const addServices = (server: Server): void => {
+    addPeerService(server, local, peers, tls !== undefined);
+  };
+  return serveGrpc(config, config.port, addServices, {
+    tls,
+    // HTTP/2 hands a window back only when half of it is used.
+    windowBytes: 2 * WINDOW_BYTES_MAX,
+    overrides: pingOptions,
+    onSocket: (socket) =>
+      socket.once(
+        'close',
+        onSilence(
+          () => socket.bytesRead,
+          () => socket.destroy(),
+        ),
+      ),
+  });
 }

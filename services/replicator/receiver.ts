@@ -1,4 +1,4 @@
-import type { ServerDuplexStream } from '@grpc/grpc-js';
+import { status, type ServerDuplexStream } from '@grpc/grpc-js';
 import type { NodeRecord } from '../../proto/generated/geminga/NodeRecord.js';
 import type { ReplyFrame, ReplyFrameInput } from '../../proto/generated/geminga/ReplyFrame.js';
 import type { TopicReplyInput } from '../../proto/generated/geminga/TopicReply.js';
@@ -7,16 +7,23 @@ import type { UpdateFrame } from '../../proto/generated/geminga/UpdateFrame.js';
 import { BrokerReplication, REGION_HEADER } from '../../proto/replication.js';
 import { TopicName } from '../../lib/log/names.js';
 import { messageOf } from '../../lib/runtime/errors.js';
-import { dial, headers } from '../../lib/runtime/grpc.js';
+import { dial, headers, RpcError } from '../../lib/runtime/grpc.js';
 import { TurnBatch } from '../../lib/runtime/turn.js';
 import type { LocalRegion } from './local-region.js';
+import { entryBytesOf, unpack } from './packing.js';
 import { lifetimeOf } from './streams.js';
+
+/** While entries fill the link, the sender's pings queue behind them, and this is how it knows that we live. */
+const HEARTBEAT_MS = 1000;
+/** Well above a sender's credit. */
+const HELD_BYTES_MAX = 256 << 20;
+const UPDATE_OVERHEAD_BYTES = 256;
 
 /** The stream to one broker. */
 interface Route {
   readonly closing: AbortController;
-  /** The topics of the updates that have no reply yet, by serial. */
-  readonly unanswered: Map<number, string>;
+  /** The updates that have no reply yet, by serial. */
+  readonly unanswered: Map<number, { readonly topic: string; readonly bytes: number }>;
   readonly send: (updates: TopicUpdate[]) => void;
 }
 
@@ -28,6 +35,7 @@ export class Receiver {
   /** By the broker's incarnation. */
   readonly #routes = new Map<string, Route>();
   readonly #replies: TurnBatch<TopicReplyInput>;
+  #heldBytes = 0;
 
   constructor(
     private readonly local: LocalRegion,
@@ -41,15 +49,23 @@ export class Receiver {
         this.#routes.get(previous.value.incarnation)?.closing.abort();
       }
     });
-    call.on('data', ({ updates }: UpdateFrame) => {
-      this.#forward(updates);
+    call.on('data', (frame: UpdateFrame) => {
+      try {
+        if (this.#heldBytes > HELD_BYTES_MAX) throw new Error('too many updates have no reply yet');
+        this.#forward(unpack(frame).updates);
+      } catch (error) {
+        call.pause();
+        call.emit('error', new RpcError(status.INVALID_ARGUMENT, `cannot take a frame: ${messageOf(error)}`));
+      }
     });
+    const heartbeat = setInterval(() => call.write({}), HEARTBEAT_MS).unref();
     call.on('end', () => call.end());
     call.once('close', () => {
+      clearInterval(heartbeat);
       stopListening();
       for (const route of this.#routes.values()) route.closing.abort();
     });
-    call.write({});
+    call.write({ canUnpack: true });
   }
 
   #forward(updates: readonly TopicUpdate[]): void {
@@ -57,7 +73,9 @@ export class Receiver {
     for (const update of updates) {
       try {
         const route = this.#routeTo(TopicName.parse(update.topic));
-        route.unanswered.set(update.serial, update.topic);
+        const bytes = entryBytesOf(update) + UPDATE_OVERHEAD_BYTES;
+        route.unanswered.set(update.serial, { topic: update.topic, bytes });
+        this.#heldBytes += bytes;
         const batch = byRoute.get(route);
         if (batch) batch.push(update);
         else byRoute.set(route, [update]);
@@ -88,15 +106,22 @@ export class Receiver {
     };
     this.#routes.set(broker.incarnation, route);
     stream.on('data', ({ replies }: ReplyFrame) => {
-      for (const reply of replies) if (route.unanswered.delete(reply.serial)) this.#replies.add(reply);
+      for (const reply of replies) this.#answer(route, reply.serial, reply);
     });
     lifetimeOf(stream, route.closing.signal).ended.catch((error: unknown) => {
       this.#routes.delete(broker.incarnation);
       client.close();
       const failure = `lost the topic's owner in ${this.local.region.name}: ${messageOf(error)}`;
-      for (const [serial, topic] of route.unanswered) this.#replies.add({ topic, serial, failure });
-      route.unanswered.clear();
+      for (const [serial, { topic }] of route.unanswered) this.#answer(route, serial, { topic, serial, failure });
     });
     return route;
+  }
+
+  #answer(route: Route, serial: number, reply: TopicReplyInput): void {
+    const update = route.unanswered.get(serial);
+    if (!update) return;
+    route.unanswered.delete(serial);
+    this.#heldBytes -= update.bytes;
+    this.#replies.add(reply);
   }
 }

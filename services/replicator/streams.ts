@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import type { ClientReadableStream } from '@grpc/grpc-js';
 import { deferred } from '../../lib/runtime/async.js';
 
@@ -28,4 +29,26 @@ export function lifetimeOf(stream: ClientReadableStream<unknown>, signal: AbortS
   if (signal.aborted) cancel();
   else signal.addEventListener('abort', cancel);
   return { opened: opened.promise, ended: ended.promise };
+}
+
+/** The signal that `work` gets aborts with any of the others, and when the work is over. */
+export async function within<Result>(
+  signals: readonly AbortSignal[],
+  work: (signal: AbortSignal) => Promise<Result>,
+): Promise<Result> {
+  const over = new AbortController();
+  setMaxListeners(0, over.signal);
+  const end = (): void => {
+    over.abort();
+  };
+  for (const signal of signals) {
+    if (signal.aborted) end();
+    signal.addEventListener('abort', end);
+  }
+  try {
+    return await work(over.signal);
+  } finally {
+    for (const signal of signals) signal.removeEventListener('abort', end);
+    end();
+  }
 }
