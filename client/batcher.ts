@@ -29,8 +29,8 @@ export class Batcher<Item extends { readonly draft: Draft }> implements TurnTask
 
   add(item: Item, entryBytesMax: number): void {
     const { draft } = item;
-    // A delay holds for a whole entry.
-    if (this.batching === false || draft.deliverAtTime !== undefined) {
+    // A delay holds for a whole entry, and so does a list of regions.
+    if (this.batching === false || draft.deliverAtTime !== undefined || draft.replicateTo !== undefined) {
       this.#sealAll();
       this.onBatch([item]);
       return;

@@ -13,6 +13,7 @@ export type Compression = 'none' | 'zlib' | 'snappy';
 
 const PROPERTY_FRAMING_BYTES = 16;
 const CHUNK_FRAMING_BYTES = 1024;
+const THIS_REGION_ALONE = '__local__';
 const NO_BYTES = Buffer.alloc(0);
 const COMPRESSORS: Record<Compression, (body: Buffer) => Buffer> = {
   none: (body) => body,
@@ -27,6 +28,7 @@ export interface Draft {
     readonly orderingKey: Buffer | undefined;
   };
   readonly deliverAtTime: number | undefined;
+  readonly replicateTo: string[] | undefined;
   /** Of the data, keys and properties. */
   readonly sizeBytes: number;
 }
@@ -47,7 +49,16 @@ export function draftOf(message: OutgoingMessage): Draft {
     eventTime: eventTime === undefined ? undefined : toEpochMs('eventTime', eventTime),
     nullValue: message.data === null || undefined,
   };
-  return { data, fields, deliverAtTime: deliveryTimeOf(message), sizeBytes };
+  const replicateTo = message.replicateTo === undefined ? undefined : regionsOf(message.replicateTo);
+  for (const region of replicateTo ?? []) sizeBytes += Buffer.byteLength(region) + PROPERTY_FRAMING_BYTES;
+  return { data, fields, deliverAtTime: deliveryTimeOf(message), replicateTo, sizeBytes };
+}
+
+function regionsOf(names: unknown): string[] {
+  if (Array.isArray(names) && names.every((name) => typeof name === 'string')) {
+    return names.length > 0 ? [...names] : [THIS_REGION_ALONE];
+  }
+  throw new ClientError('invalidArgument', "a message's replicateTo must be a list of region names");
 }
 
 function bytesOf(name: string, value: unknown): Buffer {
@@ -116,6 +127,7 @@ function pack(header: EntryHeader, drafts: readonly Draft[]): { metadata: Messag
     compression: compression === 'none' ? undefined : compression,
     uncompressedSize: body.length,
     deliverAtTime: lone?.deliverAtTime,
+    replicateTo: lone?.replicateTo,
     ...(lone?.fields ?? {
       // A broker dispatches a batch by these alone.
       partitionKey: first?.fields.partitionKey,

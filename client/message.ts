@@ -17,6 +17,8 @@ export interface OutgoingMessage {
   deliverAt?: Date | number;
   /** As `deliverAt`, counted from now. */
   deliverAfterMs?: number;
+  /** The regions that get it besides this one, in place of all the topic's. An empty list keeps it here. */
+  replicateTo?: readonly string[];
 }
 
 export interface Message {
