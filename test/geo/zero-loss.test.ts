@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { payloadOf, RawClient } from '../broker/raw-client.js';
 import { eventually } from '../support/eventually.js';
-import { numbered, readAll, sendAll } from '../support/messages.js';
+import { readAll } from '../support/messages.js';
 import { Regions, type Side } from '../support/peering.js';
 
 describe('the zero-data-loss policy', () => {
@@ -23,27 +23,77 @@ describe('the zero-data-loss policy', () => {
   after(() => regions.stop());
 
   const entriesIn = async ({ admin }: Side) => (await admin.internalStats(topic)).numberOfEntries;
+  const request = () => ({ producer: { topic, producerId: 1, requestId: 1, producerName: 'p' } });
+  const attach = () => eventually(() => RawClient.producer(east.broker.serviceUrl, topic));
 
-  /** A producer whose second send is stored in the east, and refused by the west's quota. */
+  /** Leaves a producer's second send stored in the east, and lost on its way west. */
   async function strand() {
-    const producer = await RawClient.producer(east.broker.serviceUrl, topic);
-    await east.admin.write('PUT', `persistent/${topic}/subscription/s`);
+    await east.admin.write('PUT', `persistent/${topic}`);
+    await regions.caughtUp(topic);
+    const producer = await attach();
     producer.send(0, payloadOf(0, 'safe'));
     await producer.receipts(1);
-    await west.replicator.stop();
-    return producer;
+    assert.equal(await entriesIn(west), 1);
+    regions.gate(east, west).blackHole();
+    const payload = payloadOf(1, 'stranded');
+    producer.send(1, payload);
+    await eventually(async () => {
+      assert.equal(await entriesIn(east), 2);
+    });
+    return { producer, payload };
   }
 
-  it('has each send in the peer by the time of its receipt', async () => {
-    const producer = await east.client.createProducer({ topic, batching: false });
-    for (let count = 1; count <= 20; count++) {
-      await producer.send({ data: 'm' });
-      regions.isolate(east);
-      assert.equal(await entriesIn(west), count);
-      regions.heal();
-      if (count === 3) break;
-    }
-    await producer.close();
+  it('gives no receipt for what one region alone holds, names the cause, and gives it to the resend', async () => {
+    const { producer, payload } = await strand();
+    await producer.next('closeProducer');
+    regions.isolate(east);
+    const { error, message } = await producer.ask(request(), 'error');
+    assert.equal(error, 'ProducerBlockedQuotaExceededException');
+    assert.match(message, /zero-data-loss policy of .* no peer is reachable: west/);
+
+    regions.heal();
+    const again = await attach();
+    again.send(1, payload);
+    assert.deepEqual(await again.receipts(1), [1]);
+    assert.deepEqual(await readAll(west.client, topic), ['safe', 'stranded']);
   });
-  void [strand, eventually, numbered, readAll, sendAll];
+
+  it("holds a resend's receipt too", async () => {
+    const { producer, payload } = await strand();
+    producer.socket.destroy();
+    const again = await attach();
+    again.send(1, payload);
+    await again.next('closeProducer');
+  });
+
+  it('stores nothing while no peer is reachable', async () => {
+    await east.admin.write('PUT', `persistent/${topic}`);
+    await regions.caughtUp(topic);
+    const producer = await attach();
+    regions.isolate(east);
+    await eventually(async () => {
+      assert.equal((await east.admin.stats(topic)).replication.west?.connected, false);
+    });
+    producer.send(0, payloadOf(0, 'refused'));
+    await producer.next('closeProducer');
+    assert.equal(await entriesIn(east), 0);
+  });
+
+  it('sends the receipts that it holds when it is switched off', async () => {
+    const { producer } = await strand();
+    await east.admin.write('POST', `persistent/${topic}/zeroDataLoss`, false);
+    assert.deepEqual(await producer.receipts(1), [1]);
+  });
+
+  it('refuses a message that is to stay in its region, and a topic that has no peer', async () => {
+    const producer = await attach();
+    producer.send(0, payloadOf(0, 'home', { replicateTo: ['__local__'] }));
+    assert.match((await producer.next('sendError')).message, /needs a second region, and the message names no peer/);
+    await producer.next('closeProducer');
+
+    await east.admin.write('PUT', 'namespaces/acme/alone');
+    await east.admin.write('POST', 'namespaces/acme/alone/zeroDataLoss', true);
+    topic = 'acme/alone/t';
+    assert.match((await producer.ask(request(), 'error')).message, /its messages are replicated to no peer/);
+  });
 });

@@ -65,9 +65,13 @@ export class Regions {
     for (const { admin } of sides) await eventually(() => admin.get(`namespaces/${namespace}`));
   }
 
+  gate(from: Side, to: Side): Gate {
+    return this.#gates.find((link) => link.from === from && link.to === to)?.gate ?? assert.fail();
+  }
+
   /** Nothing of `from` reaches `to` directly. The other direction goes on. */
   cut(from: Side, to: Side): void {
-    for (const link of this.#gates) if (link.from === from && link.to === to) link.gate.shut();
+    this.gate(from, to).shut();
   }
 
   isolate(side: Side): void {
@@ -75,7 +79,7 @@ export class Regions {
   }
 
   heal(): void {
-    for (const { gate } of this.#gates) gate.isShut = false;
+    for (const { gate } of this.#gates) gate.heal();
   }
 
   /** A new broker takes over the region's topics. The side gets a new client too. */
