@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import type { Server } from '@grpc/grpc-js';
 import pLimit from 'p-limit';
 import { openLedgers } from '../../lib/ledger/ledger-client.js';
 import { Mirror } from '../../lib/metadata/mirror.js';
@@ -36,6 +37,8 @@ const BOOKIE_READS_AT_ONCE = 16;
 const COLD_READS_AT_ONCE = 16;
 /** After this a stop leaves what is still open to the next owner's recovery. */
 const STOP_MS = 5000;
+/** The replicator may be in another zone, a millisecond or two away. */
+const APPLY_WINDOW_BYTES = 8 << 20;
 
 export async function startBroker(config: BrokerConfig, context: ServiceContext): Promise<RunningBroker> {
   if (config.ackCopies > config.copies) {
@@ -117,9 +120,10 @@ async function assemble(
     serviceUrl: `pulsar://${brokerId}`,
     adminUrl: `http://${await listen(admin.server, config, config.adminPort)}`,
   };
-  const grpc = await serveGrpc(config, config.grpcPort, (server) => {
+  const addServices = (server: Server): void => {
     addReplicationService(server, { topics, catalog, feedLinks });
-  });
+  };
+  const grpc = await serveGrpc(config, config.grpcPort, addServices, { windowBytes: APPLY_WINDOW_BYTES });
   onStop(grpc.close.bind(grpc));
 
   onStop(await region.register('broker', brokerId, { incarnation, address: grpc.address, zone: config.zone, ...urls }));

@@ -4,18 +4,37 @@ import { atTurnEnd, type TurnTask } from '../../../lib/runtime/turn.js';
 import type { FeedCarrier, FeedSession } from './feed-session.js';
 import type { Feed } from './feed.js';
 
-const IN_FLIGHT_BYTES_MAX = 48 << 20;
+const IN_FLIGHT_BYTES_MAX = 80 << 20;
+/** A topic that has more than this to send at once is behind. */
+const LIVE_BYTES_MAX = 64 << 10;
+const TURN_BYTES_MAX = 1 << 20;
 const FRAME_BYTES_TARGET = 2 << 20;
 const DROPPED_PER_FRAME_MAX = 1000;
 const TICK_MS = 1000;
 
-/** The stream toward one peer, which all of a broker's topics share in turn. Every update gets one reply. */
+interface Sent {
+  readonly session: FeedSession;
+  readonly bytes: number;
+  readonly entryBytes: number;
+}
+
+/**
+ * The stream toward one peer, which all of a broker's topics share. Every update gets one reply. Topics that are behind
+ * take turns within the replicator's window. Live ones go first, and may fill it twice over. Cursors never wait for it.
+ */
 export class FeedLink implements FeedCarrier, TurnTask {
+  /** Those with news, which may be cursors. */
   readonly #ready = new Set<FeedSession>();
+  /** Those that may have entries, each in one of the two. */
+  readonly #live = new Set<FeedSession>();
+  readonly #behind = new Set<FeedSession>();
   readonly #later = new Set<FeedSession>();
-  readonly #inFlight = new Map<number, { readonly session: FeedSession; readonly bytes: number }>();
+  readonly #inFlight = new Map<number, Sent>();
   readonly #dropped: string[] = [];
   #inFlightBytes = 0;
+  #inFlightEntryBytes = 0;
+  #windowBytes = Infinity;
+  #frameBytes = 0;
   #nextSerial = 1;
   #isScheduled = false;
 
@@ -23,6 +42,12 @@ export class FeedLink implements FeedCarrier, TurnTask {
 
   noteReady(session: FeedSession): void {
     this.#ready.add(session);
+    if (!this.#behind.has(session)) this.#live.add(session);
+    this.#schedule();
+  }
+
+  setWindow(windowBytes: number): void {
+    this.#windowBytes = windowBytes;
     this.#schedule();
   }
 
@@ -43,6 +68,7 @@ export class FeedLink implements FeedCarrier, TurnTask {
     if (!sent) return;
     this.#inFlight.delete(reply.serial);
     this.#inFlightBytes -= sent.bytes;
+    this.#inFlightEntryBytes -= sent.entryBytes;
     sent.session.onReply(reply);
     this.#schedule();
   }
@@ -50,22 +76,50 @@ export class FeedLink implements FeedCarrier, TurnTask {
   endTurn(): void {
     this.#isScheduled = false;
     const frame: UpdateFrame = { updates: [], droppedTopics: this.#dropped.splice(0, DROPPED_PER_FRAME_MAX) };
-    let frameBytes = 0;
+    this.#frameBytes = 0;
+    for (const session of this.#live) {
+      if (this.#isFull || this.#inFlightEntryBytes >= 2 * this.#windowBytes) break;
+      this.#giveTurn(session, LIVE_BYTES_MAX, frame);
+    }
+    for (const session of this.#behind) {
+      const roomBytes = this.#windowBytes - this.#inFlightEntryBytes;
+      if (this.#isFull || roomBytes <= 0) break;
+      this.#giveTurn(session, Math.min(TURN_BYTES_MAX, roomBytes), frame);
+    }
     for (const session of this.#ready) {
-      if (frameBytes >= FRAME_BYTES_TARGET || this.#inFlightBytes >= IN_FLIGHT_BYTES_MAX) break;
-      this.#ready.delete(session);
-      const taken = session.takeUpdate(this.#nextSerial);
-      if (!taken) continue;
-      this.#inFlight.set(this.#nextSerial++, { session, bytes: taken.bytes });
-      this.#inFlightBytes += taken.bytes;
-      frameBytes += taken.bytes;
-      frame.updates.push(taken.update);
-      // It may have more, and goes to the back of the line.
-      this.#ready.add(session);
+      if (this.#isFull) break;
+      this.#take(session, 0, frame);
     }
     if (frame.updates.length + frame.droppedTopics.length === 0) return;
     this.send(frame);
-    if (this.#ready.size + this.#dropped.length > 0) this.#schedule();
+    this.#schedule();
+  }
+
+  get #isFull(): boolean {
+    return this.#frameBytes >= FRAME_BYTES_TARGET || this.#inFlightBytes >= IN_FLIGHT_BYTES_MAX;
+  }
+
+  #giveTurn(session: FeedSession, entryBytesTarget: number, frame: UpdateFrame): void {
+    this.#live.delete(session);
+    this.#behind.delete(session);
+    const sent = this.#take(session, entryBytesTarget, frame);
+    // It may have more, and goes to the back of a line.
+    if (sent) (sent.entryBytes >= entryBytesTarget ? this.#behind : this.#live).add(session);
+  }
+
+  #take(session: FeedSession, entryBytesTarget: number, frame: UpdateFrame): Sent | undefined {
+    this.#ready.delete(session);
+    const taken = session.takeUpdate(this.#nextSerial, entryBytesTarget);
+    if (!taken) return undefined;
+    const { update, bytes } = taken;
+    const sent = { session, bytes, entryBytes: update.runs.reduce((sum, run) => sum + run.entries.length, 0) };
+    this.#inFlight.set(this.#nextSerial++, sent);
+    this.#inFlightBytes += bytes;
+    this.#inFlightEntryBytes += sent.entryBytes;
+    this.#frameBytes += bytes;
+    frame.updates.push(update);
+    this.#ready.add(session);
+    return sent;
   }
 
   #tick(): void {

@@ -22,7 +22,8 @@ export class FeedService {
     parts.feedLinks.open(peer, (this.#link = new FeedLink(send)));
   }
 
-  onFrame({ replies, wakeTopics }: ReplyFrame): void {
+  onFrame({ replies, wakeTopics, windowBytes }: ReplyFrame): void {
+    if (windowBytes !== undefined) this.#link.setWindow(windowBytes);
     for (const reply of replies) this.#link.onReply(reply);
     for (const path of wakeTopics) {
       if (!this.#waking.has(path)) void this.#limit(() => this.#wake(path));

@@ -24,7 +24,7 @@ interface Sent {
   readonly asked: Deferred<TopicReply> | undefined;
 }
 
-const ENTRY_CREDIT_BYTES = 16 << 20;
+const ENTRY_CREDIT_BYTES = 48 << 20;
 /** More, so that acks do not wait for the credit that a back-fill takes. */
 const CREDIT_BYTES = ENTRY_CREDIT_BYTES + (4 << 20);
 const UPDATE_BYTES_TARGET = 1 << 20;
@@ -105,7 +105,8 @@ export class FeedSession implements EntryStreamHost {
     return (this.#asked ??= deferred()).promise;
   }
 
-  takeUpdate(serial: number): { update: TopicUpdate; bytes: number } | undefined {
+  /** Entries go in whole blocks, so there may be more than the target. With 0 there are none. */
+  takeUpdate(serial: number, entryBytesTarget: number): { update: TopicUpdate; bytes: number } | undefined {
     if (this.#hasEnded || this.#inFlightBytes >= CREDIT_BYTES) return undefined;
     const { source, cursors, relayedCursors } = this;
     const update: TopicUpdate = { topic: source.path, serial, cursors: [], relayedCursors: [], runs: [] };
@@ -113,9 +114,10 @@ export class FeedSession implements EntryStreamHost {
     let bytes = cursors.take(update.cursors, UPDATE_BYTES_TARGET);
     if (isRelayDue) bytes += relayedCursors.take(update.relayedCursors, UPDATE_BYTES_TARGET);
     const hasMoreRelayed = isRelayDue && relayedCursors.size > 0;
+    const hasRoom = entryBytesTarget > 0 && this.#inFlightBytes < ENTRY_CREDIT_BYTES;
     // A subscription must be there before the entries that it is owed.
-    if (this.isAnswered && cursors.size === 0 && !hasMoreRelayed && this.#inFlightBytes < ENTRY_CREDIT_BYTES) {
-      bytes += this.#entries.take(update.runs, UPDATE_BYTES_TARGET);
+    if (this.isAnswered && cursors.size === 0 && !hasMoreRelayed && hasRoom) {
+      bytes += this.#entries.take(update.runs, entryBytesTarget);
     }
     if (bytes === 0 && !this.#isDue && !this.#asked) return undefined;
     for (const rider of source.riders) rider.addToUpdate?.(update, this.feed);
