@@ -8,6 +8,7 @@ import {
   entryMessageCount,
   entryPublishTime,
   entrySize,
+  isHiddenEntry,
   isVoidEntry,
   writeEntry,
   type NewEntry,
@@ -110,6 +111,15 @@ export class TopicBlock {
 
   isVoidAt(offset: number): boolean {
     return isVoidEntry(this.bytes, this.entryAt(offset));
+  }
+
+  isHiddenAt(offset: number): boolean {
+    return isHiddenEntry(this.bytes, this.entryAt(offset));
+  }
+
+  /** Whether consumers are sent the entry: it is neither void nor hidden. */
+  isShownAt(offset: number): boolean {
+    return !this.isVoidAt(offset) && !this.isHiddenAt(offset);
   }
 
   /** The position before the entry at this offset, or after the block at its `endOffset`. */

@@ -125,7 +125,7 @@ export class Fold {
           checkOpen();
           turnEndMs = performance.now() + TURN_MS;
         }
-        if (block.isVoidAt(offset)) continue;
+        if (!block.isShownAt(offset)) continue;
         const entry = entryOf(block, offset);
         let timeMs = entry.originTime;
         // An origin's later entry outranks its earlier one even if its clock has stepped back. A view stores that time.

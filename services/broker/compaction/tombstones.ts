@@ -1,6 +1,6 @@
 import { LOG_START } from '../../../lib/log/position.js';
 import { sequenceIn } from '../../../lib/log/vector.js';
-import type { Cursor } from '../cursors/cursor.js';
+import { Cursor } from '../cursors/cursor.js';
 import type { Topic } from '../topic/topic.js';
 import type { FoldPlan } from './fold.js';
 import type { Summary } from './summary.js';
@@ -11,8 +11,13 @@ export const TOMBSTONE_GRACE_MS = 24 * 3_600_000;
 type Aging = Pick<Summary, 'agedOffset' | 'agedSinceMs'>;
 
 /** Whether it starts where the log does, and has acknowledged nothing. */
-export function isUntouched(cursor: Cursor, { vector, endOffset }: Topic['reader']): boolean {
-  return cursor.backlog(vector) === endOffset && [...cursor.toRecords()].every(({ batches }) => batches.length === 0);
+export function isUntouched(cursor: Cursor, { vector }: Topic['reader']): boolean {
+  const untouched = new Cursor(cursor.name, cursor.epoch, LOG_START.vector);
+  untouched.twins = cursor.twins;
+  return (
+    cursor.backlog(vector) === untouched.backlog(vector) &&
+    cursor.toRecords().every(({ batches }) => batches.length === 0)
+  );
 }
 
 /** Whether every subscription that may have seen an earlier value has come past an entry. */

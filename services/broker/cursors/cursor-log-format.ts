@@ -16,7 +16,9 @@ export function encodeEntry(entry: Partial<CursorLogEntry>): Buffer {
 
 export function estimateChangeBytes(change: TopicChange): number {
   const marks = [...(change.checkpoint?.producers ?? []), ...(change.checkpoint?.admission?.sequences ?? [])];
+  const spanCount = change.checkpoint?.twins?.origins.reduce((count, { spans }) => count + spans.length, 0) ?? 0;
   return (
+    40 * (spanCount + (change.twins?.runs.length ?? 0)) +
     change.cursors.reduce((bytes, record) => bytes + estimateRecordBytes(record), 16) +
     change.forgottenCursors.reduce((bytes, name) => bytes + name.length, 0) +
     (change.checkpoint?.delays?.table?.rows.length ?? 0) +

@@ -11,11 +11,21 @@ import {
 import { PackedRanges } from './packed-ranges.js';
 import { boundsOf, RangeSet } from './range-set.js';
 import { SequenceMap } from './sequence-map.js';
+import type { TwinPairs } from './twin-pairs.js';
 
 /** A seek or an unsubscribe starts an epoch. The highest one wins everywhere. */
 export interface Epoch {
   readonly counter: number;
   readonly region: string;
+}
+
+/** What a topic knows of its twins. Acknowledging an entry acknowledges its twins, and a hidden one is owed to no one. */
+export interface CursorTwins {
+  readonly pairs: TwinPairs | undefined;
+  /** Where to repeat an ack that has followed from another, if the cursor is stored. */
+  storedChangesTo(cursor: Cursor): Cursor | undefined;
+  /** For a hidden entry that is in no pair. */
+  onUnpaired?: ((offset: number) => void) | undefined;
 }
 
 export const FIRST_EPOCH: Epoch = { counter: 0, region: '' };
@@ -70,6 +80,7 @@ function bitsToBytes(bits: bigint): Buffer {
  * region. A set of changes to a cursor is itself a cursor.
  */
 export class Cursor {
+  twins: CursorTwins | undefined;
   #start: Vector;
   #expired = LOG_START.vector;
   readonly #acks = new Map<number, RangeSet>();
@@ -112,8 +123,14 @@ export class Cursor {
   }
 
   firstUnacked(origin: number, fromSequence: number): number {
-    const sequence = Math.max(fromSequence, this.#firstOwed(origin));
-    return this.#acks.get(origin)?.firstMissing(sequence) ?? sequence;
+    const acks = this.#acks.get(origin);
+    const pairs = this.twins?.pairs;
+    for (let sequence = Math.max(fromSequence, this.#firstOwed(origin)); ;) {
+      sequence = acks?.firstMissing(sequence) ?? sequence;
+      const spareEnd = pairs?.spareEnd(origin, sequence, this.#start) ?? sequence;
+      if (spareEnd === sequence) return sequence;
+      sequence = spareEnd;
+    }
   }
 
   /** The same, passing over the given sequences too. */
@@ -150,9 +167,13 @@ export class Cursor {
 
   /** Acknowledges a half-open range, and says whether any of it was new. */
   ack(origin: number, firstSequence: number, endSequence: number): boolean {
-    if (this.#acksOf(origin).add(firstSequence, endSequence) === 0) return false;
+    const acks = this.#acksOf(origin);
+    // A cumulative ack repeats all the earlier ones.
+    const firstNew = this.twins?.pairs && acks.firstMissing(firstSequence);
+    if (acks.add(firstSequence, endSequence) === 0) return false;
     this.#batches?.delete(origin, firstSequence, endSequence);
     this.#redeliveries?.delete(origin, firstSequence, endSequence);
+    if (firstNew !== undefined) this.#ackTwins(origin, firstNew, endSequence);
     return true;
   }
 
@@ -163,7 +184,21 @@ export class Cursor {
     const after = pending & (before ?? pending);
     if (after === 0n) return this.ack(origin, sequence, sequence + 1);
     (this.#batches ??= new SequenceMap()).set(origin, sequence, after);
+    if (after !== before) this.#ackInTwins(origin, sequence, after);
     return after !== before;
+  }
+
+  /** Gives the twins of a half-open range the acks that it had before they were known. */
+  shareAcks(origin: number, firstSequence: number, endSequence: number): void {
+    const acks = this.#acks.get(origin);
+    if (!this.#batches?.size && !acks?.countIn(firstSequence, endSequence)) return;
+    for (let sequence = firstSequence; sequence < endSequence; sequence++) {
+      const unacked = Math.min(endSequence, acks?.firstMissing(sequence) ?? sequence);
+      if (unacked > sequence) this.#ackTwins(origin, sequence, unacked);
+      sequence = unacked;
+      const pending = this.pendingInBatch(origin, sequence);
+      if (pending !== undefined) this.#ackInTwins(origin, sequence, pending);
+    }
   }
 
   /** For each origin of `held`, the end of the unbroken acknowledged run that follows `from`. */
@@ -178,7 +213,15 @@ export class Cursor {
     let count = 0;
     for (const [origin, last] of held) {
       const first = Math.max(this.#firstOwed(origin), sequenceIn(after, origin) + 1);
-      if (last >= first) count += last + 1 - first - (this.#acks.get(origin)?.countIn(first, last + 1) ?? 0);
+      if (last < first) continue;
+      count += this.#countUnacked(origin, first, last + 1);
+      const spare = this.twins?.pairs?.spare(
+        origin,
+        this.#acks.get(origin)?.firstMissing(first) ?? first,
+        last + 1,
+        this.#start,
+      );
+      for (const [spareFirst, spareEnd] of spare ?? []) count -= this.#countUnacked(origin, spareFirst, spareEnd);
     }
     return count;
   }
@@ -267,8 +310,32 @@ export class Cursor {
     return acks;
   }
 
+  #countUnacked(origin: number, firstSequence: number, endSequence: number): number {
+    return endSequence - firstSequence - (this.#acks.get(origin)?.countIn(firstSequence, endSequence) ?? 0);
+  }
+
+  #ackTwins(origin: number, firstSequence: number, endSequence: number): void {
+    const { twins } = this;
+    for (const { first, end, otherOrigin, otherFirst } of twins?.pairs?.matches(origin, firstSequence, endSequence) ??
+      []) {
+      if (otherOrigin === 0 || !this.ack(otherOrigin, otherFirst, otherFirst + end - first)) continue;
+      twins?.storedChangesTo(this)?.ack(otherOrigin, otherFirst, otherFirst + end - first);
+    }
+  }
+
+  #ackInTwins(origin: number, sequence: number, pending: bigint): void {
+    const { twins } = this;
+    for (const { otherOrigin, otherFirst } of twins?.pairs?.matches(origin, sequence, sequence + 1) ?? []) {
+      if (otherOrigin === 0 || !this.ackInBatch(otherOrigin, otherFirst, pending)) continue;
+      twins
+        ?.storedChangesTo(this)
+        ?.ackInBatch(otherOrigin, otherFirst, this.pendingInBatch(otherOrigin, otherFirst) ?? 0n);
+    }
+  }
+
   #ackPage(origin: number, page: PackedRanges): void {
-    if (!this.#batches?.size && !this.#redeliveries?.size) {
+    const hasTwins = this.twins?.pairs?.matches(origin, page.start, page.end).length;
+    if (!this.#batches?.size && !this.#redeliveries?.size && !hasTwins) {
       this.#acksOf(origin).addPage(page);
       return;
     }

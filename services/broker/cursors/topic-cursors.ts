@@ -1,13 +1,24 @@
 import type { CursorRecord } from '../../../proto/generated/geminga/CursorRecord.js';
 import type { TopicChange } from '../../../proto/generated/geminga/TopicChange.js';
 import type { TopicCheckpoint } from '../../../proto/generated/geminga/TopicCheckpoint.js';
-import type { Vector } from '../../../lib/log/vector.js';
+import type { TwinRunRecord } from '../../../proto/generated/geminga/TwinRunRecord.js';
+import { sequenceIn, type Vector } from '../../../lib/log/vector.js';
 import type { ChangeSource, CursorLog } from './cursor-log.js';
-import { checkPackedAcks, Cursor, FIRST_EPOCH, type Epoch } from './cursor.js';
+import { checkPackedAcks, Cursor, FIRST_EPOCH, type CursorTwins, type Epoch } from './cursor.js';
 import { topicChange, type TopicState } from './topic-state.js';
+import { changesOf, extendRun, TwinPairs } from './twin-pairs.js';
+
+function shareAcks(cursor: Cursor, runs: readonly TwinRunRecord[]): void {
+  for (const { hiddenOrigin, hiddenSequence, shownOrigin, shownSequence, count } of runs) {
+    cursor.shareAcks(hiddenOrigin, hiddenSequence, hiddenSequence + count);
+    cursor.shareAcks(shownOrigin, shownSequence, shownSequence + count);
+  }
+}
 
 /** Every change to a loaded topic's stored state goes through here, to be logged and, if made in this region, shared. */
-export class TopicCursors implements ChangeSource {
+export class TopicCursors implements ChangeSource, CursorTwins {
+  onUnpaired: CursorTwins['onUnpaired'];
+  #newRuns: TwinRunRecord[] | undefined;
   #queued: TopicChange[] = [];
   readonly #localDeltas = new Map<string, Cursor>();
 
@@ -16,7 +27,13 @@ export class TopicCursors implements ChangeSource {
     private readonly log: Pick<CursorLog, 'noteChange' | 'save' | 'release'>,
     private readonly region: string,
     private readonly share: (record: CursorRecord) => void,
-  ) {}
+  ) {
+    for (const cursor of state.cursors.values()) cursor.twins = this;
+  }
+
+  get pairs(): TwinPairs | undefined {
+    return this.state.pairs;
+  }
 
   /** How many cursors have changes that have not been shared yet. */
   get unsharedCount(): number {
@@ -71,10 +88,44 @@ export class TopicCursors implements ChangeSource {
     return delta;
   }
 
+  storedChangesTo(cursor: Cursor): Cursor | undefined {
+    return this.state.cursors.get(cursor.name) === cursor ? this.changesTo(cursor) : undefined;
+  }
+
+  /** For twins that are both confirmed. */
+  pair(run: TwinRunRecord): void {
+    (this.state.pairs ??= new TwinPairs()).add(run);
+    this.#newRuns ??= [];
+    if (!extendRun(this.#newRuns.at(-1), run)) this.#newRuns.push({ ...run });
+    this.log.noteChange(this);
+    for (const cursor of this.state.cursors.values()) shareAcks(cursor, [run]);
+  }
+
+  /**
+   * For when the topic is loaded. A restore may have lost twins, which can come again in the other order. And a crash
+   * may have come between a pair and the acks that follow from it.
+   */
+  async checkPairs(held: Vector): Promise<void> {
+    const runs = this.pairs?.runs ?? [];
+    const heldCount = ({ hiddenOrigin, hiddenSequence, count }: TwinRunRecord): number =>
+      Math.min(count, sequenceIn(held, hiddenOrigin) + 1 - hiddenSequence);
+    const hasLost = runs.some((run) => heldCount(run) < run.count);
+    if (hasLost) {
+      const kept = runs.map((run) => ({ ...run, count: heldCount(run) })).filter(({ count }) => count > 0);
+      for (const twins of changesOf(kept, true)) this.#applyAndQueue({ twins });
+      await this.save();
+    }
+    for (const cursor of this.state.cursors.values()) shareAcks(cursor, this.pairs?.runs ?? []);
+  }
+
   /** Each region expires by its own policies. */
   mergeFromPeer(record: CursorRecord): void {
     checkPackedAcks(record);
     this.#applyAndQueue({ cursors: [{ ...record, expired: [] }] });
+    const cursor = this.state.cursors.get(record.name);
+    if (!cursor || cursor.twins) return;
+    cursor.twins = this;
+    shareAcks(cursor, this.pairs?.runs ?? []);
   }
 
   checkpoint(checkpoint: TopicCheckpoint): void {
@@ -84,6 +135,7 @@ export class TopicCursors implements ChangeSource {
 
   deleteAll(): void {
     this.#localDeltas.clear();
+    this.#newRuns = undefined;
     this.#applyAndQueue({ deleted: true });
   }
 
@@ -102,11 +154,16 @@ export class TopicCursors implements ChangeSource {
   }
 
   release(): void {
+    // The state may stay in memory, and must not keep the topic there.
+    for (const cursor of this.state.cursors.values()) cursor.twins = undefined;
     this.log.release(this.state);
   }
 
   takeChanges(): TopicChange[] {
-    const changes = this.#queued;
+    // Ahead of any checkpoint, since a new owner looks for pairs only after that.
+    const pairings = this.#newRuns ? changesOf(this.#newRuns, false) : [];
+    const changes = pairings.map((twins) => topicChange(this.state.origin, { twins })).concat(this.#queued);
+    this.#newRuns = undefined;
     this.#queued = [];
     for (const delta of this.#localDeltas.values()) {
       for (const record of delta.toRecords()) {
@@ -125,6 +182,7 @@ export class TopicCursors implements ChangeSource {
   }
 
   #put(cursor: Cursor): Cursor {
+    cursor.twins = this;
     this.state.cursors.set(cursor.name, cursor);
     this.changesTo(cursor);
     return cursor;

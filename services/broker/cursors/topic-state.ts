@@ -1,6 +1,7 @@
 import type { TopicChange } from '../../../proto/generated/geminga/TopicChange.js';
 import type { TopicCheckpoint } from '../../../proto/generated/geminga/TopicCheckpoint.js';
 import { Cursor } from './cursor.js';
+import { TwinPairs } from './twin-pairs.js';
 
 export function topicChange(origin: number, parts: Partial<TopicChange>): TopicChange {
   return { origin, deleted: false, forgottenCursors: [], cursors: [], checkpoint: null, ...parts };
@@ -10,6 +11,8 @@ export function topicChange(origin: number, parts: Partial<TopicChange>): TopicC
 export class TopicState {
   readonly cursors = new Map<string, Cursor>();
   checkpoint: TopicCheckpoint | null = null;
+  /** Undefined for nearly every topic. */
+  pairs: TwinPairs | undefined;
 
   constructor(readonly origin: number) {}
 
@@ -19,6 +22,8 @@ export class TopicState {
       this.cursors.clear();
       this.checkpoint = null;
     }
+    if (change.deleted || change.twins?.replacesAll) this.pairs = undefined;
+    for (const run of change.twins?.runs ?? []) (this.pairs ??= new TwinPairs()).add(run);
     for (const name of change.forgottenCursors) this.cursors.delete(name);
     for (const record of change.cursors)
       this.cursors.set(record.name, Cursor.merge(this.cursors.get(record.name), record));
@@ -30,6 +35,7 @@ export class TopicState {
     for (const cursor of [...this.cursors.values()]) {
       for (const record of cursor.toRecords()) yield topicChange(this.origin, { cursors: [record] });
     }
+    for (const twins of this.pairs?.toChanges() ?? []) yield topicChange(this.origin, { twins });
     if (this.checkpoint) yield topicChange(this.origin, { checkpoint: this.checkpoint });
   }
 }

@@ -25,7 +25,7 @@ export const boundedMs = (deliverAtMs: number): number => Math.min(deliverAtMs, 
 
 /** 0 if the entry names no time. */
 export function dueMsAt(block: TopicBlock, offset: number): number {
-  return block.isVoidAt(offset) ? 0 : boundedMs(routing.read(block.bytes, block.entryAt(offset)).deliverAtMs);
+  return block.isShownAt(offset) ? boundedMs(routing.read(block.bytes, block.entryAt(offset)).deliverAtMs) : 0;
 }
 
 /**

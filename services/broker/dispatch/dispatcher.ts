@@ -1,4 +1,4 @@
-import { entryOriginTime } from '../../../lib/log/entry.js';
+import { entryOriginTime, isHiddenEntry } from '../../../lib/log/entry.js';
 import { EntryRouting } from '../../../lib/log/entry-routing.js';
 import { LOG_START } from '../../../lib/log/position.js';
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
@@ -219,6 +219,11 @@ export class Dispatcher implements WalkHost {
       return true;
     }
     const at = block.entryAt(offset);
+    // An ack would reach the region that shows this one and hides its twin.
+    if (isHiddenEntry(bytes, at)) {
+      cursor.twins?.onUnpaired?.(offset);
+      return true;
+    }
     // A time-out has to know a message's chunks.
     const readsMetadata = this.router.readsMetadata || policies.ackTimeoutMs > 0;
     if (readsMetadata && this.#comesLater(offset, routing.read(bytes, at).deliverAtMs, occasion)) return true;

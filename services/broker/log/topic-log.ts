@@ -9,6 +9,7 @@ import { positionAfter } from '../../../lib/log/void-runs.js';
 import { deferred, type Deferred } from '../../../lib/runtime/async.js';
 import { toError } from '../../../lib/runtime/errors.js';
 import { atTurnEnd, type TurnTask } from '../../../lib/runtime/turn.js';
+import { BrokerError } from '../errors.js';
 import { RollingWriter } from './rolling-writer.js';
 import type { SegmentList } from './segment-list.js';
 
@@ -23,6 +24,17 @@ export interface LogListener {
   confirmed(block: TopicBlock): void;
   /** Nothing more can be appended. Recovery may or may not keep what was unconfirmed. */
   failed(error: Error): void;
+}
+
+/** Sees entries before the log does, and may hold them back. Each region's entries stay in their order. */
+export interface LogGate {
+  /** If it takes the entry, it calls `enter` itself, now or later. */
+  takes(origin: number, entry: Append): boolean;
+  heldCount(origin: number): number;
+  /** Resolves when what it holds now has entered: of the origin's region, if one is given. Undefined if there is none. */
+  whenEntered(origin?: number): Promise<unknown> | undefined;
+  /** Releases what it holds. If there was any, nothing enters after it. */
+  drop(reason: Error): void;
 }
 
 interface MovingPosition {
@@ -49,6 +61,7 @@ function advance(position: MovingPosition, origin: number, entries: readonly New
 
 /** The writing end of a topic: gathers a turn's entries into a block, and reports blocks as they are confirmed. */
 export class TopicLog implements TurnTask {
+  gate: LogGate | undefined;
   readonly #writer: RollingWriter;
   readonly #confirmed: MovingPosition;
   /** After the last block that was cut. */
@@ -104,19 +117,34 @@ export class TopicLog implements TurnTask {
   lastSequence(origin: number): number {
     const held = this.#skip?.held.filter((waiting) => waiting.origin === origin).length ?? 0;
     if (this.#skip?.origin === origin) return this.#skip.sequence + held;
-    return sequenceIn(this.#cut.vector, origin) + (origin === this.#gatheredOrigin ? this.#gathered.length : 0) + held;
+    return this.lastEntered(origin) + (this.gate?.heldCount(origin) ?? 0) + held;
+  }
+
+  /** The highest sequence of the origin that has an offset, confirmed or not. */
+  lastEntered(origin: number): number {
+    return sequenceIn(this.#cut.vector, origin) + (origin === this.#gatheredOrigin ? this.#gathered.length : 0);
+  }
+
+  /** Of the next entry to enter. */
+  get nextOffset(): number {
+    return this.#cut.offset + this.#gathered.length;
+  }
+
+  /** Ends the block that is being gathered, and returns the position after it, which moves in place. */
+  cut(): Position {
+    this.#cutBlock();
+    return this.#cut;
   }
 
   /** The entry gets the origin's next sequence. The caller bounds what is unconfirmed. */
   append(origin: number, entry: Append): void {
-    if (this.#ended) {
-      entry.release?.();
-      return;
-    }
-    if (this.#skip) {
-      this.#skip.held.push({ origin, entry });
-      return;
-    }
+    if (this.#ended) entry.release?.();
+    else if (this.#skip) this.#skip.held.push({ origin, entry });
+    else if (!this.gate?.takes(origin, entry)) this.enter(origin, entry);
+  }
+
+  /** Gives an offset to an entry that has passed the gate. */
+  enter(origin: number, entry: Append): void {
     const bytes = ENTRY_HEADER_BYTES + entry.payload.length;
     if (origin !== this.#gatheredOrigin || this.#gatheredBytes + bytes > BLOCK_BYTES_TARGET) this.#cutBlock();
     this.#gatheredOrigin = origin;
@@ -132,11 +160,17 @@ export class TopicLog implements TurnTask {
     this.#cutBlock();
   }
 
-  /** Resolves when everything appended so far is confirmed. */
-  settle(): Promise<void> {
+  /** Resolves when everything appended so far is confirmed. Given an origin, it may leave out other regions' entries. */
+  settle(origin?: number): Promise<void> {
     if (this.#ended) return Promise.reject(this.#ended);
-    if (this.#skip) return this.#skip.done.then(() => this.settle());
-    const offset = this.#cut.offset + this.#gathered.length;
+    if (this.#skip) return this.#skip.done.then(() => this.settle(origin));
+    return this.gate?.whenEntered(origin)?.then(() => this.settleEntered()) ?? this.settleEntered();
+  }
+
+  /** Resolves when everything that has an offset is confirmed. */
+  settleEntered(): Promise<void> {
+    if (this.#ended) return Promise.reject(this.#ended);
+    const offset = this.nextOffset;
     if (offset === this.#confirmed.offset) return Promise.resolve();
     let waiter = this.#waiters.at(-1);
     if (waiter?.offset !== offset) this.#waiters.push((waiter = { offset, done: deferred() }));
@@ -179,6 +213,8 @@ export class TopicLog implements TurnTask {
 
   /** Resolves once the log's entries and ledgers are final. Nothing may be appended from here on. */
   async stop(): Promise<void> {
+    // A search may take long, and whoever sent what waits for it sends that again.
+    this.gate?.drop(new BrokerError('tryAgain', 'the topic is being unloaded'));
     await this.settle();
     await this.#writer.stopRolling();
   }
@@ -191,6 +227,7 @@ export class TopicLog implements TurnTask {
   abandon(reason: Error): void {
     this.#ended ??= reason;
     this.#writer.abandon(reason);
+    this.gate?.drop(reason);
     for (const entry of [...this.#unconfirmed.flat(), ...this.#gathered]) entry.release?.();
     this.#gathered = [];
     this.#unconfirmed = [];
