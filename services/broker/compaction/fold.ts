@@ -2,6 +2,8 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { entryOf } from '../../../lib/log/memory-block.js';
 import type { NewEntry } from '../../../lib/log/entry.js';
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
+import { SequenceMap } from '../cursors/sequence-map.js';
+import type { Match } from '../cursors/twin-pairs.js';
 import { blankOf, contentsOf, keepMembers, type Batch, type Contents, type Message } from './contents.js';
 import { KeyTable, type Rank } from './key-table.js';
 import { PageBuilder } from './page.js';
@@ -19,6 +21,8 @@ export interface FoldPlan {
   readonly tableBytesMax: number;
   /** Whether no reader can still need a tombstone in this entry. */
   readonly mayForget: (block: TopicBlock, offset: number) => boolean;
+  /** The entry that is shown for a hidden one. */
+  readonly shownFor?: (origin: number, sequence: number) => Match | undefined;
   /** Throws if the work is no longer wanted. */
   readonly checkOpen: () => void;
 }
@@ -54,6 +58,8 @@ const BLANK: Message = { key: undefined, isEmpty: true };
 export class Fold {
   readonly #table: KeyTable;
   #clocks = new Map<number, number>();
+  /** Regions show different twins, so each ranks by when the first of them was stored. */
+  readonly #twinTimes = new SequenceMap<number>();
   #removedMessages = 0;
   /** Of the last message. A reader may have been told its id, and would wait for ever if nothing as late came. */
   #lastOffset = -1;
@@ -125,14 +131,25 @@ export class Fold {
           checkOpen();
           turnEndMs = performance.now() + TURN_MS;
         }
-        if (!block.isShownAt(offset)) continue;
+        if (block.isVoidAt(offset)) continue;
         const entry = entryOf(block, offset);
         let timeMs = entry.originTime;
         // An origin's later entry outranks its earlier one even if its clock has stepped back. A view stores that time.
         if (offset >= viewEndOffset) clocks.set(origin, (timeMs = Math.max(timeMs, clocks.get(origin) ?? 0)));
+        if (block.isHiddenAt(offset)) {
+          this.#noteTwin(origin, block.sequenceAt(offset), timeMs);
+          continue;
+        }
+        timeMs = Math.min(timeMs, this.#twinTimes.get(origin, block.sequenceAt(offset)) ?? Infinity);
         yield { block, offset, entry, contents: contentsOf(entry.payload, entry.batchSize), timeMs, origin };
       }
     }
+  }
+
+  #noteTwin(origin: number, sequence: number, timeMs: number): void {
+    const shown = this.plan.shownFor?.(origin, sequence);
+    if (!shown || timeMs >= (this.#twinTimes.get(shown.otherOrigin, shown.otherFirst) ?? Infinity)) return;
+    this.#twinTimes.set(shown.otherOrigin, shown.otherFirst, timeMs);
   }
 
   #judge(visit: Visit): Survivor | undefined {

@@ -76,6 +76,7 @@ export class Run {
       targetOffset: this.targetOffset,
       versions: this.#versions,
       tableBytesMax: this.tableBytesMax,
+      shownFor: (origin, sequence) => topic.cursors.pairs?.shownFor(origin, sequence),
       checkOpen: topic.checkOpen.bind(topic),
     };
   }

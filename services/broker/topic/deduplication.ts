@@ -50,6 +50,11 @@ export class Deduplication {
     if (sequence && sequence.appended !== NONE) this.#sequences.set(name, { ...sequence, absentSinceMs: nowMs });
   }
 
+  /** For a producer that was not told the id that is stored here. Says whether there was one. */
+  forget(name: string): boolean {
+    return this.#sequences.delete(name);
+  }
+
   lastSequenceId(name: string): Int64 {
     const stored = this.#sequences.get(name)?.stored ?? NONE;
     return stored === NONE ? -1 : stored;

@@ -6,8 +6,8 @@ export const PRODUCERS_PER_TOPIC_MAX = 10_000;
 /** Leaves every later epoch a safe integer. */
 const EPOCH_MAX = 2 ** 52;
 
-/** What becomes of a producer that asks for the topic. */
-export type Verdict = 'enter' | 'wait' | 'fence';
+/** What becomes of a producer that asks for the topic: it may fence all the others, or only replace the holder. */
+export type Verdict = 'enter' | 'wait' | 'fence' | 'replace';
 
 /** Who has a topic, who waits for it, and in which epoch. The epoch rises with each new exclusive producer. */
 export class TopicAccess {
@@ -29,6 +29,7 @@ export class TopicAccess {
     const stale = this.whyStale(terms);
     if (stale) throw stale;
     if (accessMode === 'ExclusiveWithFencing') return 'fence';
+    if (exclusive && this.isNewer(terms)) return 'replace';
     if (attached.size + waiting.size === 0) return 'enter';
     if (accessMode === 'Exclusive' || (accessMode === 'Shared' && (exclusive || waiting.size > 0))) {
       const others = exclusive ? `the exclusive producer ${exclusive.identity.name}` : 'shared producers';
@@ -56,14 +57,19 @@ export class TopicAccess {
     return new BrokerError('refusedForGood', message);
   }
 
-  /** One that reconnects keeps its epoch. */
-  enter(producer: Producer): void {
+  /** Whether it has had the topic to itself in another region, later than anyone here. */
+  isNewer({ accessMode, topicEpoch }: ProducerTerms): boolean {
+    return accessMode !== 'Shared' && topicEpoch > this.epoch;
+  }
+
+  /** One that reconnects keeps its epoch. A replicated topic's epochs follow the clock, so that all regions' compare. */
+  enter(producer: Producer, isReplicated = false): void {
     this.waiting.delete(producer);
     this.attached.set(producer.identity.name, producer);
     const { accessMode, topicEpoch } = producer.terms;
     if (accessMode === 'Shared') return;
     this.exclusive = producer;
-    this.epoch = topicEpoch < 0 ? this.epoch + 1 : topicEpoch;
+    this.epoch = topicEpoch < 0 ? Math.max(this.epoch + 1, isReplicated ? Date.now() : 0) : topicEpoch;
   }
 
   /** False if it was not attached. */
