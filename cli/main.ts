@@ -2,6 +2,7 @@
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { addConsumeCommand } from './commands/consume.js';
+import { addGeoCommands } from './commands/geo.js';
 import { addLocalCommand } from './commands/local.js';
 import { addMetadataCommand } from './commands/metadata.js';
 import { addProduceCommand } from './commands/produce.js';
@@ -30,5 +31,6 @@ addProduceCommand(program);
 addConsumeCommand(program);
 addServiceCommands(program);
 addMetadataCommand(program);
+addGeoCommands(program);
 addUnsupportedCommands(program);
 await program.parseAsync().catch(exitWithError);

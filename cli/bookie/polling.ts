@@ -6,12 +6,12 @@ const POLL_MS = 500;
 const POLL_MS_MAX = 5000;
 const OUTAGE_PATIENCE_MS = 5 * 60_000;
 
-/** Outwaits the restart of a broker, or of etcd. The bookies do the work, and need no broker for it. */
-async function outwait<Report>(adminUrl: string, path: string, endMs: number): Promise<Report> {
+/** Outwaits the restart of a broker, or of etcd. */
+export async function outwait<Report>(call: () => Promise<Report>, endMs = Infinity): Promise<Report> {
   const deadlineMs = Math.min(endMs, performance.now() + OUTAGE_PATIENCE_MS);
   for (let failures = 0; ; failures++) {
     try {
-      return await callStorage<Report>(adminUrl, 'GET', path);
+      return await call();
     } catch (error) {
       if (!(error instanceof AdminError && error.isPassing) || performance.now() > deadlineMs) throw error;
       if (failures === 0) console.error(`Waiting for the broker: ${error.message}`);
@@ -26,7 +26,7 @@ export function poller<Report>(adminUrl: string, path: string, endMs = Infinity)
   return async () => {
     await pause(Math.min(Math.max(POLL_MS, scanMs), POLL_MS_MAX));
     const askedAtMs = performance.now();
-    const report = await outwait<Report>(adminUrl, path, endMs);
+    const report = await outwait(() => callStorage<Report>(adminUrl, 'GET', path), endMs);
     scanMs = performance.now() - askedAtMs;
     return report;
   };

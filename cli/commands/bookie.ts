@@ -15,7 +15,7 @@ function addLedgerId(text: string, earlier: number[] = []): number[] {
   return [...new Set([...earlier, Number(text)])];
 }
 
-function parseSeconds(text: string): number {
+export function parseSeconds(text: string): number {
   if (!/^\d+$/.test(text)) throw new InvalidArgumentError('It must be a whole number of seconds.');
   return Number(text);
 }
@@ -35,7 +35,7 @@ function refuseUnknownCommands(parent: Command): void {
     });
 }
 
-function addAdminCommand(parent: Command, name: string, description: string): Command {
+export function addAdminCommand(parent: Command, name: string, description: string): Command {
   const url = new Option('--admin-url <url>', "any of the region's brokers");
   return parent
     .command(name)

@@ -15,6 +15,7 @@ import { Catalog } from './catalog.js';
 import { newCompactionServices } from './compaction/services.js';
 import type { BrokerConfig } from './config.js';
 import { DelayBudget } from './delay/delay-budget.js';
+import { Departures } from './geo/departures.js';
 import { BlockCache } from './log/block-cache.js';
 import { Offloaders } from './log/offloaders.js';
 import { Shards } from './ownership/shards.js';
@@ -107,6 +108,8 @@ async function assemble(
     shardMap,
     catalog,
     topics,
+    departures: new Departures({ region, catalog, topics }),
+    feedLinks,
     schemas: new SchemaRegistry(region),
     offloaders,
     logger,
@@ -121,7 +124,7 @@ async function assemble(
     adminUrl: `http://${await listen(admin.server, config, config.adminPort)}`,
   };
   const addServices = (server: Server): void => {
-    addReplicationService(server, { topics, catalog, feedLinks });
+    addReplicationService(server, { region, topics, catalog, feedLinks });
   };
   const grpc = await serveGrpc(config, config.grpcPort, addServices, { windowBytes: APPLY_WINDOW_BYTES });
   onStop(grpc.close.bind(grpc));

@@ -3,8 +3,10 @@ import type { LedgerClient } from '../../lib/ledger/ledger-client.js';
 import type { Region } from '../../lib/metadata/region.js';
 import type { ShardMap } from '../../lib/metadata/shard-map.js';
 import type { Catalog } from './catalog.js';
+import type { Departures } from './geo/departures.js';
 import type { Offloaders } from './log/offloaders.js';
 import type { TopicRegistry } from './ownership/topic-registry.js';
+import type { FeedLinks } from './replication/feed-links.js';
 import type { SchemaRegistry } from './schemas/schema-registry.js';
 
 /** What the two front ends, the binary protocol and the admin API, work with. */
@@ -18,6 +20,8 @@ export interface BrokerParts {
   readonly shardMap: ShardMap;
   readonly catalog: Catalog;
   readonly topics: TopicRegistry;
+  readonly departures: Departures;
+  readonly feedLinks: FeedLinks;
   readonly schemas: SchemaRegistry;
   readonly offloaders: Offloaders;
   readonly logger: Logger;

@@ -5,6 +5,7 @@ import type { BrokerParts } from '../parts.js';
 import { addBookieRoutes } from './bookie-routes.js';
 import { addClusterRoutes } from './cluster-routes.js';
 import { addCompactionRoutes } from './compaction-routes.js';
+import { addGeoRoutes } from './geo-routes.js';
 import { Redirect } from './http.js';
 import { addNamespaceRoutes } from './namespace-routes.js';
 import { addPartitionRoutes } from './partition-routes.js';
@@ -73,6 +74,7 @@ export async function createAdminServer(parts: BrokerParts): Promise<FastifyInst
   addClusterRoutes(app, parts);
   addBookieRoutes(app, parts);
   addStorageRoutes(app, parts);
+  addGeoRoutes(app, parts);
   addTenantRoutes(app, parts);
   addNamespaceRoutes(app, parts);
   addTopicRoutes(app, parts);

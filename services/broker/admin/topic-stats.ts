@@ -1,4 +1,6 @@
 import type { Property } from '../../../proto/generated/pulsar/Property.js';
+import { lagOf } from '../geo/lag.js';
+import { within } from '../geo/patience.js';
 import type { BrokerParts } from '../parts.js';
 import type { Feed } from '../replication/feed.js';
 import { isShared, type Consumer } from '../topic/consumer.js';
@@ -10,6 +12,8 @@ import { Topic } from '../topic/topic.js';
 import { storageOf } from './storage-stats.js';
 
 type Stats = Record<string, unknown>;
+
+const DELAY_WAIT_MS = 2000;
 
 function sum<Item>(items: readonly Item[], valueOf: (item: Item) => number): number {
   return items.reduce((total, item) => total + valueOf(item), 0);
@@ -83,16 +87,28 @@ function subscriptionStats(subscription: Subscription, isReplicated: boolean, pe
   };
 }
 
-function replicationStats({ isConnected, entryBacklog, cursorBacklog, failure }: Feed): Stats {
-  // Cursors count too, so that 0 means that a failover now would be exact.
-  const replicationBacklog = entryBacklog + cursorBacklog;
-  return {
+async function replicationStats(topic: Topic, feed: Feed): Promise<[string, Stats]> {
+  // The oldest entry may be in a bucket that is out of reach, and the other figures matter most then.
+  const lag = await within(DELAY_WAIT_MS, lagOf(topic, feed, 0)).catch(() => undefined);
+  const { isConnected, entryBacklog, cursorBacklog, failure, sent, received } = feed;
+  const stats = {
     connected: isConnected,
-    replicationBacklog,
+    // Cursors count too, so that 0 means that a failover now would be exact.
+    replicationBacklog: entryBacklog + cursorBacklog,
     entryBacklog,
     cursorBacklog,
-    ...(failure && { lastError: failure }),
+    ...(lag && { replicationDelayInSeconds: Math.floor(lag.seconds) }),
+    msgRateIn: received.messagesPerSecond,
+    msgThroughputIn: received.bytesPerSecond,
+    msgInCount: received.messages,
+    bytesInCount: received.bytes,
+    msgRateOut: sent.messagesPerSecond,
+    msgThroughputOut: sent.bytesPerSecond,
+    msgOutCount: sent.messages,
+    bytesOutCount: sent.bytes,
+    ...(!(isConnected && failure === '') && { lastError: failure || `${feed.peer} has not answered` }),
   };
+  return [feed.peer, stats];
 }
 
 function trafficStats({ producers, subscriptions, policies }: ServedTopic): Stats {
@@ -125,8 +141,10 @@ export async function statsOf(parts: BrokerParts, topic: ServedTopic): Promise<S
   }
   const { totalBytes, archivedBytes } = await storageOf(parts, topic);
   const pendingDelays = topic.policies.delayedDelivery.isActive ? await topic.delays.countPending() : 0;
+  const { feeds, zeroLoss } = topic;
+  const replication = await Promise.all(feeds.all.map((feed) => replicationStats(topic, feed)));
   topic.checkOpen();
-  const { feeds } = topic;
+  const { refusal } = zeroLoss;
   const backlogs = topic.retention.stats(totalBytes);
   return {
     ...trafficStats(topic),
@@ -138,11 +156,12 @@ export async function statsOf(parts: BrokerParts, topic: ServedTopic): Promise<S
       ...subscriptionStats(one, feeds.all.length > 0, pendingDelays),
       backlogSize: backlogs.bytesOf(one),
     })),
-    replication: Object.fromEntries(feeds.all.map((feed) => [feed.peer, replicationStats(feed)])),
+    replication: Object.fromEntries(replication),
+    ...(refusal && { zeroLossRefusal: refusal.message }),
   };
 }
 
-const NOT_SUMMED = /^(topicEpoch$|backlogQuotaLimit|oldestBacklog)|Timestamp$/;
+const NOT_SUMMED = /^(topicEpoch$|replicationDelay|backlogQuotaLimit|oldestBacklog)|Timestamp$/;
 
 function add(total: unknown, more: unknown, name = ''): unknown {
   if (total === undefined) return more;

@@ -28,6 +28,7 @@ interface Loaded {
 }
 
 const IDLE_MS = 60_000;
+const VISIT_MS = 10_000;
 const UNLOADS_AT_ONCE = 32;
 
 /** The topics that are loaded. Loading, unloading and deleting one topic take turns. */
@@ -54,6 +55,17 @@ export class TopicRegistry {
 
   isLoaded(name: TopicName): boolean {
     return this.#loaded.has(name.path);
+  }
+
+  loadedIn(namespace: string): ServedTopic[] {
+    return Array.from(this.#loaded.values(), ({ topic }) => topic).filter(({ name }) => name.namespace === namespace);
+  }
+
+  /** For a pass over many topics, which must not keep them all loaded. */
+  async visit(name: TopicName): Promise<ServedTopic> {
+    const loaded = await this.#ensureLoaded(name, 'never');
+    loaded.usedAtMs = Math.max(loaded.usedAtMs, Date.now() - IDLE_MS + VISIT_MS);
+    return loaded.topic;
   }
 
   /** For what only a persistent topic can do. */

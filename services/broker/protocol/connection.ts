@@ -28,6 +28,7 @@ export class Connection implements ClientLink, Throttled, Outlet {
   readAtMs = 0;
   takesSendRefusals = true;
   takesEndOfTopic = true;
+  takesTopicMigrated = false;
   readonly #handler: ConnectionHandler;
   readonly #waitingForRoom = new Set<{ onRoom(): void }>();
   #heldBytes = 0;

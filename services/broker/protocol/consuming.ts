@@ -34,11 +34,12 @@ export class Consuming {
   ) {}
 
   onSubscribe(command: Subscribe): void {
-    const { requestId } = command;
+    const { requestId, consumerId: id, topic } = command;
+    const applicant = { link: this.connection, kind: 'consumer', id, topic } as const;
     serveRequest(this.connection, requestId, async () => {
       await this.#consumers.attach(
         toInt64(command.consumerId),
-        () => this.#open(command),
+        () => this.parts.departures.admit(applicant, () => this.#open(command)),
         ({ consumer }) => {
           this.connection.outbox.send({ success: { requestId } });
           consumer.subscription.resume();

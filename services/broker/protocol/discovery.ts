@@ -1,9 +1,11 @@
 import type { NodeRecord } from '../../../proto/generated/geminga/NodeRecord.js';
 import type { Lookup } from '../../../proto/generated/pulsar/Lookup.js';
+import type { LookupResponseInput } from '../../../proto/generated/pulsar/LookupResponse.js';
 import type { Partitions } from '../../../proto/generated/pulsar/Partitions.js';
 import { TopicName } from '../../../lib/log/names.js';
 import { MetadataUnavailableError } from '../../../lib/metadata/store.js';
 import { BrokerError, notSupported } from '../errors.js';
+import { direct, oneHostOf, type Direction } from '../geo/lookups.js';
 import type { BrokerParts } from '../parts.js';
 import type { Connection } from './connection.js';
 import { serve } from './requests.js';
@@ -42,13 +44,29 @@ export async function countPartitions(
   throw new BrokerError('notFound', `${topic.full} does not exist`);
 }
 
-export function onLookup(connection: Connection, parts: BrokerParts, { topic, requestId, listenerName }: Lookup): void {
+function answerFor(direction: Direction): LookupResponseInput {
+  if (direction.kind === 'connect')
+    return { outcome: 'connect', brokerUrl: direction.owner.serviceUrl, authoritative: true };
+  if (direction.kind === 'askOwner')
+    return { outcome: 'redirect', brokerUrl: direction.owner.serviceUrl, authoritative: false };
+  const { brokerServiceUrl, brokerServiceUrlTls } = direction.migration.urls;
+  return {
+    outcome: 'redirect',
+    brokerUrl: oneHostOf(brokerServiceUrl),
+    ...(brokerServiceUrlTls && { brokerUrlTls: oneHostOf(brokerServiceUrlTls) }),
+    authoritative: direction.isAuthoritative,
+  };
+}
+
+export function onLookup(connection: Connection, parts: BrokerParts, command: Lookup): void {
+  const { requestId, listenerName, authoritative } = command;
   serve(
     connection,
     async () => {
       if (listenerName) throw notSupported('named listeners');
-      const { serviceUrl } = await findOwner(parts, TopicName.parse(topic));
-      return { lookupResponse: { requestId, outcome: 'connect', brokerUrl: serviceUrl, authoritative: true } };
+      const topic = TopicName.parse(command.topic);
+      const direction = await direct(parts, topic, authoritative, () => findOwner(parts, topic));
+      return { lookupResponse: { requestId, ...answerFor(direction) } };
     },
     (refusal) => ({ lookupResponse: { requestId, outcome: 'failed', ...refusal } }),
   );
@@ -59,8 +77,10 @@ export function onPartitions(connection: Connection, parts: BrokerParts, command
   serve(
     connection,
     async () => {
+      const topic = TopicName.parse(command.topic);
+      parts.departures.checkKnowsTopics(topic.namespace);
       // A topic that is open on any broker takes new clients while the store is down. Its owner refuses a wrong guess.
-      const partitions = await countPartitions(parts, TopicName.parse(command.topic), command.autoCreation, true);
+      const partitions = await countPartitions(parts, topic, command.autoCreation, true);
       return { partitionsResponse: { requestId, outcome: 'success', partitions } };
     },
     // The Go client shows a refusal's words only if they come in a plain Error.

@@ -58,11 +58,12 @@ export class Producing {
 
   onProducer(command: ProducerCommand): void {
     const { connection } = this;
-    const { requestId } = command;
+    const { requestId, producerId: id, topic } = command;
+    const applicant = { link: connection, kind: 'producer', id, topic } as const;
     serveRequest(connection, requestId, async () => {
       await this.#producers.attach(
         toInt64(command.producerId),
-        () => this.#open(command),
+        () => this.parts.departures.admit(applicant, () => this.#open(command)),
         this.#announce.bind(this, requestId),
       );
       return undefined;

@@ -13,6 +13,7 @@ import { Producing } from './producing.js';
 import type { TopicLists } from './topic-lists.js';
 
 const CONNECT = 2;
+const TOPIC_MIGRATED_VERSION = 20;
 /** Requests that are not built, by their first and last types. Each has its request's id as its first field. */
 const UNSUPPORTED = [
   { first: 50, last: 63, feature: 'transactions' },
@@ -117,6 +118,7 @@ export class Session implements ConnectionHandler {
   #onConnect({ clientVersion, protocolVersion }: Connect): void {
     this.connection.takesSendRefusals = !/^Pulsar[- ]Go/.test(clientVersion);
     this.connection.takesEndOfTopic = !/^Pulsar[- ](Go|CPP)/.test(clientVersion);
+    this.connection.takesTopicMigrated = protocolVersion >= TOPIC_MIGRATED_VERSION;
     this.isGreeted = true;
     this.connection.outbox.send({
       connected: {

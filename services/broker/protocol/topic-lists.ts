@@ -51,6 +51,7 @@ export class TopicLists {
   async checkNamespace(namespace: string): Promise<void> {
     for (const part of namespace.split('/')) checkPlainName('namespace', part);
     await this.parts.catalog.namespace(namespace);
+    this.parts.departures.checkKnowsTopics(namespace);
   }
 
   async list(namespace: string, mode: GetTopics['mode'], pattern: TopicPattern | undefined): Promise<string[]> {

@@ -4,6 +4,7 @@ import type { UpdateFrame } from '../../../proto/generated/geminga/UpdateFrame.j
 import { TopicName } from '../../../lib/log/names.js';
 import { messageOf } from '../../../lib/runtime/errors.js';
 import { TurnBatch } from '../../../lib/runtime/turn.js';
+import { fingerprintsOf } from '../geo/fingerprints.js';
 import type { Topic } from '../topic/topic.js';
 import { applyUpdate } from './apply.js';
 import type { ReplicationParts } from './replication-parts.js';
@@ -32,7 +33,19 @@ export class ApplyService {
   }
 
   onFrame({ updates }: UpdateFrame): void {
-    for (const update of updates) void this.#apply(update);
+    for (const update of updates) void (update.askedNamespace ? this.#answer(update) : this.#apply(update));
+  }
+
+  async #answer({ topic, serial, askedNamespace = '' }: TopicUpdate): Promise<void> {
+    try {
+      this.#replies.add({
+        topic,
+        serial,
+        fingerprints: await fingerprintsOf(this.parts.region, askedNamespace, this.peer),
+      });
+    } catch (error) {
+      this.#replies.add({ topic, serial, failure: messageOf(error) || 'failed' });
+    }
   }
 
   async #apply(update: TopicUpdate): Promise<void> {

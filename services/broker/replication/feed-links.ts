@@ -11,6 +11,8 @@ const TURN_BYTES_MAX = 1 << 20;
 const FRAME_BYTES_TARGET = 2 << 20;
 const DROPPED_PER_FRAME_MAX = 1000;
 const TICK_MS = 1000;
+/** In a namespace that is not replicated, so that an older peer refuses it. */
+const QUESTION_TOPIC = 'geminga/peer/question';
 
 interface Sent {
   readonly session: FeedSession;
@@ -30,6 +32,7 @@ export class FeedLink implements FeedCarrier, TurnTask {
   readonly #behind = new Set<FeedSession>();
   readonly #later = new Set<FeedSession>();
   readonly #inFlight = new Map<number, Sent>();
+  readonly #questions = new Map<number, (reply?: TopicReply) => void>();
   readonly #dropped: string[] = [];
   #inFlightBytes = 0;
   #inFlightEntryBytes = 0;
@@ -63,7 +66,21 @@ export class FeedLink implements FeedCarrier, TurnTask {
     this.#schedule();
   }
 
+  /** Undefined if the link breaks first. */
+  askAbout(askedNamespace: string): Promise<TopicReply | undefined> {
+    const serial = this.#nextSerial++;
+    const update = { topic: QUESTION_TOPIC, serial, cursors: [], relayedCursors: [], runs: [], askedNamespace };
+    this.send({ updates: [update], droppedTopics: [] });
+    return new Promise((resolve) => this.#questions.set(serial, resolve));
+  }
+
+  onClosed(): void {
+    for (const answer of this.#questions.values()) answer();
+  }
+
   onReply(reply: TopicReply): void {
+    this.#questions.get(reply.serial)?.(reply);
+    this.#questions.delete(reply.serial);
     const sent = this.#inFlight.get(reply.serial);
     if (!sent) return;
     this.#inFlight.delete(reply.serial);
@@ -143,12 +160,17 @@ export class FeedLinks {
     return this.#links.has(peer);
   }
 
+  to(peer: string): FeedLink | undefined {
+    return this.#links.get(peer);
+  }
+
   open(peer: string, link: FeedLink): void {
     this.#links.set(peer, link);
     for (const feed of this.#feeds) if (feed.peer === peer) feed.start(link);
   }
 
   close(peer: string): void {
+    this.#links.get(peer)?.onClosed();
     this.#links.delete(peer);
     for (const feed of this.#feeds) if (feed.peer === peer) feed.stop();
   }

@@ -21,6 +21,7 @@ export interface FeedCarrier {
 interface Sent {
   readonly bytes: number;
   readonly cursorCount: number;
+  readonly hasOwnCursors: boolean;
   readonly asked: Deferred<TopicReply> | undefined;
 }
 
@@ -69,6 +70,10 @@ export class FeedSession implements EntryStreamHost {
     let count = this.cursors.size + this.relayedCursors.size;
     for (const { cursorCount } of this.#inFlight.values()) count += cursorCount;
     return count;
+  }
+
+  get owesOwnCursors(): boolean {
+    return this.cursors.size > 0 || [...this.#inFlight.values()].some(({ hasOwnCursors }) => hasOwnCursors);
   }
 
   heldThrough(origin: number): number {
@@ -123,7 +128,7 @@ export class FeedSession implements EntryStreamHost {
     for (const rider of source.riders) rider.addToUpdate?.(update, this.feed);
     bytes += UPDATE_OVERHEAD_BYTES;
     const cursorCount = update.cursors.length + update.relayedCursors.length;
-    this.#inFlight.set(serial, { bytes, cursorCount, asked: this.#asked });
+    this.#inFlight.set(serial, { bytes, cursorCount, hasOwnCursors: update.cursors.length > 0, asked: this.#asked });
     this.#inFlightBytes += bytes;
     this.waitingSinceMs ??= performance.now();
     this.#isDue = hasMoreRelayed;

@@ -82,6 +82,11 @@ export class Feed {
     return cursors.unsharedCount + countLateAcks() + this.#session.cursorBacklog;
   }
 
+  /** Whether the peer has every cursor change that has been saved here, but for those that come from third regions. */
+  get hasOwnCursors(): boolean {
+    return this.#session?.owesOwnCursors === false;
+  }
+
   get isCaughtUp(): boolean {
     return this.isConnected && this.entryBacklog === 0 && this.cursorBacklog === 0;
   }

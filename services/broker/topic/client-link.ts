@@ -10,6 +10,7 @@ export interface ClientLink {
   readonly takesSendRefusals: boolean;
   /** The Go and C++ clients do not: they close the connection. */
   readonly takesEndOfTopic: boolean;
+  readonly takesTopicMigrated?: boolean;
   /** Whether a delivery may be added. If not, the waiter is called once it may. */
   hasRoom(waiter: { onRoom(): void }): boolean;
   /** Counts bytes that wait for the disk. Past a bound, the socket is not read. */

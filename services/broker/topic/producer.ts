@@ -149,7 +149,7 @@ export class Producer {
 
   /** Evicts one that may not come back. It appends nothing more, and first gets the receipts for what it has appended. */
   dismiss(cause: BrokerError): void {
-    this.#detach();
+    this.halt();
     const evict = this.evict.bind(this, cause);
     if (this.#unconfirmedSends === 0 && this.#heldReceipts?.isEmpty !== false) evict();
     else this.#settleReceipts().then(evict, evict);
@@ -159,10 +159,11 @@ export class Producer {
     this.#isClosed = true;
     this.#heldReceipts?.drop();
     this.#turn?.reject(cause ?? new BrokerError('tryAgain', 'the producer was closed before its turn came'));
-    this.#detach();
+    this.halt();
   }
 
-  #detach(): void {
+  /** Drops later sends unanswered, so the client repeats them once it has been evicted. */
+  halt(): void {
     if (this.#isDetached) return;
     this.#isDetached = true;
     this.host.detach(this);

@@ -1,0 +1,107 @@
+import { SetupError } from '../../lib/runtime/errors.js';
+import type { Lag } from '../../services/broker/geo/reports.js';
+import type { AdminFlags } from '../bookie/flags.js';
+import { callAdmin } from '../bookie/storage-api.js';
+import { counted, print, sizeText, table } from '../bookie/wording.js';
+import { namespacesIn, parseScope, type Call } from './scope.js';
+import { survey, type Examples, type Survey } from './survey.js';
+import { worstOf, type PeerStatus, type Verdict } from './tally.js';
+
+export interface StatusFlags extends AdminFlags {
+  readonly peer?: string;
+  /** In seconds. */
+  readonly timeout: number;
+}
+
+export interface StatusReport extends Survey {
+  readonly region: string;
+  /** The worst of the peers'. */
+  readonly verdict: Verdict;
+}
+
+const EXIT_CODES: Record<Verdict, number> = { exact: 0, behind: 2, unknown: 3, partial: 4 };
+const OUTLOOKS: Record<Verdict, string> = {
+  exact: 'would be exact.',
+  partial: 'would be exact only for what is replicated:',
+  unknown: 'may not be exact:',
+  behind: 'would not be exact:',
+};
+const LAG_HEADINGS = ['MESSAGES', 'BYTES', 'SECONDS', 'CURSOR CHANGES'];
+
+function lagCells({ messages, bytes, seconds, isEstimate, cursorChanges }: Lag, isInDoubt: boolean): string[] {
+  const about = isEstimate ? '~' : '';
+  return [
+    about + String(messages),
+    about + sizeText(bytes),
+    seconds.toFixed(1),
+    isInDoubt ? '?' : String(cursorChanges),
+  ];
+}
+
+function peerRow({ peer, isReachable, lag, topics, settings, schemas, verdict }: PeerStatus): string[] {
+  return [peer, isReachable ? 'up' : 'down', ...lagCells(lag, topics.unknown > 0), settings, schemas, verdict];
+}
+
+function outlookLines({ peer, verdict, reasons, worst }: PeerStatus): string[] {
+  const rows = worst.map(({ topic, doubt, withheldEntries, ...lag }) => [
+    topic,
+    ...lagCells(lag, doubt !== undefined),
+    doubt ?? (withheldEntries > 0 ? `${counted(withheldEntries, 'entry', 'entries')} withheld` : ''),
+  ]);
+  return [
+    '',
+    `A failover to ${peer} now ${OUTLOOKS[verdict]}`,
+    ...reasons.map((reason) => `  - ${reason}`),
+    ...(rows.length > 0
+      ? ['', ...table([['WORST TOPICS', ...LAG_HEADINGS, 'NOTE'], ...rows]).map((row) => `  ${row}`)]
+      : []),
+  ];
+}
+
+function listed<Example>(
+  heading: string,
+  { count, first }: Examples<Example>,
+  lineOf: (one: Example) => string,
+): string[] {
+  if (count === 0) return [];
+  const more = count > first.length ? [`And ${count - first.length} more.`] : [];
+  return ['', heading, ...[...first.map(lineOf), ...more].map((line) => `  ${line}`)];
+}
+
+function linesOf(report: StatusReport, { peer }: StatusFlags): string[] {
+  const { region, topics, peers, isComplete } = report;
+  const headings = ['PEER', 'LINK', ...LAG_HEADINGS, 'SETTINGS', 'SCHEMAS', 'FAILOVER'];
+  return [
+    `Region ${region}: ${counted(topics, 'topic')} examined${isComplete ? '' : ' before the time was up (see --timeout)'}.`,
+    ...(peers.length > 0 ? ['', ...table([headings, ...peers.map(peerRow)])] : []),
+    ...peers.flatMap(outlookLines),
+    ...listed('Sends are refused:', report.sendRefusals, ({ cause }) => cause),
+    ...listed(
+      'Migrations:',
+      report.migrations,
+      ({ namespace, target, phase }) => `${namespace}: ${phase} to ${target}`,
+    ),
+    ...listed(`Not replicated${peer ? ` with ${peer}` : ''}, and so not judged:`, report.localNamespaces, String),
+  ];
+}
+
+export async function status(scopeText: string | undefined, flags: StatusFlags): Promise<void> {
+  const endMs = performance.now() + flags.timeout * 1000;
+  const scope = parseScope(scopeText);
+  const call: Call = (method, path) => callAdmin(flags.adminUrl, method, path);
+  const { region } = await call<{ region: string }>('GET', 'geo');
+  if (flags.peer !== undefined) {
+    const peers = (await call<string[]>('GET', 'clusters')).filter((name) => name !== region);
+    if (!peers.includes(flags.peer)) throw new SetupError(`${flags.peer} is not a peer of ${region}`);
+  }
+  const found = await survey(call, await namespacesIn(call, scope), { topic: scope.topic, peer: flags.peer, endMs });
+  if (scope.topic && found.isComplete && found.peers.length > 0 && found.topics === 0) {
+    throw new SetupError(`${region} has no topic ${scopeText ?? ''}`);
+  }
+  const verdicts = found.peers.map(({ verdict }) => verdict);
+  const verdict =
+    worstOf<Verdict>(['exact', 'partial', 'unknown', 'behind'], verdicts) ?? (found.isComplete ? 'partial' : 'unknown');
+  const report: StatusReport = { region, verdict, ...found };
+  print(flags, report, linesOf(report, flags));
+  process.exitCode = EXIT_CODES[verdict];
+}

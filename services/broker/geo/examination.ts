@@ -1,0 +1,64 @@
+import type { TopicName } from '../../../lib/log/names.js';
+import { backoffMs, pause } from '../../../lib/runtime/async.js';
+import type { BrokerParts } from '../parts.js';
+import type { Feed } from '../replication/feed.js';
+import { requirePersistent } from '../topic/served-topic.js';
+import type { Topic } from '../topic/topic.js';
+import { countWithheld, lagOf } from './lag.js';
+import { within } from './patience.js';
+import type { PeerFinding, TopicFinding } from './reports.js';
+
+const ANSWER_WAIT_MS = 5000;
+/** A feed's first tries often fail, as when the topic has no owner in the peer yet. */
+const FAILURES_BORNE = 4;
+
+function regionalPartOf({ compaction, reader }: Topic): string | undefined {
+  const isViewAlone = (reader.gaps[0]?.start.offset ?? Infinity) < (compaction.view?.endOffset ?? 0);
+  return isViewAlone ? 'its compacted view has values that retention has removed from its log' : undefined;
+}
+
+/** Looks at some of this broker's topics. One that is not loaded is loaded, since nothing else knows what it owes. */
+export class Examination {
+  /** Those that have let one topic wait in vain, and are not waited for again. */
+  readonly #silentPeers = new Set<string>();
+
+  constructor(private readonly parts: BrokerParts) {}
+
+  async examine(name: TopicName): Promise<TopicFinding> {
+    const { catalog, topics } = this.parts;
+    const isLocal = catalog.peersOf(name).length === 0;
+    if (isLocal && !catalog.policiesOf(name).isZeroLoss) return { topic: name.full, peers: [] };
+    const topic = requirePersistent(await topics.visit(name));
+    const peers = await Promise.all(topic.feeds.all.map((feed) => this.#examineFeed(topic, feed)));
+    // A broker that has lost the topic unawares would vouch for what it has not seen.
+    await topic.cursors.confirmOwnership();
+    topic.checkOpen();
+    return { topic: name.full, peers, sendRefusal: topic.zeroLoss.refusal?.message, regional: regionalPartOf(topic) };
+  }
+
+  async #examineFeed(topic: Topic, feed: Feed): Promise<PeerFinding> {
+    const doubt = await this.#hearFrom(feed);
+    return { peer: feed.peer, withheldEntries: countWithheld(topic, feed), doubt, ...(await lagOf(topic, feed)) };
+  }
+
+  /** Resolves to why the peer has not answered, if it has not. */
+  async #hearFrom(feed: Feed): Promise<string | undefined> {
+    const { peer } = feed;
+    const silence = `${peer} does not answer`;
+    for (let failures = 0; failures < FAILURES_BORNE; failures++) {
+      if (!this.parts.feedLinks.isOpen(peer)) return `no replicator has a link to ${peer}`;
+      if (this.#silentPeers.has(peer)) break;
+      const asking = feed.ask().then(
+        () => true,
+        () => false,
+      );
+      const isAnswered = await within(ANSWER_WAIT_MS, asking);
+      // A peer that is out of room answers, and takes no entries.
+      if (isAnswered && !feed.failure) return undefined;
+      if (isAnswered !== undefined) await pause(backoffMs(failures + 1));
+      else if (feed.failure) break;
+      else this.#silentPeers.add(peer);
+    }
+    return feed.failure || silence;
+  }
+}
