@@ -11,7 +11,7 @@ import { peakMegabytesDuring, residentMegabytes } from '../../test/support/memor
 import { exitOnSignals, positiveNumber } from '../../test/support/scripts.js';
 import { REGION, withCluster } from '../reliability/with-cluster.js';
 
-/** With none delayed, it shows what the traffic alone does to a broker's memory. */
+/** The log with none delayed is the control. Its first half is as long as the second log, and the whole as the third. */
 const LAYOUTS = ['undelayed', 'all-delayed', 'alternating'] as const;
 type Layout = (typeof LAYOUTS)[number];
 
@@ -143,13 +143,18 @@ async function measure(cluster: LocalCluster, layout: Layout): Promise<void> {
 
   const owner = await ownerOf(cluster, REGION, TOPIC);
   const clients = await Clients.open(owner.serviceUrl, TOPIC);
-  const stride = layout === 'alternating' ? 2 : 1;
+  const stride = layout === 'all-delayed' ? 1 : 2;
   const startMs = performance.now();
   const dueMsOf = (index: number): number => {
     if (layout === 'undelayed' || index % stride !== 0) return 0;
     return Date.now() + 1000 + Math.floor(Math.random() * ((index / stride) % SOON_EVERY === 0 ? HOUR_MS : YEAR_MS));
   };
-  const peak = await peakMegabytesDuring(owner.pid, () => clients.send(stride * options.messages, dueMsOf));
+  let peak = 0;
+  for (let first = 0; first < stride * options.messages; first += options.messages) {
+    const send = (): Promise<void> => clients.send(options.messages, (index) => dueMsOf(first + index));
+    peak = Math.max(peak, await peakMegabytesDuring(owner.pid, send));
+    print(`the owner's peak by message ${first + options.messages}`, `${peak} MB`);
+  }
   print('sending', `${((performance.now() - startMs) / 1000).toFixed(0)} s`);
   print('undelayed message', spread(await clients.probe()));
   await clients.settle();

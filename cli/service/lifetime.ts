@@ -1,8 +1,8 @@
-import { setFlagsFromString } from 'node:v8';
 import type { Logger } from 'pino';
 import { deferred } from '../../lib/runtime/async.js';
 import { messageOf, SetupError } from '../../lib/runtime/errors.js';
 import { exitWithError } from '../exit.js';
+import { steadyHeapHeadroom } from './heap-headroom.js';
 
 /** Nothing acknowledged depends on a graceful stop, so it may be cut short. */
 export const STOP_TIMEOUT_MS = 10_000;
@@ -17,9 +17,7 @@ export async function runUntilSignalled(
   logger: Logger,
   start: (crash: (cause: unknown) => never) => Promise<{ stop(): Promise<void> }>,
 ): Promise<never> {
-  // V8 counts short-lived buffers against a limit that follows the heap's size. A service's heap is small, so with
-  // the default the buffers of one busy second set off several full collections.
-  setFlagsFromString('--heap-growing-percent=400');
+  steadyHeapHeadroom();
   const crash = (cause: unknown): never => {
     logger.fatal({ err: cause }, messageOf(cause));
     return exitWithError(cause);
