@@ -28,6 +28,8 @@ const POLL_MS = 500;
 /** With either, the producers wait only a moment for the rest at the cut-over. */
 const NEAR_SECONDS = 2;
 const NEAR_BYTES = 1 << 20;
+/** They may differ for good, by changes in the target that cannot get here. */
+const SETTINGS_WAIT_MS = 10_000;
 const LEFT_BEHIND_EXIT_CODE = 4;
 
 const pathOf = (namespace: string): string => `geo/namespaces/${namespace}/migration`;
@@ -121,9 +123,9 @@ class Mover {
 
   /** The last step of a move back has to reach the target before that serves all who come. */
   async conclude(namespaces: readonly string[]): Promise<string[]> {
-    for (;;) {
+    for (const endMs = performance.now() + SETTINGS_WAIT_MS; ;) {
       const found = await survey(this.call, namespaces, { peer: this.target });
-      if (found.peers[0]?.settings !== 'different') return leftBehindIn(found);
+      if (found.peers[0]?.settings !== 'different' || performance.now() > endMs) return leftBehindIn(found);
       this.#show(`Waiting for ${this.target} to have the settings`);
       await pause(POLL_MS);
     }

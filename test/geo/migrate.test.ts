@@ -200,6 +200,23 @@ describe('geminga geo migrate', () => {
     assert.deepEqual([outcome, brokerUrl, authoritative], ['redirect', west.broker.serviceUrl, false]);
   });
 
+  it('sends a reader that has no position yet on ahead of the producers', async () => {
+    const raw = await RawClient.producer(east.broker.serviceUrl, topic);
+    const subscribe = {
+      topic,
+      subscription: 'r',
+      type: 'Exclusive',
+      durable: false,
+      consumerId: 2,
+      requestId: 2,
+    } as const;
+    await raw.ask({ subscribe }, 'success');
+    await begin();
+    await finish();
+    const told = raw.received.flatMap(({ topicMigrated }) => topicMigrated?.resourceKind ?? []);
+    assert.deepEqual(told, ['consumer', 'producer']);
+  });
+
   it('moves the clients of a non-persistent topic', async () => {
     const passing = `non-persistent://${namespace}/ticks`;
     const raw = await RawClient.producer(east.broker.serviceUrl, passing);

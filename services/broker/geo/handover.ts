@@ -12,7 +12,7 @@ import type { Migration } from './migration-state.js';
 const POLL_MS = 20;
 /** For the other regions to get what was sent here, before they get what is sent to the target. */
 const BYSTANDER_WAIT_MS = 2000;
-/** For an exclusive producer to take the topic at the target, before those that wait for it come. */
+/** For some clients to be at the target before others are sent there. */
 const HEAD_START_MS = 1000;
 
 /** A close, or a refusal, must follow. A client that is too old for this looks the topic up, and is sent on by that. */
@@ -71,13 +71,15 @@ export class Handover {
     const ended = deferred();
     const ackEndMs = performance.now() + this.migration.ackWaitMs;
     try {
-      // What a non-persistent topic has taken is delivered by the time that its log has settled.
-      if (!(topic instanceof Topic)) await topic.log.settle();
-      for (const { group } of topic.subscriptions.all) group?.dispatcher.pauseFor(ended.promise);
+      for (const { group, isDurable } of topic.subscriptions.all)
+        if (isDurable) group?.dispatcher.pauseFor(ended.promise);
+      await topic.log.settle();
       if (topic instanceof Topic) await this.#flushEntries(topic);
+      await this.#sendReadersOn();
       for (const producer of producers) if (producer.admission) this.#sendOn('producer', producer);
       if (topic instanceof Topic) await this.#flushAcks(topic, ackEndMs);
       for (const consumer of this.#consumers) this.#sendOn('consumer', consumer);
+      // An exclusive producer is to have the topic there too.
       if (waiters.length > 0) await pause(HEAD_START_MS, this.signal);
       for (const waiter of waiters) this.#sendOn('producer', waiter);
     } finally {
@@ -92,8 +94,16 @@ export class Handover {
     client.evict(movedAway(this.topic, this.migration));
   }
 
+  /** A reader brings its position along. One that has had no message has none, and starts at the end as it then is. */
+  async #sendReadersOn(): Promise<void> {
+    const readers = this.#consumers.filter(({ subscription }) => !subscription.isDurable);
+    for (const reader of readers) this.#sendOn('consumer', reader);
+    const mayMiss = ({ meter, identity }: Consumer): boolean =>
+      !this.topic.name.isPersistent || (meter.messages === 0 && !identity.namesStart);
+    if (readers.some(mayMiss)) await pause(HEAD_START_MS, this.signal);
+  }
+
   async #flushEntries(topic: Topic): Promise<void> {
-    await topic.log.settle();
     // A broker that has lost the topic unawares would not know of the new owner's entries.
     await topic.cursors.confirmOwnership();
     const end: Vector = new Map(topic.reader.vector);
@@ -105,8 +115,7 @@ export class Handover {
 
   async #flushAcks(topic: Topic, ackEndMs: number): Promise<void> {
     this.#awaited = 'its consumers to acknowledge what they hold';
-    // A reader brings its position along.
-    const holdsAny = ({ subscription, unacked }: Consumer): boolean => subscription.isDurable && unacked.size > 0;
+    const holdsAny = ({ unacked }: Consumer): boolean => unacked.size > 0;
     await this.#until(() => !this.#consumers.some(holdsAny), ackEndMs);
     // These could acknowledge more after the flush, and get it again. They come back by a lookup, which waits for the end.
     for (const consumer of this.#consumers.filter(holdsAny)) consumer.evict();
