@@ -91,6 +91,7 @@ async function assemble(
     cache: new BlockCache(config.cacheMegabytes * 2 ** 20),
     delayBudget: new DelayBudget(),
     ledgerBytesMax: config.ledgerMegabytes * 2 ** 20,
+    clockSkewMs: config.clockSkewMs,
     compaction: newCompactionServices(),
     feedLinks,
     logger,

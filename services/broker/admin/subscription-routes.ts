@@ -1,6 +1,7 @@
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import { BrokerError, notSupported } from '../errors.js';
+import { requirePlace, startAfter } from '../failover/seeking.js';
 import { shareSubscription } from '../ownership/inheritance.js';
 import type { BrokerParts } from '../parts.js';
 import type { Subscription } from '../topic/subscription.js';
@@ -59,14 +60,8 @@ export function addSubscriptionRoutes(app: FastifyInstance, parts: BrokerParts):
     const { topic, subscription } = await find(request);
     const id = entryIdFromJson(request.body);
     const { excluded, batchIndex } = parse(resetOptionsSchema, request.body, 'the message id');
-    const offset = await topic.ids.requireStartOf(id);
-    if (offset !== id.offset || offset >= topic.reader.endOffset) return subscription.seek(offset);
-    const { batchSize } = await topic.ids.at(offset);
-    const index = batchIndex ?? -1;
-    const passed = index < 0 ? (excluded ? Infinity : 0) : index + Number(excluded ?? false);
-    if (passed === 0) return subscription.seek(offset);
-    if (passed >= batchSize) return subscription.seek(batchSize > 0 || excluded ? offset + 1 : offset);
-    return subscription.seek(offset, (1n << BigInt(batchSize)) - (1n << BigInt(passed)));
+    const start = await startAfter(topic, await requirePlace(topic, id), excluded ?? false, batchIndex ?? -1);
+    await subscription.seekTo(start, 0);
   });
 
   app.post(

@@ -32,7 +32,7 @@ export function newPageCache(bytesMax: number): PageCache {
   });
 }
 
-function lastIn(block: TopicBlock): LastId | undefined {
+export function lastIn(block: TopicBlock): LastId | undefined {
   let last: LastId | undefined;
   for (let offset = block.endOffset - 1; !last && offset >= block.firstOffset; offset--) {
     const { payload, batchSize } = entryOf(block, offset);

@@ -3,6 +3,7 @@ import type { TopicChange } from '../../../proto/generated/geminga/TopicChange.j
 import { records } from '../../../proto/records.js';
 import { blockAround, blockBody, blockLastEntry } from '../../../lib/ledger/block.js';
 import type { Ledgers } from '../../../lib/ledger/ledgers.js';
+import { estimateIdsBytes } from '../failover/stored-ids.js';
 import { estimateRecordBytes } from './cursor.js';
 
 // In a delta or snapshot ledger, each block is one entry: a CursorLogEntry.
@@ -22,6 +23,7 @@ export function estimateChangeBytes(change: TopicChange): number {
     change.cursors.reduce((bytes, record) => bytes + estimateRecordBytes(record), 16) +
     change.forgottenCursors.reduce((bytes, name) => bytes + name.length, 0) +
     (change.checkpoint?.delays?.table?.rows.length ?? 0) +
+    (change.ids ? estimateIdsBytes(change.ids) : 0) +
     marks.reduce((bytes, mark) => bytes + 32 + mark.name.length, 0)
   );
 }

@@ -1,4 +1,5 @@
 import type { CursorRecord } from '../../../proto/generated/geminga/CursorRecord.js';
+import type { IdsChange } from '../../../proto/generated/geminga/IdsChange.js';
 import type { TopicChange } from '../../../proto/generated/geminga/TopicChange.js';
 import type { TopicCheckpoint } from '../../../proto/generated/geminga/TopicCheckpoint.js';
 import type { TwinRunRecord } from '../../../proto/generated/geminga/TwinRunRecord.js';
@@ -21,6 +22,7 @@ export class TopicCursors implements ChangeSource, CursorTwins {
   #newRuns: TwinRunRecord[] | undefined;
   #queued: TopicChange[] = [];
   readonly #localDeltas = new Map<string, Cursor>();
+  #isDeleted = false;
 
   constructor(
     readonly state: TopicState,
@@ -133,7 +135,13 @@ export class TopicCursors implements ChangeSource, CursorTwins {
     this.#applyAndQueue({ checkpoint });
   }
 
+  /** A peer's reply may come after the topic has been deleted. */
+  changeIds(ids: IdsChange): void {
+    if (!this.#isDeleted) this.#applyAndQueue({ ids });
+  }
+
   deleteAll(): void {
+    this.#isDeleted = true;
     this.#localDeltas.clear();
     this.#newRuns = undefined;
     this.#applyAndQueue({ deleted: true });

@@ -1,5 +1,6 @@
 import type { TopicChange } from '../../../proto/generated/geminga/TopicChange.js';
 import type { TopicCheckpoint } from '../../../proto/generated/geminga/TopicCheckpoint.js';
+import { StoredIds } from '../failover/stored-ids.js';
 import { Cursor } from './cursor.js';
 import { TwinPairs } from './twin-pairs.js';
 
@@ -13,6 +14,7 @@ export class TopicState {
   checkpoint: TopicCheckpoint | null = null;
   /** Undefined for nearly every topic. */
   pairs: TwinPairs | undefined;
+  ids: StoredIds | undefined;
 
   constructor(readonly origin: number) {}
 
@@ -21,9 +23,12 @@ export class TopicState {
     if (change.deleted) {
       this.cursors.clear();
       this.checkpoint = null;
+      this.ids = undefined;
     }
     if (change.deleted || change.twins?.replacesAll) this.pairs = undefined;
     for (const run of change.twins?.runs ?? []) (this.pairs ??= new TwinPairs()).add(run);
+    if (change.ids) (this.ids ??= new StoredIds()).apply(change.ids);
+    for (const name of change.forgottenCursors) this.ids?.servings.delete(name);
     for (const name of change.forgottenCursors) this.cursors.delete(name);
     for (const record of change.cursors)
       this.cursors.set(record.name, Cursor.merge(this.cursors.get(record.name), record));
@@ -36,6 +41,7 @@ export class TopicState {
       for (const record of cursor.toRecords()) yield topicChange(this.origin, { cursors: [record] });
     }
     for (const twins of this.pairs?.toChanges() ?? []) yield topicChange(this.origin, { twins });
+    for (const ids of this.ids?.toChanges() ?? []) yield topicChange(this.origin, { ids });
     if (this.checkpoint) yield topicChange(this.origin, { checkpoint: this.checkpoint });
   }
 }

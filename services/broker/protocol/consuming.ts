@@ -8,6 +8,8 @@ import type { Unsubscribe } from '../../../proto/generated/pulsar/Unsubscribe.js
 import { ackSetToBits } from '../../../lib/wire/commands.js';
 import { toInt64, type Int64 } from '../../../lib/wire/int64.js';
 import { BrokerError, notSupported } from '../errors.js';
+import { requirePlace } from '../failover/seeking.js';
+import { shownBounds } from '../failover/shown-bounds.js';
 import type { BrokerParts } from '../parts.js';
 import type { Consumer } from '../topic/consumer.js';
 import { requirePersistent, type ServedTopic } from '../topic/served-topic.js';
@@ -55,16 +57,19 @@ export class Consuming {
 
   onAck(command: AckCommand): void {
     let outcome: Promise<void> | undefined;
+    let isUnplaced = false;
     try {
       if (command.isTransactional) throw notSupported('transactions');
       const { consumer } = this.#attached(command.consumerId);
+      const { unplacedAcks } = consumer;
       outcome = consumer.subscription.acknowledge(consumer, command.ids, command.isCumulative);
+      isUnplaced = consumer.unplacedAcks > unplacedAcks;
       if (command.requestId !== undefined) outcome = Promise.all([outcome, consumer.subscription.saveAcks()]).then();
     } catch (error) {
       if (!(error instanceof BrokerError)) throw error;
       outcome = Promise.reject(error);
     }
-    if (outcome) this.#answerAck(command, outcome);
+    if (outcome) this.#answerAck(command, outcome, isUnplaced);
   }
 
   onRedeliver({ consumerId, messageIds, consumerEpoch }: Redeliver): void {
@@ -79,7 +84,11 @@ export class Consuming {
       const { topic, consumer } = this.#attachedToLog(toInt64(consumerId));
       if (messageId) {
         const pending = messageId.ackSet.length > 0 ? ackSetToBits(messageId.ackSet) : undefined;
-        await consumer.subscription.seek(await topic.ids.requireStartOf(entryIdOf(messageId)), pending);
+        const id = entryIdOf(messageId);
+        await consumer.subscription.seekTo(
+          { ...(await requirePlace(topic, id)), pending },
+          topic.switching.floorFor(id),
+        );
       } else {
         if (Number(publishTime) < 0) throw new BrokerError('malformed', 'a seek needs a message id or a time');
         const value = Math.min(Number(publishTime), Number.MAX_SAFE_INTEGER);
@@ -93,8 +102,7 @@ export class Consuming {
     serveRequest(this.connection, requestId, async () => {
       const { topic, consumer } = this.#attachedToLog(toInt64(consumerId));
       const { partition } = topic.name;
-      const acked = await topic.ids.at((await topic.compaction.firstUnackedFor(consumer)) - 1);
-      const last = await topic.compaction.lastIdFor(consumer);
+      const { last, acked } = await shownBounds(topic, consumer);
       return {
         getLastMessageIdResponse: {
           requestId,
@@ -159,14 +167,14 @@ export class Consuming {
     return { topic: requirePersistent(topic), consumer };
   }
 
-  #answerAck(command: AckCommand, outcome: Promise<void>): void {
+  #answerAck(command: AckCommand, outcome: Promise<void>, isUnplaced: boolean): void {
     const receipt =
       command.requestId === undefined
         ? undefined
         : { consumerId: String(command.consumerId), requestId: String(command.requestId) };
     serve(
       this.connection,
-      () => outcome.then(() => receipt && { ackResponse: receipt }),
+      () => outcome.then(() => receipt && { ackResponse: isUnplaced ? { ...receipt, isUnplaced } : receipt }),
       (refusal) => receipt && { ackResponse: { ...receipt, ...refusal } },
       REQUEST_BYTES / 4 + 64 * command.ids.length,
     );

@@ -123,6 +123,7 @@ export class Session implements ConnectionHandler {
     this.connection.outbox.send({
       connected: {
         serverVersion: 'Geminga',
+        region: this.parts.region.name,
         protocolVersion: Math.min(protocolVersion, PROTOCOL_VERSION),
         maxMessageSize: MESSAGE_BYTES_MAX,
         features: { topicWatchers: true, partitionsWithoutAutoCreation: true },

@@ -3,6 +3,7 @@ import type { Subscribe } from '../../../proto/generated/pulsar/Subscribe.js';
 import { TopicName } from '../../../lib/log/names.js';
 import { toInt64 } from '../../../lib/wire/int64.js';
 import { BrokerError } from '../errors.js';
+import type { NamedStart } from '../failover/switching.js';
 import { shareSubscription } from '../ownership/inheritance.js';
 import type { BrokerParts } from '../parts.js';
 import { takesAnySchema } from '../schemas/schema-registry.js';
@@ -16,6 +17,16 @@ const HASH_RANGES_MAX = 1024;
 
 export function entryIdOf({ ledgerId, entryId }: MessageId): EntryId {
   return { stamp: Number(ledgerId), offset: Number(entryId) };
+}
+
+async function namedStartOf(command: Subscribe, topic: ServedTopic): Promise<NamedStart | undefined> {
+  const { durable, startMessageId, startRollbackSeconds } = command;
+  if (durable || !startMessageId || Number(startRollbackSeconds) > 0 || !topic.name.isPersistent) return undefined;
+  const id = entryIdOf(startMessageId);
+  const place = await requirePersistent(topic).switching.place(id);
+  if (!place && command.needsStartPlaced)
+    throw new BrokerError('notAllowed', 'the start id is not known in this region');
+  return { id, place };
 }
 
 async function startOffsetOf(command: Subscribe, topic: ServedTopic): Promise<number> {
@@ -62,13 +73,14 @@ export async function subscribe(
   const topic = await parts.topics.serve(topicName, command.forceTopicCreation ? 'ifAllowed' : 'never');
   if (command.readCompacted) requirePersistent(topic);
   if (schema) await parts.schemas.admitConsumer(topic, schema, isInUse(topic));
+  const start = await namedStartOf(command, topic);
   const startOffset = async (): Promise<number> => {
     if (durable)
       await shareSubscription(parts, topicName, command.subscription, command.initialPosition === 'earliest');
     return startOffsetOf(command, topic);
   };
   const consumer = await topic.subscriptions.subscribe(
-    { name: command.subscription, isDurable: durable, startOffset },
+    { name: command.subscription, isDurable: durable, startOffset, start },
     {
       link,
       id: toInt64(command.consumerId),

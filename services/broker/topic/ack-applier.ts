@@ -27,12 +27,20 @@ export class AckApplier {
       throw new BrokerError('notAllowed', `a ${type} subscription takes no cumulative acks`);
     const { reader } = this.topic;
     let late: AckedId[] | undefined;
+    let foreign: AckedId[] | undefined;
     for (const id of ids) {
-      if (!this.topic.ids.isOurs(id.stamp, id.offset) || id.offset < 0 || id.offset >= reader.endOffset) continue;
+      consumer.resumed?.onAck(id, isCumulative);
+      if (!this.topic.ids.isOurs(id.stamp, id.offset)) {
+        (foreign ??= []).push(id);
+        continue;
+      }
+      if (id.offset < 0 || id.offset >= reader.endOffset) continue;
       const run = reader.runAt(id.offset);
       if (run) this.#ack(consumer, run, id, isCumulative);
       else (late ??= []).push(id);
     }
+    if (foreign && this.topic.switching?.acknowledge(this.subscription, foreign, isCumulative) === false)
+      consumer.unplacedAcks++;
     this.subscription.onAcksApplied();
     return late && this.#ackLater(consumer, late, isCumulative);
   }
@@ -70,22 +78,25 @@ export class AckApplier {
     }
   }
 
-  ackInBatch(origin: number, sequence: number, pending: bigint): void {
+  /** All of it, or the messages of its batch that are not pending. */
+  ackEntry(origin: number, sequence: number, pending: bigint | undefined): void {
     const { cursor } = this.subscription;
-    if (cursor.ackInBatch(origin, sequence, pending)) {
+    if (pending === undefined) this.ackRange(origin, sequence, sequence + 1);
+    else if (cursor.ackInBatch(origin, sequence, pending)) {
       this.store?.changesTo(cursor).ackInBatch(origin, sequence, cursor.pendingInBatch(origin, sequence) ?? 0n);
     }
   }
 
-  #ack(consumer: Consumer, run: Run, { offset, pending }: AckedId, isCumulative: boolean): void {
+  #ack(consumer: Consumer, run: Run, { stamp, offset, pending }: AckedId, isCumulative: boolean): void {
     const sequence = sequenceInRun(run, offset);
     const { group, cursor } = this.subscription;
     if (isCumulative) {
-      this.ackBetween(consumer.servedFrom, vectorThrough(run, offset - 1));
+      // An id from before the floor was set may have been shown while the start was higher.
+      const earlier = stamp < consumer.floor ? this.topic.switching?.servedEarlierFrom(this.subscription) : undefined;
+      this.ackBetween(earlier ?? consumer.servedFrom, vectorThrough(run, offset - 1));
       consumer.forgetBefore(offset);
     }
-    if (pending === undefined) this.ackRange(run.origin, sequence, sequence + 1);
-    else this.ackInBatch(run.origin, sequence, pending);
+    this.ackEntry(run.origin, sequence, pending);
     const left = pending === undefined ? undefined : cursor.pendingInBatch(run.origin, sequence);
     if (left === undefined) group?.onAcked(consumer, offset);
     else if (consumer.unacked.has(offset)) consumer.reweigh(offset, countBits(left));

@@ -94,6 +94,8 @@ export class ConsumerGroup implements SoleHost {
     for (const consumer of this.consumers) {
       this.#timeouts?.restart(consumer, 0, Infinity);
       consumer.forgetBefore(Infinity);
+      consumer.resumed?.onRewind();
+      consumer.sendOpening();
     }
     if (isShared(this.type)) dispatcher.router.regroup(dispatcher.returned);
     this.#rewinds++;

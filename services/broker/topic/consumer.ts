@@ -8,6 +8,7 @@ import { countBits } from '../../../lib/wire/commands.js';
 import type { Int64 } from '../../../lib/wire/int64.js';
 import { RangeSet } from '../cursors/range-set.js';
 import { HeldChunks } from '../dispatch/held-chunks.js';
+import type { ResumedReader } from '../failover/resumed-reader.js';
 import type { Addressee } from '../protocol/outbox.js';
 import type { ClientLink } from './client-link.js';
 import type { ConsumerGroup } from './consumer-group.js';
@@ -53,6 +54,12 @@ export class Consumer implements Addressee {
   readonly meter = new Meter();
   readonly attachedAtMs = Date.now();
   epoch: Int64;
+  /** It is shown no lower stamp. */
+  floor = 0;
+  /** Only for a reader that came with another region's id. */
+  resumed: ResumedReader | undefined;
+  /** How many of its acks have named entries that this region could not tell. */
+  unplacedAcks = 0;
   /** Counts messages, while delivery is by entry, so it can be negative. */
   permits = 0;
   /** The offsets that have been delivered, and neither acknowledged nor given back. */
@@ -103,7 +110,14 @@ export class Consumer implements Addressee {
 
   grant(permits: number): void {
     this.permits += permits;
+    this.sendOpening();
     this.group.dispatcher.dispatch();
+  }
+
+  sendOpening(): void {
+    const opening = this.permits > 0 ? this.resumed?.takeOpening() : undefined;
+    if (opening)
+      this.#send(opening.id.stamp, opening.id.offset, opening.block, opening.offset, 0, opening.pendingInBatch);
   }
 
   /** A chunk that is not its message's last counts for nothing, since it cannot be acknowledged without the rest. */
@@ -114,24 +128,8 @@ export class Consumer implements Addressee {
     pendingInBatch: bigint | undefined,
     chunk: EntryRouting | undefined,
   ): void {
-    const { bytes, stamp } = block;
-    const at = block.entryAt(offset);
-    const [payloadAt, payloadEnd] = [at + ENTRY_HEADER_BYTES, at + entrySize(bytes, at)];
-    const batchSize = entryMessageCount(bytes, at);
-    const messages = pendingInBatch === undefined ? batchSize : Math.min(batchSize, countBits(pendingInBatch));
-    this.identity.link.outbox.deliver(
-      this,
-      stamp,
-      offset,
-      redeliveryCount,
-      pendingInBatch,
-      bytes,
-      payloadAt,
-      payloadEnd,
-    );
-    this.permits -= messages;
-    this.meter.add(messages, payloadEnd - payloadAt);
-    this.subscription.meter.add(messages, payloadEnd - payloadAt);
+    const stamp = block.stamp < this.floor ? this.floor : block.stamp;
+    const messages = this.#send(stamp, offset, block, offset, redeliveryCount, pendingInBatch);
     if (chunk) (this.chunks ??= new HeldChunks()).add(offset, chunk.chunkUuid());
     if (this.unacked.add(offset) === 0 || !this.#isShared) return;
     this.#count(1);
@@ -191,6 +189,36 @@ export class Consumer implements Addressee {
 
   close(): void {
     this.subscription.detach(this);
+  }
+
+  /** Returns how many messages it has sent. */
+  #send(
+    stamp: number,
+    shownOffset: number,
+    block: TopicBlock,
+    offset: number,
+    redeliveryCount: number,
+    pendingInBatch: bigint | undefined,
+  ): number {
+    const { bytes } = block;
+    const at = block.entryAt(offset);
+    const [payloadAt, payloadEnd] = [at + ENTRY_HEADER_BYTES, at + entrySize(bytes, at)];
+    const batchSize = entryMessageCount(bytes, at);
+    const messages = pendingInBatch === undefined ? batchSize : Math.min(batchSize, countBits(pendingInBatch));
+    this.identity.link.outbox.deliver(
+      this,
+      stamp,
+      shownOffset,
+      redeliveryCount,
+      pendingInBatch,
+      bytes,
+      payloadAt,
+      payloadEnd,
+    );
+    this.permits -= messages;
+    this.meter.add(messages, payloadEnd - payloadAt);
+    this.subscription.meter.add(messages, payloadEnd - payloadAt);
+    return messages;
   }
 
   #count(messages: number): void {

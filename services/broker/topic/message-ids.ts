@@ -1,7 +1,7 @@
 import type { Resumption } from '../../../proto/generated/geminga/Resumption.js';
 import { entryBatchSize } from '../../../lib/log/entry.js';
 import { gapAt } from '../../../lib/log/gaps.js';
-import { tagOf } from '../../../lib/metadata/stamps.js';
+import { isFloor, tagOf } from '../../../lib/metadata/stamps.js';
 import { BrokerError } from '../errors.js';
 import type { LogReader } from '../log/log-reader.js';
 
@@ -24,6 +24,11 @@ export class MessageIds {
     private readonly resumptions: readonly Resumption[],
   ) {}
 
+  /** Since when offsets have named the entries that they do now: the topic's origin, or its last resumption's. */
+  get life(): number {
+    return this.resumptions.at(-1)?.origin ?? this.origin;
+  }
+
   /** False for an id from another region, or from an earlier life of the topic, or of an entry that a restore lost. */
   isOurs(stamp: number, offset = -1): boolean {
     const isOfThisLife =
@@ -38,6 +43,8 @@ export class MessageIds {
     if (!this.isOurs(stamp)) return undefined;
     if (offset >= this.#lostFrom(stamp)) return this.#lostFrom(stamp);
     if (offset < 0 || offset >= this.reader.endOffset) return offset < 0 ? 0 : this.reader.endOffset;
+    // A floor stands for every earlier ledger.
+    if (isFloor(stamp)) return offset;
     // A client names "just before L:E" as L:E-1. If that entry is in an earlier ledger, it would not know to drop it.
     const block = await this.reader.fetchHeld(offset);
     return block && block.stamp < stamp ? offset + 1 : offset;
@@ -60,8 +67,8 @@ export class MessageIds {
   }
 
   /** Never a void or a removed entry, which a reader would wait for in vain. */
-  async last(): Promise<EntryId & { batchSize: number }> {
-    for (let endOffset = this.reader.endOffset; endOffset > 0;) {
+  async last(beforeOffset = this.reader.endOffset): Promise<EntryId & { batchSize: number }> {
+    for (let endOffset = beforeOffset; endOffset > 0;) {
       const block = await this.reader.fetchHeld(endOffset - 1);
       if (!block) {
         endOffset = gapAt(this.reader.gaps, endOffset - 1)?.start.offset ?? 0;

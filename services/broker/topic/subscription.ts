@@ -10,7 +10,8 @@ import type { TopicCursors } from '../cursors/topic-cursors.js';
 import type { DispatchHost } from '../dispatch/dispatcher.js';
 import type { CompactedView, Delays, ReadableLog } from '../dispatch/sources.js';
 import { BrokerError } from '../errors.js';
-import { sequenceInRun } from '../log/log-reader.js';
+import type { Place } from '../failover/foreign-ids.js';
+import type { Switching } from '../failover/switching.js';
 import { AckApplier } from './ack-applier.js';
 import { ConsumerGroup } from './consumer-group.js';
 import { isShared, type Consumer, type ConsumerIdentity } from './consumer.js';
@@ -25,6 +26,7 @@ export interface SubscribedTopic {
   readonly policies: Policies;
   readonly logger: Logger;
   readonly delays?: Delays;
+  readonly switching?: Switching;
   readonly compaction?: { viewFor(consumer: Consumer): CompactedView };
   /** Nothing more will ever be appended. */
   readonly isTerminated?: boolean;
@@ -42,7 +44,9 @@ export class Subscription implements DispatchHost {
   expiredEntries = 0;
   /** When a seek last closed the consumers, who are then expected back. */
   soughtAtMs = 0;
-  readonly #acks: AckApplier;
+  /** What the last seek's id calls for. */
+  floor = 0;
+  readonly acks: AckApplier;
 
   constructor(
     private readonly host: SubscribedTopic,
@@ -52,7 +56,7 @@ export class Subscription implements DispatchHost {
     private readonly onDeserted: (subscription: Subscription) => void,
   ) {
     this.readerName = `subscription ${cursor.name}`;
-    this.#acks = new AckApplier(this, host, store);
+    this.acks = new AckApplier(this, host, store);
   }
 
   get name(): string {
@@ -61,6 +65,11 @@ export class Subscription implements DispatchHost {
 
   get isDurable(): boolean {
     return this.store !== undefined;
+  }
+
+  /** False once it has been unsubscribed. */
+  get isCurrent(): boolean {
+    return !this.store || this.store.get(this.name) === this.cursor;
   }
 
   get consumers(): readonly Consumer[] {
@@ -81,7 +90,7 @@ export class Subscription implements DispatchHost {
   }
 
   get hasLateAcks(): boolean {
-    return this.#acks.late !== undefined;
+    return this.acks.late !== undefined;
   }
 
   /** In entries. */
@@ -115,7 +124,7 @@ export class Subscription implements DispatchHost {
 
   /** Returns a promise only if some of the acks have to wait for a read. Ids that name no entry here are ignored. */
   acknowledge(consumer: Consumer, ids: readonly AckedId[], isCumulative: boolean): Promise<void> | undefined {
-    return this.#acks.apply(consumer, ids, isCumulative);
+    return this.acks.apply(consumer, ids, isCumulative);
   }
 
   /** For after anything that may have let dispatch go on, or brought it to the end of a terminated topic. */
@@ -135,16 +144,16 @@ export class Subscription implements DispatchHost {
 
   /** Resolves when every ack so far is in the cursor. */
   async settleAcks(): Promise<void> {
-    await this.#acks.late;
+    await this.acks.late;
   }
 
   /** Resolves when every ack so far is durable. */
   async saveAcks(): Promise<void> {
-    if (this.#acks.late) await this.#acks.late;
+    if (this.acks.late) await this.acks.late;
     await this.store?.save();
   }
 
-  /** No ids means everything that the consumer holds. */
+  /** No ids means everything that the consumer holds. What another region sent it, it has been sent here anyway. */
   redeliver(consumer: Consumer, ids: readonly EntryId[]): void {
     const { group } = this;
     if (!group) return;
@@ -164,7 +173,7 @@ export class Subscription implements DispatchHost {
   /** Resolves once the raised counts would outlive the broker. */
   countRedeliveries(offsets: readonly number[]): Promise<void> {
     this.redeliveredEntries += offsets.length;
-    return this.#acks.countRedeliveries(offsets);
+    return this.acks.countRedeliveries(offsets);
   }
 
   /** Gives up, in this region alone, whatever is unacknowledged before the position. */
@@ -177,17 +186,20 @@ export class Subscription implements DispatchHost {
     this.resume();
   }
 
-  /** Makes the entry at the offset the first unacknowledged one, or just the `pending` messages of its batch. */
-  async seek(offset: number, pending?: bigint): Promise<void> {
-    const { reader } = this.host;
-    const start = await reader.vectorAt(offset);
-    const run = pending && offset < reader.endOffset ? await reader.learnRunAt(offset) : undefined;
-    if (!this.#acks.isCurrent(this.cursor)) {
+  /** Makes the entry at the offset the first unacknowledged one. */
+  async seek(offset: number): Promise<void> {
+    await this.seekTo({ before: await this.host.reader.vectorAt(offset), entry: undefined }, 0);
+  }
+
+  /** With `pending`, only those messages of the entry's batch are owed. */
+  async seekTo({ before, entry, pending }: Place & { pending?: bigint }, floor: number): Promise<void> {
+    if (!this.acks.isCurrent(this.cursor)) {
       throw new BrokerError('noSubscription', `subscription ${this.name} has been deleted`);
     }
     this.soughtAtMs = Date.now();
-    this.replaceCursor(this.store?.reset(this.name, start) ?? new Cursor(this.name, this.cursor.epoch, start));
-    if (run && pending) this.#acks.ackInBatch(run.origin, sequenceInRun(run, offset), pending);
+    this.floor = floor;
+    this.replaceCursor(this.store?.reset(this.name, before) ?? new Cursor(this.name, this.cursor.epoch, before));
+    if (entry && pending) this.acks.ackEntry(entry.origin, entry.sequence, pending);
     await this.saveAcks();
   }
 
@@ -198,7 +210,7 @@ export class Subscription implements DispatchHost {
   }
 
   async clearBacklog(): Promise<void> {
-    this.#acks.ackBetween(this.cursor.start, this.host.reader.vector);
+    this.acks.ackBetween(this.cursor.start, this.host.reader.vector);
     this.group?.skipTo(this.host.reader.endOffset);
     this.resume();
     await this.saveAcks();
@@ -211,7 +223,7 @@ export class Subscription implements DispatchHost {
   }
 
   passOver(origin: number, sequence: number): void {
-    this.#acks.ackRange(origin, sequence, sequence + 1);
+    this.acks.ackRange(origin, sequence, sequence + 1);
   }
 
   async onReadFailure(error: unknown, failures: number): Promise<void> {
@@ -222,6 +234,7 @@ export class Subscription implements DispatchHost {
   #disband(): void {
     this.group?.close();
     this.group = undefined;
+    this.host.switching?.onDeserted(this);
     this.onDeserted(this);
   }
 

@@ -6,6 +6,7 @@ import { Cursor, FIRST_EPOCH } from '../cursors/cursor.js';
 import type { TopicCursors } from '../cursors/topic-cursors.js';
 import { overlap } from '../dispatch/key-owners.js';
 import { BrokerError } from '../errors.js';
+import type { NamedStart } from '../failover/switching.js';
 import { isShared, type Consumer, type ConsumerIdentity } from './consumer.js';
 import { Subscription, type SubscribedTopic } from './subscription.js';
 
@@ -18,6 +19,8 @@ export interface SubscribeRequest {
   readonly isDurable: boolean;
   /** Asked only if the subscription is new. */
   readonly startOffset: () => Promise<number>;
+  /** A reader's. Its place, if it has one, wins over the offset. */
+  readonly start?: NamedStart;
 }
 
 function isInTheWay({ type, keySharing }: ConsumerIdentity, joining: ConsumerIdentity): boolean {
@@ -64,11 +67,11 @@ export class Subscriptions {
   }
 
   /** Resolves once the subscription exists and, if it is durable, would outlive the broker. */
-  async open({ name, isDurable, startOffset }: SubscribeRequest): Promise<Subscription> {
+  async open({ name, isDurable, startOffset, start: named }: SubscribeRequest): Promise<Subscription> {
     checkName('subscription', name);
     const store = isDurable ? this.cursors : undefined;
     if (!this.#byName.has(name)) {
-      const start = await this.topic.reader.vectorAt(await startOffset());
+      const start = named?.place?.before ?? (await this.topic.reader.vectorAt(await startOffset()));
       this.topic.checkOpen();
       if (this.#byName.size >= SUBSCRIPTIONS_PER_TOPIC_MAX) {
         throw new BrokerError('notAllowed', `a topic has at most ${SUBSCRIPTIONS_PER_TOPIC_MAX} subscriptions`);
@@ -97,8 +100,12 @@ export class Subscriptions {
     await others.find((other) => isInTheWay(other.identity, identity))?.identity.link.probe();
     for (;;) {
       const subscription = await this.open(request);
+      const admission = await this.topic.switching?.admit(subscription, identity, request.start);
       this.topic.checkOpen();
-      if (this.#byName.get(request.name) === subscription) return subscription.attach(identity);
+      if (this.#byName.get(request.name) !== subscription || admission?.isCurrent() === false) continue;
+      const consumer = subscription.attach(identity);
+      admission?.apply(consumer);
+      return consumer;
     }
   }
 
@@ -129,9 +136,10 @@ export class Subscriptions {
       else this.#remove(subscription);
     } else if (cursor !== subscription.cursor) {
       subscription.replaceCursor(cursor);
-    } else if (cursor.start !== startBefore && subscription.group && isShared(subscription.group.type)) {
-      // Any other consumer would drop ids below its last cumulative ack, so those entries wait for the next one.
-      subscription.group.rewind();
+    } else if (startBefore && cursor.start !== startBefore && subscription.group) {
+      if (isShared(subscription.group.type)) subscription.group.rewind();
+      // Any other consumer would drop ids below its last cumulative ack. It gets a new floor as it comes back.
+      else if (cursor.backlog(startBefore) > 0) subscription.evictConsumers();
     }
   }
 

@@ -16,6 +16,7 @@ import type { TopicState } from '../cursors/topic-state.js';
 import type { DelayBudget } from '../delay/delay-budget.js';
 import { TopicDelays } from '../delay/topic-delays.js';
 import { BrokerError } from '../errors.js';
+import { Switching } from '../failover/switching.js';
 import { Annexes } from '../log/annexes.js';
 import { TopicCache, type BlockCache } from '../log/block-cache.js';
 import { LogReader } from '../log/log-reader.js';
@@ -48,6 +49,7 @@ export interface TopicServices {
   readonly feedLinks: FeedLinks;
   readonly logger: Logger;
   readonly ledgerBytesMax: number;
+  readonly clockSkewMs: number;
 }
 
 export interface TopicHome {
@@ -83,6 +85,7 @@ export class Topic implements SubscribedTopic, ProducedTopic {
   readonly termination: Termination;
   readonly compaction: Compaction;
   readonly retention: Retention;
+  readonly switching: Switching;
   readonly #parts: TopicPart[];
   #bytesSinceCheckpoint = 0;
   #isClosed = false;
@@ -134,6 +137,7 @@ export class Topic implements SubscribedTopic, ProducedTopic {
     const mayNameTimes = (block: TopicBlock): boolean => this.producers.hasNamedTimes || block.origin !== sendOrigin;
     this.delays = new TopicDelays(this, services.delayBudget, checkpoint, mayNameTimes);
     this.retention = new Retention(this, services.sources.offloaders);
+    this.switching = new Switching(this, services.clockSkewMs);
     this.#parts = [
       this.producers,
       this.termination,
@@ -141,9 +145,10 @@ export class Topic implements SubscribedTopic, ProducedTopic {
       this.compaction,
       this.delays,
       this.retention,
+      this.switching,
       this.zeroLoss,
     ];
-    riders.push(this.zeroLoss);
+    riders.push(this.switching, this.zeroLoss);
   }
 
   /** Fences the previous owner, and rebuilds the topic from what that one stored. */
@@ -278,6 +283,7 @@ export class Topic implements SubscribedTopic, ProducedTopic {
     this.delays.onConfirmed(block);
     this.compaction.onConfirmed(block);
     this.retention.onConfirmed(block);
+    this.switching.onConfirmed(block);
     this.reader.keepFrom(Math.min(this.subscriptions.dispatch(), this.feeds.onConfirmed(block)));
     this.#bytesSinceCheckpoint += block.bytes.length;
     if (this.#bytesSinceCheckpoint >= CHECKPOINT_AFTER_BYTES) this.#checkpoint();

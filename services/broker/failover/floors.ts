@@ -1,0 +1,81 @@
+import { floorAbove, regionTag, stampAt, stampLater } from '../../../lib/metadata/stamps.js';
+import { pause } from '../../../lib/runtime/async.js';
+import type { Cursor } from '../cursors/cursor.js';
+import { timeOfStamp } from '../retention/extents.js';
+import { isShared, type SubscriptionType } from '../topic/consumer.js';
+import type { Subscription } from '../topic/subscription.js';
+import type { Topic } from '../topic/topic.js';
+import type { Exchange } from './exchange.js';
+import type { Servings } from './servings.js';
+import type { Trails } from './trails.js';
+
+/**
+ * Keeps the ids that a durable subscription's consumer is shown above all that it has been shown anywhere. A live client
+ * silently drops any id up to its last cumulative ack.
+ */
+export class Floors {
+  constructor(
+    private readonly topic: Topic,
+    private readonly clockSkewMs: number,
+    private readonly parts: { readonly trails: Trails; readonly servings: Servings; readonly exchange: Exchange },
+  ) {}
+
+  /** Resolves to the floor of a consumer that is about to attach, once that is stored. */
+  async prepare(subscription: Subscription, type: SubscriptionType): Promise<number> {
+    const { topic } = this;
+    const { trails, servings, exchange } = this.parts;
+    const { name } = subscription;
+    this.#noticeDepartures();
+    // Shared consumers have no cumulative acks. But after a seek, Go's drops every id up to the one that it named.
+    const mayDrop = !isShared(type) || subscription.cursor.epoch.counter > 0;
+    const { owesFloor } = servings.get(name);
+    const elsewhere = mayDrop ? await this.#shownElsewhere(name, owesFloor) : 0;
+    const here = mayDrop && this.#goesBack(subscription.cursor) ? servings.shownStamp(name) : 0;
+    const needed = Math.max(elsewhere, here) > 0 ? floorAbove(Math.max(elsewhere, here), servings.tag) : 0;
+    if (needed > servings.get(name).floor) await this.#follow(needed);
+    topic.checkOpen();
+    if (!subscription.isCurrent) return 0;
+    const floor = Math.max(needed, subscription.floor, servings.get(name).floor);
+    const isNewEpoch = !servings.servedFrom(subscription.cursor);
+    servings.open(subscription.cursor, floor);
+    if (mayDrop && owesFloor) servings.update(name, { owesFloor: false });
+    if (isNewEpoch) exchange.tellStart(name);
+    if (trails.noteShown(floor)) exchange.tellSoon();
+    await topic.cursors.save();
+    return floor;
+  }
+
+  /** Whether entries are owed that come before some which have been served here, and the consumer may not know it. */
+  #goesBack(cursor: Cursor): boolean {
+    const { servings } = this.parts;
+    const servedFrom = servings.servedFrom(cursor);
+    if (servedFrom) return cursor.backlog(servedFrom) > 0;
+    return cursor.epoch.region !== '' && cursor.epoch.region !== this.topic.tenure.region.name;
+  }
+
+  /** A region that does not say may have shown any stamp that its clock had reached. */
+  async #shownElsewhere(subscription: string, hasOneLeft: boolean): Promise<number> {
+    const { exchange, trails } = this.parts;
+    const possible = stampLater(Math.max(stampAt(Date.now()), trails.highestHeard), this.clockSkewMs);
+    const answers = await Promise.all(
+      this.topic.feeds.all.map((feed) => exchange.answerWithin(this.clockSkewMs, feed, { subscription })),
+    );
+    return Math.max(hasOneLeft ? possible : 0, ...answers.map((answer) => answer?.shownStamp ?? possible));
+  }
+
+  /** Other regions count on no stamp being shown before its time. If that is far off, this region's stamps skip ahead. */
+  async #follow(floor: number): Promise<void> {
+    const aheadMs = timeOfStamp(floor) - Date.now();
+    if (aheadMs > this.clockSkewMs) await this.topic.tenure.region.stamps.mint(floor);
+    else if (aheadMs >= 0) await pause(aheadMs + 1);
+  }
+
+  /** A region that has left cannot be asked, and its clients may be yet to come. */
+  #noticeDepartures(): void {
+    const { topic } = this;
+    const peerTags = topic.feeds.all.map(({ peer }) => regionTag(peer));
+    this.parts.trails.noticeDepartures(peerTags, () => {
+      for (const { name } of topic.cursors.all()) this.parts.servings.update(name, { owesFloor: true });
+    });
+  }
+}

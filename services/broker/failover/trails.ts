@@ -1,0 +1,149 @@
+import type { TrailRecord } from '../../../proto/generated/geminga/TrailRecord.js';
+import type { TopicBlock } from '../../../lib/log/topic-block.js';
+import { tagOf } from '../../../lib/metadata/stamps.js';
+import { vectorThrough } from '../log/log-reader.js';
+import type { Topic } from '../topic/topic.js';
+import { Marks } from './marks.js';
+
+const STORED_MARKS_MAX = 24;
+const LIVES_PER_REGION_MAX = 3;
+/** For one answer. The offsets that would take more stay unknown to the asker. */
+const READS_MAX = 16;
+
+/** What is known of the log of one life of the topic in one region. */
+export interface Trail {
+  readonly life: number;
+  /** A higher stamp may be of a later life, whose offsets name other entries. */
+  highestStamp: number;
+  readonly marks: Marks;
+  hasLeft: boolean;
+}
+
+export function trailFromRecord(record: TrailRecord, marksMax?: number): Trail {
+  return { ...record, marks: new Marks(marksMax).addRecords(record.marks) };
+}
+
+export function vouchesFor({ life, highestStamp }: Trail, stamp: number): boolean {
+  return tagOf(stamp) === tagOf(life) && stamp >= life && stamp <= highestStamp;
+}
+
+/** A topic's marks: those of its own log, which it tells, and those that it has been told. */
+export class Trails {
+  readonly #own: Trail;
+  #others: Trail[];
+  #lastOrigin = 0;
+  #hasChanged = false;
+
+  constructor(private readonly topic: Topic) {
+    const { life } = topic.ids;
+    const stored = (topic.cursors.state.ids?.trails ?? []).map((record) => trailFromRecord(record));
+    const own = stored.find((trail) => trail.life === life);
+    this.#own = own ?? { life, highestStamp: life, marks: new Marks(), hasLeft: false };
+    this.#others = stored.filter((trail) => tagOf(trail.life) !== tagOf(life));
+    this.#markEnd();
+    if (!own) this.#store();
+  }
+
+  /** No id that this region has shown of the topic has a higher one. */
+  get highestShown(): number {
+    return Math.max(this.#own.highestStamp, this.topic.log.segments.lastStamp);
+  }
+
+  get highestHeard(): number {
+    return Math.max(0, ...this.#others.map(({ highestStamp }) => highestStamp));
+  }
+
+  /** Undefined unless the stamp is surely of one known life in another region. */
+  of(stamp: number): Trail | undefined {
+    const trails = this.#others.filter((trail) => vouchesFor(trail, stamp));
+    return trails.length === 1 ? trails[0] : undefined;
+  }
+
+  onConfirmed(block: TopicBlock): void {
+    if (block.origin !== this.#lastOrigin) this.#own.marks.add(block.start.vector);
+    this.#lastOrigin = block.origin;
+    this.#hasChanged = true;
+  }
+
+  /** Says whether it is the highest so far. */
+  noteShown(floor: number): boolean {
+    if (floor <= this.highestShown) return false;
+    this.#own.highestStamp = floor;
+    this.#store();
+    return true;
+  }
+
+  /** The own trail, from an offset to the log's end. */
+  tell(afterOffset: number): TrailRecord {
+    this.#markEnd();
+    return this.#ownRecord(this.#own.marks, afterOffset);
+  }
+
+  /** The own trail, exact at the offsets, however old they are. */
+  async describe(offsets: readonly number[]): Promise<TrailRecord> {
+    const { reader } = this.topic;
+    const marks = new Marks(Infinity);
+    let reads = 0;
+    for (const offset of offsets.filter((asked) => asked < reader.endOffset)) {
+      // A read that fails costs the asker some repeats, and must not stop replication.
+      const run =
+        reader.runAt(offset) ?? (reads++ < READS_MAX && (await reader.learnRunAt(offset).catch(() => undefined)));
+      if (!run) continue;
+      marks.add(run.vectorBefore);
+      marks.add(vectorThrough(run, Math.min(run.endOffset, reader.endOffset) - 1));
+    }
+    marks.add(new Map(reader.vector));
+    return this.#ownRecord(marks, 0);
+  }
+
+  hear({ life, highestStamp, marks }: TrailRecord): void {
+    const trail = this.#others.find((known) => known.life === life) ?? this.#addLife(life);
+    const isNews = highestStamp > trail.highestStamp || trail.hasLeft;
+    trail.highestStamp = Math.max(trail.highestStamp, highestStamp);
+    trail.hasLeft = false;
+    trail.marks.addRecords(marks);
+    this.#hasChanged ||= marks.length > 0;
+    // Without the stamp, a new owner could not use even the marks that it has.
+    if (isNews) this.#store();
+  }
+
+  /** Calls back if a region has been heard from that is no peer now, unless that has been noticed before. */
+  noticeDepartures(peerTags: readonly number[], onDeparture: () => void): void {
+    const departed = this.#others.filter(({ life, hasLeft }) => !hasLeft && !peerTags.includes(tagOf(life)));
+    if (departed.length === 0) return;
+    onDeparture();
+    for (const trail of departed) trail.hasLeft = true;
+    this.#store();
+  }
+
+  storeIfChanged(): void {
+    if (this.#hasChanged) this.#store();
+  }
+
+  #addLife(life: number): Trail {
+    const trail = { life, highestStamp: 0, marks: new Marks(), hasLeft: false };
+    const lives = this.#others.filter((known) => tagOf(known.life) === tagOf(life));
+    const oldest = lives.length >= LIVES_PER_REGION_MAX ? lives[0] : undefined;
+    this.#others = [...this.#others.filter((known) => known !== oldest), trail];
+    return trail;
+  }
+
+  #markEnd(): void {
+    const { reader } = this.topic;
+    if (reader.endOffset > this.#own.marks.endOffset) this.#own.marks.add(new Map(reader.vector));
+  }
+
+  #ownRecord(marks: Marks, afterOffset: number): TrailRecord {
+    const { life } = this.#own;
+    return { life, highestStamp: this.highestShown, marks: marks.recordsAfter(afterOffset), hasLeft: false };
+  }
+
+  #store(): void {
+    this.#hasChanged = false;
+    const trails = [this.#own, ...this.#others].map((trail) => ({
+      ...trail,
+      marks: trail.marks.thinnedRecords(STORED_MARKS_MAX),
+    }));
+    this.topic.cursors.changeIds({ trails, servings: [] });
+  }
+}
