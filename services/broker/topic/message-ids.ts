@@ -66,7 +66,7 @@ export class MessageIds {
     return { stamp: block.stamp, offset, batchSize: entryBatchSize(block.bytes, block.entryAt(offset)) };
   }
 
-  /** Never a void or a removed entry, which a reader would wait for in vain. */
+  /** Never a void, hidden or removed entry, which a reader would wait for in vain. */
   async last(beforeOffset = this.reader.endOffset): Promise<EntryId & { batchSize: number }> {
     for (let endOffset = beforeOffset; endOffset > 0;) {
       const block = await this.reader.fetchHeld(endOffset - 1);
@@ -75,7 +75,7 @@ export class MessageIds {
         continue;
       }
       let last = -1;
-      for (let offset = block.firstOffset; offset < endOffset; offset++) if (!block.isVoidAt(offset)) last = offset;
+      for (let offset = block.firstOffset; offset < endOffset; offset++) if (block.isShownAt(offset)) last = offset;
       if (last >= 0) return this.at(last);
       endOffset = block.firstOffset;
     }

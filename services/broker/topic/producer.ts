@@ -170,7 +170,7 @@ export class Producer {
   }
 
   async #settleReceipts(): Promise<void> {
-    await this.host.log.settle();
+    await this.host.log.settle(this.host.origin);
     await this.#heldReceipts?.settle();
   }
 
@@ -227,7 +227,7 @@ export class Producer {
     const { payload, facts } = send;
     try {
       // Their receipts come first, and one of them may be this one's original.
-      if (this.#unconfirmedSends > 0) await this.host.log.settle();
+      if (this.#unconfirmedSends > 0) await this.host.log.settle(this.host.origin);
       const refusal = send.refusal ?? (await this.#prepare(send));
       if (refusal) {
         await this.#heldReceipts?.settle();

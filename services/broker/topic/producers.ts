@@ -1,6 +1,7 @@
 import type { AdmissionRecord } from '../../../proto/generated/geminga/AdmissionRecord.js';
 import type { TopicCheckpoint } from '../../../proto/generated/geminga/TopicCheckpoint.js';
 import type { Policies } from '../../../lib/metadata/policies.js';
+import { tagOf } from '../../../lib/metadata/stamps.js';
 import { BrokerError, toBrokerError } from '../errors.js';
 import type { MessageFacts } from '../protocol/hot-commands.js';
 import type { SideOrigins } from '../replication/side-origins.js';
@@ -18,6 +19,7 @@ export interface ProducedTopic {
   readonly name: { readonly full: string };
   readonly policies: Policies;
   readonly log: ProducerLog;
+  readonly feeds?: { readonly all: readonly unknown[] };
   readonly sideOrigins?: SideOrigins;
   readonly zeroLoss?: ZeroLoss;
   /** Throws unless the topic takes new producers. */
@@ -84,7 +86,8 @@ export class Producers implements ProducerHost {
       await (access.exclusive ?? access.attached.get(name))?.identity.link.probe();
     }
     // What that connection sent must be in the history before this one's resends are judged by it.
-    if (!isNewName && !access.attached.has(name)) await this.log.settle();
+    if (!isNewName && !access.attached.has(name)) await this.log.settle(this.origin);
+    if (this.#hasMovedHere(name, terms) && this.history?.deduplication?.forget(name)) await this.topic.saveCheckpoint();
     this.topic.checkTakesProducers();
     const unencrypted = this.#whyUnencrypted(terms.isEncrypted);
     if (unencrypted) throw unencrypted;
@@ -96,8 +99,10 @@ export class Producers implements ProducerHost {
       return producer;
     }
     this.#remember(name);
-    if (verdict === 'fence') {
-      this.dismissAll(new BrokerError('refusedForGood', `producer ${name} has taken ${this.fullName} for itself`));
+    if (verdict !== 'enter') {
+      const cause = new BrokerError('refusedForGood', `producer ${name} has taken ${this.fullName} for itself`);
+      if (verdict === 'fence') this.dismissAll(cause);
+      else access.exclusive?.dismiss(cause);
     }
     if (terms.accessMode === 'Shared') {
       access.enter(producer);
@@ -170,15 +175,29 @@ export class Producers implements ProducerHost {
     };
   }
 
+  get #isReplicated(): boolean {
+    return Boolean(this.topic.feeds?.all.length);
+  }
+
+  /**
+   * A shared producer is given the origin in place of an epoch, and brings it back. One that brings another region's
+   * numbers its sends from what that region told it, so an id that is stored here under its name would drop new ones.
+   */
+  #hasMovedHere(name: string, { accessMode, topicEpoch }: ProducerTerms): boolean {
+    if (accessMode !== 'Shared' || topicEpoch <= 0 || this.#access.attached.has(name)) return false;
+    return tagOf(topicEpoch) !== tagOf(this.origin);
+  }
+
   /** The epoch is durable, and the sends of those before are confirmed, before the producer hears of it. */
   async #beginEpoch(producer: Producer): Promise<void> {
     const access = this.#access;
     const stale = access.whyStale(producer.terms);
     try {
       if (stale) throw stale;
+      if (access.isNewer(producer.terms)) this.history?.deduplication?.forget(producer.identity.name);
       this.#remember(producer.identity.name);
-      access.enter(producer);
-      await Promise.all([this.log.settle(), this.topic.saveCheckpoint()]);
+      access.enter(producer, this.#isReplicated);
+      await Promise.all([this.log.settle(this.origin), this.topic.saveCheckpoint()]);
       if (access.exclusive === producer) this.#admit(producer, false);
     } catch (error) {
       producer.evict(toBrokerError(error));
@@ -189,7 +208,7 @@ export class Producers implements ProducerHost {
     const { name } = producer.identity;
     const admission = {
       lastSequenceId: this.history?.deduplication?.lastSequenceId(name) ?? -1,
-      topicEpoch: producer === this.#access.exclusive ? this.epoch : -1,
+      topicEpoch: producer === this.#access.exclusive ? this.epoch : this.#isReplicated ? this.origin : -1,
     };
     producer.admit(admission, isNewName ? undefined : this.history?.searchFor(name));
   }

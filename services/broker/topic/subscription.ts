@@ -5,7 +5,7 @@ import { covers, joinVectors, type Vector } from '../../../lib/log/vector.js';
 import type { Policies } from '../../../lib/metadata/policies.js';
 import { backoffMs, pause } from '../../../lib/runtime/async.js';
 import { messageOf } from '../../../lib/runtime/errors.js';
-import { Cursor } from '../cursors/cursor.js';
+import { Cursor, type CursorTwins } from '../cursors/cursor.js';
 import type { TopicCursors } from '../cursors/topic-cursors.js';
 import type { DispatchHost } from '../dispatch/dispatcher.js';
 import type { CompactedView, Delays, ReadableLog } from '../dispatch/sources.js';
@@ -25,6 +25,7 @@ export interface SubscribedTopic {
   readonly ids: Pick<MessageIds, 'isOurs'>;
   readonly policies: Policies;
   readonly logger: Logger;
+  readonly cursors?: CursorTwins;
   readonly delays?: Delays;
   readonly switching?: Switching;
   readonly compaction?: { viewFor(consumer: Consumer): CompactedView };
@@ -55,6 +56,7 @@ export class Subscription implements DispatchHost {
     private readonly store: TopicCursors | undefined,
     private readonly onDeserted: (subscription: Subscription) => void,
   ) {
+    cursor.twins = host.cursors;
     this.readerName = `subscription ${cursor.name}`;
     this.acks = new AckApplier(this, host, store);
   }
@@ -206,6 +208,7 @@ export class Subscription implements DispatchHost {
   /** Consumers hold messages of the old epoch, so they start afresh. */
   replaceCursor(cursor: Cursor): void {
     this.evictConsumers();
+    cursor.twins = this.host.cursors;
     this.cursor = cursor;
   }
 

@@ -31,6 +31,7 @@ import type { Rider } from '../replication/rider.js';
 import { SideOrigins } from '../replication/side-origins.js';
 import { ZeroLoss } from '../replication/zero-loss.js';
 import { Retention } from '../retention/retention.js';
+import { Twins } from '../twins/twins.js';
 import type { Consumer } from './consumer.js';
 import { MessageIds } from './message-ids.js';
 import { ProducerHistory } from './producer-history.js';
@@ -81,6 +82,7 @@ export class Topic implements SubscribedTopic, ProducedTopic {
   readonly riders: Rider[] = [];
   readonly sideOrigins: SideOrigins;
   readonly zeroLoss = new ZeroLoss(this);
+  readonly twins: Twins;
   readonly delays: TopicDelays;
   readonly termination: Termination;
   readonly compaction: Compaction;
@@ -123,7 +125,8 @@ export class Topic implements SubscribedTopic, ProducedTopic {
     const { region } = home.tenure;
     const mint = (): Promise<number> => region.stamps.mint(sendOrigin);
     this.sideOrigins = new SideOrigins({ region: region.name, sendOrigin, mint }, checkpoint);
-    const history = new ProducerHistory(this.reader, sendOrigin, checkpoint, home.policies.deduplication);
+    this.twins = new Twins(this, checkpoint);
+    const history = new ProducerHistory(this.reader, sendOrigin, checkpoint, home.policies.deduplication, this.twins);
     this.producers = new Producers(this, sendOrigin, history, checkpoint?.admission);
     this.subscriptions = new Subscriptions(this, this.cursors);
     const countLateAcks = (): number => this.subscriptions.all.filter(({ hasLateAcks }) => hasLateAcks).length;
@@ -139,6 +142,7 @@ export class Topic implements SubscribedTopic, ProducedTopic {
     this.retention = new Retention(this, services.sources.offloaders);
     this.switching = new Switching(this, services.clockSkewMs);
     this.#parts = [
+      this.twins,
       this.producers,
       this.termination,
       this.annexes,
@@ -165,6 +169,7 @@ export class Topic implements SubscribedTopic, ProducedTopic {
       for await (const block of topic.reader.scan(state.checkpoint?.offset ?? 0, recovered.end.offset)) {
         if (tagOf(block.origin) === tagOf(origin)) topic.producers.history?.replay(block);
         topic.sideOrigins.learn(block);
+        topic.twins.onRecovered(block);
         topic.delays.onRecovered(block);
       }
       // After a restore that lost the log's tail, the checkpoint would vouch for entries that are yet to come.
@@ -305,6 +310,7 @@ export class Topic implements SubscribedTopic, ProducedTopic {
       offset,
       peers: peers.progress,
       delays,
+      twins: this.twins.checkpoint(),
       ...marks,
       ...removed,
       ...this.sideOrigins.checkpoint(),
