@@ -69,6 +69,8 @@ export class Loads {
     const namespace = `public/load-${this.#count++}`;
     await this.east.admin.write('PUT', `namespaces/${namespace}`, { replication_clusters: regions });
     await this.east.admin.write('PUT', `persistent/${namespace}/t`);
+    // Its backlog in west counts what has arrived.
+    await this.east.admin.write('PUT', `persistent/${namespace}/t/subscription/unread`);
     if (regions.includes('west')) await this.#awaitStored(`${namespace}/t`, 0);
     return `${namespace}/t`;
   }
@@ -79,7 +81,8 @@ export class Loads {
   }
 
   async #stored(topic: string): Promise<number> {
-    return (await this.west.admin.stats(topic)).msgInCounter;
+    const { subscriptions } = await this.west.admin.stats(topic);
+    return subscriptions.unread?.msgBacklog ?? assert.fail('the subscription has not reached west');
   }
 
   async #awaitStored(topic: string, count: number): Promise<void> {

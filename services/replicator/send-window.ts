@@ -1,3 +1,10 @@
+interface Sent {
+  readonly sentAtMs: number;
+  readonly bytes: number;
+  /** What was under way then, with itself. */
+  readonly queueBytes: number;
+}
+
 const WINDOW_BYTES_MIN = 512 << 10;
 export const WINDOW_BYTES_MAX = 32 << 20;
 const QUEUE_MS = 150;
@@ -10,11 +17,11 @@ const HALF_LIFE_MS = 1000;
  */
 export class SendWindow {
   inFlightBytes = 0;
-  readonly #inFlight = new Map<number, { readonly sentAtMs: number; readonly bytes: number }>();
+  readonly #inFlight = new Map<number, Sent>();
   /** Those within the horizon, summed by the millisecond. */
   readonly #answered: { readonly atMs: number; bytes: number }[] = [];
   #answeredBytes = 0;
-  #quickestMs = Infinity;
+  #horizonMs = Infinity;
   #bytes = WINDOW_BYTES_MIN;
   #sizedAtMs = 0;
 
@@ -23,8 +30,8 @@ export class SendWindow {
   }
 
   onSent(serial: number, bytes: number, nowMs: number): void {
-    this.#inFlight.set(serial, { sentAtMs: nowMs, bytes });
     this.inFlightBytes += bytes;
+    this.#inFlight.set(serial, { sentAtMs: nowMs, bytes, queueBytes: this.inFlightBytes });
   }
 
   onReply(serial: number, nowMs: number): void {
@@ -33,9 +40,11 @@ export class SendWindow {
     this.#inFlight.delete(serial);
     this.inFlightBytes -= sent.bytes;
     const tookMs = nowMs - sent.sentAtMs;
-    // With the smallest window there is no queue of our making, so a slower answer means a longer path.
-    if (tookMs < this.#quickestMs || this.#bytes === WINDOW_BYTES_MIN) this.#quickestMs = tookMs;
+    this.#horizonMs = Math.min(this.#horizonMs, 1.5 * tookMs + QUEUE_MS);
     this.#count(sent.bytes, nowMs);
+    // A late answer that no queue of our making explains means that the path has become longer.
+    const isQueueShort = sent.queueBytes <= Math.max(WINDOW_BYTES_MIN, this.#answeredBytes);
+    if (tookMs > this.#horizonMs && isQueueShort) this.#horizonMs = 1.25 * tookMs;
     // It shrinks slowly, so that one late answer does not hold back a steady load.
     const kept = this.#bytes * 0.5 ** ((nowMs - this.#sizedAtMs) / HALF_LIFE_MS);
     this.#bytes = Math.min(WINDOW_BYTES_MAX, Math.max(WINDOW_BYTES_MIN, kept, this.#answeredBytes));
@@ -47,8 +56,7 @@ export class SendWindow {
     if (last && nowMs - last.atMs < 1) last.bytes += bytes;
     else this.#answered.push({ atMs: nowMs, bytes });
     this.#answeredBytes += bytes;
-    const horizonMs = 1.5 * this.#quickestMs + QUEUE_MS;
-    for (let first = this.#answered[0]; first && first.atMs < nowMs - horizonMs; first = this.#answered[0]) {
+    for (let first = this.#answered[0]; first && first.atMs < nowMs - this.#horizonMs; first = this.#answered[0]) {
       this.#answeredBytes -= first.bytes;
       this.#answered.shift();
     }
