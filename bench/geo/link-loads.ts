@@ -36,12 +36,13 @@ export class Loads {
     let isOver = false;
     const filling = this.#fill(topic, () => !isOver);
     await sleep(WARM_UP_MS);
-    const [before, startMs] = [await this.#stored(topic), performance.now()];
+    const [before, startMs] = [await this.#storedBytes(topic), performance.now()];
     await sleep(durationMs);
-    const rate = (1000 * ((await this.#stored(topic)) - before)) / (performance.now() - startMs);
+    const bytesPerSecond = (1000 * ((await this.#storedBytes(topic)) - before)) / (performance.now() - startMs);
     isOver = true;
-    await this.#awaitStored(topic, await filling);
-    return rate;
+    const count = await filling;
+    await this.#awaitCopied(topic);
+    return (bytesPerSecond * count) / (await this.#storedBytes(topic));
   }
 
   /** For each message, the time from when it was due to be sent until a reader in west has it. */
@@ -58,7 +59,7 @@ export class Loads {
     const copy = async (): Promise<number> => {
       const startMs = performance.now();
       await this.east.admin.write('POST', `namespaces/${topic.replace(/\/t$/, '')}/replication`, ['east', 'west']);
-      await this.#awaitStored(topic, count);
+      await this.#awaitCopied(topic);
       return (1000 * count) / (performance.now() - startMs);
     };
     const copying = copy();
@@ -69,9 +70,9 @@ export class Loads {
     const namespace = `public/load-${this.#count++}`;
     await this.east.admin.write('PUT', `namespaces/${namespace}`, { replication_clusters: regions });
     await this.east.admin.write('PUT', `persistent/${namespace}/t`);
-    // Its backlog in west counts what has arrived.
+    // It keeps the messages from being removed.
     await this.east.admin.write('PUT', `persistent/${namespace}/t/subscription/unread`);
-    if (regions.includes('west')) await this.#awaitStored(`${namespace}/t`, 0);
+    if (regions.includes('west')) await this.#awaitCopied(`${namespace}/t`);
     return `${namespace}/t`;
   }
 
@@ -80,14 +81,14 @@ export class Loads {
     return POOL.subarray(this.#poolOffset - bytes, this.#poolOffset);
   }
 
-  async #stored(topic: string): Promise<number> {
-    const { subscriptions } = await this.west.admin.stats(topic);
-    return subscriptions.unread?.msgBacklog ?? assert.fail('the subscription has not reached west');
+  async #storedBytes(topic: string): Promise<number> {
+    return (await this.west.admin.stats(topic)).storageSize;
   }
 
-  async #awaitStored(topic: string, count: number): Promise<void> {
+  async #awaitCopied(topic: string): Promise<void> {
+    const { numberOfEntries } = await this.east.admin.internalStats(topic);
     await eventually(async () => {
-      assert.equal(await this.#stored(topic), count);
+      assert.equal((await this.west.admin.internalStats(topic)).numberOfEntries, numberOfEntries);
     }, PATIENCE_MS);
   }
 

@@ -10,6 +10,10 @@ export const WINDOW_BYTES_MAX = 32 << 20;
 const QUEUE_MS = 150;
 const HALF_LIFE_MS = 1000;
 
+function horizonFor(pathMs: number): number {
+  return 1.5 * pathMs + QUEUE_MS;
+}
+
 /**
  * How many bytes of entries one feed should have under way: as many as were answered within the last horizon, which is
  * somewhat longer than the quickest answer. So the window grows until answers take that long, and no further: the link
@@ -40,11 +44,13 @@ export class SendWindow {
     this.#inFlight.delete(serial);
     this.inFlightBytes -= sent.bytes;
     const tookMs = nowMs - sent.sentAtMs;
-    this.#horizonMs = Math.min(this.#horizonMs, 1.5 * tookMs + QUEUE_MS);
+    this.#horizonMs = Math.min(this.#horizonMs, horizonFor(tookMs));
     this.#count(sent.bytes, nowMs);
-    // A late answer that no queue of our making explains means that the path has become longer.
-    const isQueueShort = sent.queueBytes <= Math.max(WINDOW_BYTES_MIN, this.#answeredBytes);
-    if (tookMs > this.#horizonMs && isQueueShort) this.#horizonMs = 1.25 * tookMs;
+    // What no queue of our making explains is the path's own delay, which may have grown.
+    if (sent.queueBytes <= WINDOW_BYTES_MIN) this.#horizonMs = Math.max(this.#horizonMs, 1.25 * tookMs);
+    else if (sent.queueBytes <= this.#answeredBytes) {
+      this.#horizonMs = Math.max(this.#horizonMs, horizonFor(tookMs - this.#horizonMs));
+    }
     // It shrinks slowly, so that one late answer does not hold back a steady load.
     const kept = this.#bytes * 0.5 ** ((nowMs - this.#sizedAtMs) / HALF_LIFE_MS);
     this.#bytes = Math.min(WINDOW_BYTES_MAX, Math.max(WINDOW_BYTES_MIN, kept, this.#answeredBytes));
