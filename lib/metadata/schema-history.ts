@@ -58,6 +58,19 @@ export function withSchema(history: SchemaHistory, entry: SchemaEntry): SchemaHi
   return { ...history, entries: [...history.entries, { ...entry, timeMs }] };
 }
 
+/** For a replicated topic that has been deleted. What has been registered since stays. */
+export function withDeletedBefore(history: SchemaHistory, beforeMs: number): SchemaHistory {
+  const deletions = history.entries.filter(({ timeMs }) => timeMs < beforeMs);
+  return mergeHistories(history, { ...NO_SCHEMAS, deletions });
+}
+
+/** Registers again the schemas that such a deletion would remove, for a region whose messages outlive it. */
+export function withKeptSince(history: SchemaHistory, sinceMs: number, region: string): SchemaHistory {
+  const safe = new Set(history.entries.filter(({ timeMs }) => timeMs >= sinceMs).map(({ version }) => version));
+  const doomed = new Map(history.entries.filter(({ version }) => !safe.has(version)).map((one) => [one.version, one]));
+  return [...doomed.values()].reduce((kept, entry) => withSchema(kept, { ...entry, region, timeMs: sinceMs }), history);
+}
+
 /** As in Pulsar, the deletion takes an ordinal of its own. */
 export function withAllDeleted(history: SchemaHistory): SchemaHistory {
   const firstOrdinal = history.firstOrdinal + listSchemas(history).length + 1;

@@ -1,9 +1,11 @@
-import type { SettingField } from '../../proto/generated/geminga/SettingField.js';
 import type { SettingRecord } from '../../proto/generated/geminga/SettingRecord.js';
 import type { PolicyOverrides } from './policies.js';
 import type { Region } from './region.js';
-import type { ReplicationSettings } from './replication-plan.js';
+import type { ReplicationSettings, TopicReplicationSettings } from './replication-plan.js';
+import { DELETED, isBookkeeping, isTombstone, nextTimeMs, withFields } from './setting-record.js';
 import { commit, type Guard } from './store.js';
+
+export { isTombstone, mergeSettings } from './setting-record.js';
 
 export interface TenantSettings {
   adminRoles: string[];
@@ -31,10 +33,9 @@ export interface Grants {
 /** What a namespace and a topic can both have. */
 export interface LevelSettings extends PolicyOverrides, ReplicationSettings, Grants {}
 
-export interface TopicSettings extends LevelSettings {
+export interface TopicSettings extends LevelSettings, TopicReplicationSettings {
   /** Set by every write. Policies from a release that kept them in their region stay there until then. */
   isShared?: boolean | null;
-  [list: `clusters ${string}`]: string[] | null | undefined;
 }
 
 export interface NamespaceSettings extends LevelSettings {
@@ -46,6 +47,15 @@ export interface NamespaceSettings extends LevelSettings {
   [region: `affinity ${string}`]: Affinity | null | undefined;
 }
 
+export interface PartitionCount {
+  partitions: number;
+  initialPartitions?: number;
+  /** The count when it was last deleted, if other regions had it. */
+  deletedPartitions?: number | null;
+  /** The count goes first, and some of its partitions may be left. */
+  isBeingDeleted?: boolean | null;
+}
+
 export const OFFLOAD_DELETION_LAG_MS_DEFAULT = 4 * 60 * 60 * 1000;
 
 export interface SettingKinds {
@@ -55,16 +65,13 @@ export interface SettingKinds {
   /** By `tenant/namespace`. */
   namespaces: NamespaceSettings;
   /** By `TopicName.path`. Partitions from `initialPartitions` on were added later. */
-  partitioned: { partitions: number; initialPartitions?: number };
+  partitioned: PartitionCount;
   /** By `TopicName.path`, and never of a partition: those follow their topic. */
   topics: TopicSettings;
 }
 
 export type SettingKind = keyof SettingKinds;
 
-/** A field like any other, so that a deletion and a later creation are ordered as any two writes are. */
-const DELETED = 'deleted';
-const NAMES_REGIONS = /^(allowedClusters$|replicationClusters$|clusters )/;
 const EMPTY: SettingRecord = { fields: [], audience: [] };
 
 export function settingName(kind: SettingKind, name: string): string {
@@ -82,7 +89,7 @@ export function lastValue<Kind extends SettingKind>(
   const value =
     parsed.get(record) ??
     Object.fromEntries(
-      record.fields.filter(({ name }) => name !== DELETED).map(({ name, json }) => [name, JSON.parse(json)]),
+      record.fields.filter(({ name }) => !isBookkeeping(name)).map(({ name, json }) => [name, JSON.parse(json)]),
     );
   parsed.set(record, value);
   return value as Partial<SettingKinds[Kind]>;
@@ -107,10 +114,6 @@ export function fieldsUnder<Settings extends object, Prefix extends string>(
   );
 }
 
-export function isTombstone(record: SettingRecord): boolean {
-  return record.fields.some(({ name, json }) => name === DELETED && json === 'true');
-}
-
 export async function readSetting<Kind extends SettingKind>(
   region: Region,
   kind: Kind,
@@ -123,34 +126,6 @@ export async function readSetting<Kind extends SettingKind>(
 export async function listSettings(region: Region, kind: SettingKind, namePrefix = ''): Promise<string[]> {
   const rows = await region.settings.list(settingName(kind, namePrefix));
   return rows.filter((row) => settingValue(kind, row.value)).map((row) => row.name.slice(kind.length + 1));
-}
-
-function wins(field: SettingField, rival: SettingField): boolean {
-  if (field.timeMs !== rival.timeMs) return field.timeMs > rival.timeMs;
-  return field.region === rival.region ? field.json > rival.json : field.region > rival.region;
-}
-
-function mergeFields(one: SettingField, other: SettingField): SettingField {
-  const later = wins(one, other) ? one : other;
-  // Fewer partitions would hide messages, so the greater count wins whenever it was written.
-  if (later.name === 'partitions') return { ...later, json: String(Math.max(Number(one.json), Number(other.json))) };
-  if (later.name !== 'allowedClusters' || later.timeMs > 0) return later;
-  // Both are defaults, and a region that has not heard of a new one must not shut it out.
-  const regions = [one, other].flatMap(({ json }) => JSON.parse(json) as string[]);
-  return { ...later, json: JSON.stringify([...new Set(regions)].sort()) };
-}
-
-/** Commutative, associative and idempotent, so regions agree whatever the order of arrival. */
-export function mergeSettings(one: SettingRecord, other: SettingRecord): SettingRecord {
-  const fields = new Map<string, SettingField>();
-  for (const field of [...one.fields, ...other.fields]) {
-    const rival = fields.get(field.name);
-    fields.set(field.name, rival ? mergeFields(field, rival) : field);
-  }
-  return {
-    fields: [...fields.values()].sort((left, right) => (left.name < right.name ? -1 : 1)),
-    audience: [...new Set([...one.audience, ...other.audience])].sort(),
-  };
 }
 
 /** Compare-and-swap until it holds. `rewrite` returns undefined to remove the key. */
@@ -169,23 +144,11 @@ export async function rewriteSetting(
   }
 }
 
-function withFields(record: SettingRecord, values: object, region: string, timeMs: number): SettingRecord {
-  const named = Object.entries(values).flatMap(([name, value]) =>
-    NAMES_REGIONS.test(name) ? ((value ?? []) as string[]) : [],
-  );
-  const fields = Object.entries(values).map(([name, value]) => ({ name, json: JSON.stringify(value), timeMs, region }));
-  const kept = record.fields.filter(({ name }) => !(name in values));
-  return mergeSettings({ fields: kept, audience: record.audience }, { fields, audience: named });
-}
-
-/** Later than anything that this region has seen of the record, whatever its clock says. */
-function nextTimeMs(record: SettingRecord): number {
-  return Math.max(Date.now(), ...record.fields.map(({ timeMs }) => timeMs + 1));
-}
-
 /** A tombstone keeps its fields, and a new setting must not inherit them. */
 function anew(record: SettingRecord, values: object, region: string): SettingRecord {
-  const unset = Object.fromEntries(record.fields.map((field) => [field.name, null]));
+  const unset = Object.fromEntries(
+    record.fields.filter(({ name }) => !isBookkeeping(name)).map(({ name }) => [name, null]),
+  );
   return reviveSetting(record, { ...unset, ...values }, region);
 }
 
@@ -221,10 +184,14 @@ export function wasEverShared(region: string, record: SettingRecord | undefined)
   return record?.audience.some((member) => member !== region) ?? false;
 }
 
+export function hasDefault(setting: string): boolean {
+  return setting === 'tenants/public' || setting === 'namespaces/public/default';
+}
+
 /** Leaves a tombstone if another region has the setting, or if a default would bring it back. */
 export function deleteSetting(region: Region, kind: SettingKind, name: string): Promise<void> {
   return rewriteSetting(region, settingName(kind, name), (record) => {
-    if (!wasEverShared(region.name, record) && name !== 'public' && name !== 'public/default') return undefined;
+    if (!wasEverShared(region.name, record) && !hasDefault(settingName(kind, name))) return undefined;
     return withFields(record, { [DELETED]: true }, region.name, nextTimeMs(record));
   });
 }
@@ -239,12 +206,6 @@ export async function createDefaultSettings(region: Region, peers: readonly stri
     replicationClusters: [region.name],
     offloadDeletionLagMs: null,
   }));
-}
-
-/** The other regions that a namespace replicates with: none, if this region is not itself on its list. */
-export function replicationPeers(region: string, namespace: SettingRecord | undefined): string[] {
-  const regions = settingValue('namespaces', namespace)?.replicationClusters ?? [];
-  return regions.includes(region) ? regions.filter((name) => name !== region) : [];
 }
 
 /** Writes a new setting. False if it exists already, or if the guard does not hold. */

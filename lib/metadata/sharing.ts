@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { SettingRecord } from '../../proto/generated/geminga/SettingRecord.js';
-import type { TopicName } from '../log/names.js';
+import { TopicName } from '../log/names.js';
 import type { Mirror } from './mirror.js';
 import type { Region } from './region.js';
 import { ReplicationPlan } from './replication-plan.js';
-import { lastValue, mergeSettings, rewriteSetting, settingName, settingValue, type SettingKind } from './settings.js';
+import { isTombstone, mergeSettings } from './setting-record.js';
+import { lastValue, rewriteSetting, settingName, settingValue } from './settings.js';
 
 export type MirroredSettings = Pick<Mirror<SettingRecord>, 'get'>;
 
@@ -39,17 +40,21 @@ export function listedFor(settings: MirroredSettings, path: string): readonly st
 
 /** The regions that tell each other of changes to a setting. A region may be named twice. */
 export function holdersOf(settings: MirroredSettings, setting: string): readonly string[] {
-  const recordOf = (kind: SettingKind): SettingRecord | undefined => settings.get(settingName(kind, name))?.value;
   const [kind, name] = splitSettingName(setting);
-  const audience = settings.get(setting)?.value.audience ?? [];
+  const record = settings.get(setting)?.value;
+  const audience = record?.audience ?? [];
   switch (kind) {
     case 'tenants':
     case 'namespaces':
       return audience.map((member) => (member.startsWith(GUEST) ? member.slice(GUEST.length) : member));
     case 'partitioned':
-      return [...audience, ...listedFor(settings, name), ...(recordOf('topics')?.audience ?? [])];
+    case 'deletions': {
+      // A deletion still reaches a region that is taken off the list just after it.
+      const told = record && (kind === 'deletions' || isTombstone(record)) ? audience : [];
+      return [...told, ...listedFor(settings, name), ...planOf(settings, TopicName.parse(name)).regions];
+    }
     case 'topics':
-      return lastValue(kind, recordOf(kind)).isShared ? [...audience, ...listedFor(settings, name)] : [];
+      return lastValue(kind, record).isShared ? [...audience, ...listedFor(settings, name)] : [];
     default:
       return [];
   }

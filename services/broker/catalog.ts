@@ -6,8 +6,8 @@ import { resolvePolicies, type Policies } from '../../lib/metadata/policies.js';
 import type { Region } from '../../lib/metadata/region.js';
 import type { ReplicationPlan } from '../../lib/metadata/replication-plan.js';
 import {
+  lastValue,
   listSettings,
-  replicationPeers,
   settingName,
   settingValue,
   type NamespaceSettings,
@@ -27,14 +27,13 @@ function fullNames(paths: readonly string[], isPersistent: boolean | undefined):
 /** Answers what exists: namespaces, partitioned topics and topics. */
 export class Catalog {
   constructor(
-    private readonly region: Region,
+    readonly region: Region,
     readonly settings: Mirror<SettingRecord>,
   ) {}
 
-  /** The other regions that a topic replicates with, or a namespace. */
-  peersOf(topic: TopicName | string): string[] {
-    if (typeof topic !== 'string') return this.planOf(topic).peersOf(this.region.name);
-    return replicationPeers(this.region.name, this.settings.get(settingName('namespaces', topic))?.value);
+  /** The other regions that a topic replicates with. */
+  peersOf(topic: TopicName): string[] {
+    return this.planOf(topic).peersOf(this.region.name);
   }
 
   planOf(topic: TopicName): ReplicationPlan {
@@ -62,6 +61,13 @@ export class Catalog {
   async partitionCount(topic: TopicName): Promise<number> {
     if (topic.partition >= 0) return 0;
     return (await this.#find('partitioned', topic.path))?.partitions ?? 0;
+  }
+
+  /** Whether it is one of the partitions of a replicated topic whose count has gone ahead of them. */
+  async isBeingDeleted({ base, partition }: TopicName): Promise<boolean> {
+    if (partition < 0) return false;
+    const count = lastValue('partitioned', (await this.settings.refresh(settingName('partitioned', base.path)))?.value);
+    return (count.isBeingDeleted ?? false) && partition < (count.deletedPartitions ?? 0);
   }
 
   /** Whether the partition came after its topic was created. A peer's entries may come ahead of the greater count. */

@@ -3,10 +3,12 @@ import type { SchemaOffer } from '../../proto/generated/geminga/SchemaOffer.js';
 import type { SchemaSharingClient } from '../../proto/generated/geminga/SchemaSharing.js';
 import type { SchemaWants } from '../../proto/generated/geminga/SchemaWants.js';
 import { TopicName } from '../../lib/log/names.js';
+import { DELETIONS } from '../../lib/metadata/deletions.js';
 import { mergeHistories, NO_SCHEMAS } from '../../lib/metadata/schema-history.js';
 import { checkHistoryFormat, schemaPathOf, SchemaStore } from '../../lib/metadata/schema-store.js';
 import { changesPlans } from '../../lib/metadata/sharing.js';
 import { statusOf, unary } from '../../lib/runtime/grpc.js';
+import { isAwaited } from './awaited-deletions.js';
 import { governedPrefix, isReplicatedWith, type LocalRegion } from './local-region.js';
 import { WorkList } from './work-list.js';
 
@@ -47,6 +49,7 @@ export class SchemaSharer {
       local.signal,
     );
     local.settings.onChange((name, row, previous) => {
+      if (name.startsWith(DELETIONS)) sharer.hurryIfOwed(name.slice(DELETIONS.length));
       const governed = changesPlans(row?.value, previous?.value) ? governedPrefix(local, name, peer) : undefined;
       if (governed !== undefined) sharer.#work?.prefixes.add(governed);
     });
@@ -98,7 +101,13 @@ export class SchemaSharer {
     const revisions = new Map(paths.map((path) => [path, this.#owed.get(path)]));
     let wants = paths.filter((path) => this.#isShared(path)).map((path) => ({ path, version: 0 }));
     while (wants.length > 0) {
-      const offers = await Promise.all(wants.map(({ path, version }) => this.#offer(path, version)));
+      const drafts = await Promise.all(wants.map(({ path, version }) => this.#offer(path, version)));
+      const isHeld = await Promise.all(drafts.map((offer) => this.#isHeldBack(offer)));
+      const offers = drafts.filter((_offer, index) => !isHeld[index]);
+      for (const { topic } of drafts.filter((_offer, index) => isHeld[index])) {
+        revisions.delete(topic);
+        if (!this.#owed.has(topic)) this.#owed.set(topic, 0);
+      }
       const { versions } = await unary<SchemaWants>((done) =>
         client.offer({ offers }, metadata, { deadline: Date.now() + BATCH_TIMEOUT_MS }, done),
       ).catch((error: unknown) => {
@@ -106,11 +115,24 @@ export class SchemaSharer {
         throw error;
       });
       this.#isPeerTooOld = false;
-      wants = wants
-        .map(({ path }, index) => ({ path, version: versions[index] ?? 0 }))
+      wants = offers
+        .map(({ topic }, index) => ({ path: topic, version: versions[index] ?? 0 }))
         .filter(({ version }) => version);
     }
     for (const [path, revision] of revisions) if (this.#owed.get(path) === revision) this.#owed.delete(path);
+  }
+
+  /**
+   * A deleted topic's schemas stay in the peer until that has seen whether any of its messages outlive the deletion. The
+   * tombstone is written before the schemas are deleted, but may be slower to reach the mirror.
+   */
+  async #isHeldBack({ topic, history }: SchemaOffer): Promise<boolean> {
+    if (!history?.deletions.length) return false;
+    return (await this.local.region.settings.list(DELETIONS + topic)).some(
+      ({ name, value }) =>
+        schemaPathOf(TopicName.parse(name.slice(DELETIONS.length))) === topic &&
+        isAwaited(this.local, name, value, this.peer),
+    );
   }
 
   async #offer(topic: string, bodyVersion: number): Promise<SchemaOffer> {

@@ -1,6 +1,8 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import { mergeSettings, settingValue } from '../../lib/metadata/settings.js';
+import type { SettingRecord } from '../../proto/generated/geminga/SettingRecord.js';
+import { mergeFieldsAt, mergeSettings, TOMBSTONE_GRACE_MS } from '../../lib/metadata/setting-record.js';
+import { settingValue } from '../../lib/metadata/settings.js';
 
 const field = fc.record(
   {
@@ -33,5 +35,31 @@ describe('shared settings', () => {
     });
     const merged = mergeSettings(written(1, '10'), written(2, '9'));
     assert.deepEqual(settingValue('partitioned', merged), { offloadDeletionLagMs: 9, partitions: 10 });
+  });
+});
+
+describe('a merge of settings', () => {
+  const at = (timeMs: number, values: object, region = 'east') =>
+    mergeFieldsAt({ fields: [], audience: [] }, values, region, timeMs);
+  const bothWays = (one: SettingRecord, other: SettingRecord) => {
+    assert.deepEqual(mergeSettings(one, other), mergeSettings(other, one));
+    return settingValue('namespaces', mergeSettings(one, other));
+  };
+
+  it('lets a partition count start again from less once it has been deleted', () => {
+    const again = mergeSettings(at(2, { cleared: true, deleted: true }), at(3, { deleted: false, partitions: 2 }));
+    assert.deepEqual(bothWays(at(1, { deleted: false, partitions: 8 }), again), { partitions: 2 });
+  });
+
+  it("joins the regions that two defaults allow, and takes a real write's as they are", () => {
+    const stale = at(0, { allowedClusters: ['east', 'west'] }, 'west');
+    const allowedClusters = ['east', 'north', 'west'];
+    assert.deepEqual(bothWays(stale, at(0, { allowedClusters })), { allowedClusters });
+    assert.deepEqual(bothWays(stale, at(1, { allowedClusters: ['east'] })), { allowedClusters: ['east'] });
+  });
+
+  it('gives a new setting nothing of a tombstone that comes after it had been removed', () => {
+    const tombstone = at(1, { deleted: true, messageTtlSeconds: 5 });
+    assert.deepEqual(bothWays(tombstone, at(2 * TOMBSTONE_GRACE_MS, { deleted: false })), {});
   });
 });

@@ -64,7 +64,6 @@ describe('replication between two regions', () => {
     assert.deepEqual(await east.admin.get('namespaces/acme'), ['acme/geo', 'acme/shared']);
     assert.deepEqual(await west.admin.get('namespaces/public/default/replication'), ['west']);
     assert.deepEqual(await west.admin.get('tenants/public'), { adminRoles: [], allowedClusters: ['east', 'west'] });
-    await east.admin.refuses(501, /replicated topic/, 'DELETE', 'persistent/acme/shared/empty');
   });
 
   it("holds each region's messages once and in order in both, when both write through unloads", async () => {

@@ -10,6 +10,7 @@ import {
 import { BrokerError, notSupported } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
 import { ADMIN, namespaceOf, parse, tenantOf } from './http.js';
+import { addPermissionRoutes, grantsToJson } from './permission-routes.js';
 import {
   affinityFromJson,
   affinityToJson,
@@ -83,6 +84,7 @@ export function addNamespaceRoutes(app: FastifyInstance, parts: BrokerParts): vo
     return {
       replication_clusters: replicationClusters,
       offload_deletion_lag_ms: offloadDeletionLagMs,
+      auth_policies: await grantsToJson(region, namespaceOf(request), settings),
       ...policiesToJson(settings),
       ...(persistence && { persistence: persistenceToJson(persistence) }),
     };
@@ -111,11 +113,10 @@ export function addNamespaceRoutes(app: FastifyInstance, parts: BrokerParts): vo
 
   app.delete(path, async (request) => {
     const namespace = namespaceOf(request);
-    if ((await read(request)).replicationClusters.some((name) => name !== region.name)) {
-      throw new BrokerError(
-        'notAllowed',
-        `namespace ${namespace} is in use by other clusters: take them off its list first`,
-      );
+    const { replicationClusters } = await read(request);
+    if (!replicationClusters.includes(region.name)) {
+      const users = replicationClusters.join(', ');
+      throw new BrokerError('notAllowed', `namespace ${namespace} is in use by other clusters: delete it in ${users}`);
     }
     const [topic] = [...(await catalog.listTopics(namespace)), ...(await catalog.listPartitioned(namespace))];
     if (topic) throw new BrokerError('conflict', `namespace ${namespace} still has topics, such as ${topic}`);
@@ -185,6 +186,7 @@ export function addNamespaceRoutes(app: FastifyInstance, parts: BrokerParts): vo
   for (const level of [ofNamespace, ofTopic]) {
     addPolicyRoutes(app, level);
     addRouteRoutes(app, parts, level);
+    addPermissionRoutes(app, level);
   }
   addTopicListRoutes(app, parts, ofTopic);
   addSettingNewsRoute(app, parts);

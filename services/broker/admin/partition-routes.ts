@@ -1,16 +1,15 @@
 import type { FastifyInstance } from 'fastify';
 import { z } from 'zod';
 import type { TopicName } from '../../../lib/log/names.js';
-import { schemaPathOf } from '../../../lib/metadata/schema-store.js';
-import { createSetting, readSetting, settingName, settingValue, writeSetting } from '../../../lib/metadata/settings.js';
-import { commit } from '../../../lib/metadata/store.js';
+import { createSetting, readSetting, writeSetting } from '../../../lib/metadata/settings.js';
 import { BrokerError, notSupported } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
 import { countPartitions } from '../protocol/discovery.js';
 import { ADMIN, DOMAIN, flag, isPersistent, namespaceOf, parse, topicOf } from './http.js';
+import { deletePartitioned } from './partition-deletion.js';
 import { askPartitions } from './routing.js';
 import { spreadSetting } from './setting-news.js';
-import { checkDeletable, TOPIC_PATH } from './topic-routes.js';
+import { TOPIC_PATH } from './topic-routes.js';
 import { addStats } from './topic-stats.js';
 
 const PARTITIONS_MAX = 4096;
@@ -38,27 +37,6 @@ export function addPartitionRoutes(app: FastifyInstance, parts: BrokerParts): vo
   const createMissing = (topic: TopicName, partitions: number): Promise<unknown> =>
     askPartitions(parts, topic, partitions, { method: 'PUT', suffix: '', tolerated: [409] });
 
-  const dropSchemas = async (topic: TopicName): Promise<void> => {
-    if (await catalog.ownsSchemas(topic)) await parts.schemas.store.drop(schemaPathOf(topic));
-  };
-
-  /** In one step with its policies, so that a namesake never inherits them. */
-  const deleteCount = async (topic: TopicName, partitions: number): Promise<void> => {
-    const kinds = ['partitioned', 'topics'] as const;
-    const name = settingName('partitioned', topic.path);
-    const row = await region.settings.get(name);
-    if (!row) return;
-    const deletion = {
-      guards: [region.settings.guard(name, row)],
-      deletes: kinds.map((kind) => region.settings.key(settingName(kind, topic.path))),
-    };
-    const hasGrown = settingValue('partitioned', row.value)?.partitions !== partitions;
-    if (hasGrown || (await commit(region.store, deletion)) === undefined) {
-      throw new BrokerError('tryAgain', `${topic.full} was changed while it was being deleted`);
-    }
-    await Promise.all(kinds.map((kind) => spreadSetting(parts, kind, topic.path)));
-  };
-
   app.get(`${ADMIN}/${DOMAIN}/:tenant/:namespace/partitioned`, (request) =>
     catalog.listPartitioned(namespaceOf(request), isPersistent(request)),
   );
@@ -75,6 +53,9 @@ export function addPartitionRoutes(app: FastifyInstance, parts: BrokerParts): vo
     if (topic.partition >= 0)
       throw new BrokerError('badName', "a partitioned topic's name cannot end as a partition's does");
     await catalog.namespace(topic.namespace);
+    if (await catalog.isBeingDeleted(topic.partitionName(0))) {
+      throw new BrokerError('conflict', `${topic.full} is being deleted: if that was cut short, repeat it`);
+    }
     const noPlainTopic = region.topics.guard(topic.path, undefined);
     const count = { partitions, initialPartitions: partitions };
     if (!(await createSetting(region, 'partitioned', topic.path, count, noPlainTopic))) {
@@ -114,35 +95,9 @@ export function addPartitionRoutes(app: FastifyInstance, parts: BrokerParts): vo
     await createMissing(topic, await requirePartitions(topic));
   });
 
-  app.delete(`${TOPIC_PATH}/partitions`, async (request) => {
-    const topic = topicOf(request);
-    const partitions = await requirePartitions(topic);
-    checkDeletable(parts, topic);
-    const force = flag(request, 'force');
-    if (!force) {
-      // Checked for all first, so that a refusal deletes nothing.
-      const stats = await askPartitions(parts, topic, partitions, {
-        method: 'GET',
-        suffix: '/stats',
-        tolerated: [404],
-      });
-      const { publishers = [], subscriptions = {} } = addStats([...stats.values()]) as {
-        publishers?: unknown[];
-        subscriptions?: Record<string, { consumers: unknown[] }>;
-      };
-      if (publishers.length > 0 || Object.values(subscriptions).some(({ consumers }) => consumers.length > 0)) {
-        throw new BrokerError('notAllowed', `${topic.full} has connected producers or consumers`);
-      }
-    }
-    const deletion = { method: 'DELETE', suffix: `?force=${force}`, tolerated: [404] };
-    await askPartitions(parts, topic, partitions, deletion);
-    // Before the count, so that a deletion which is cut short can be repeated.
-    await dropSchemas(topic);
-    await deleteCount(topic, partitions);
-    // Clients that were sent away may have created partitions again in between.
-    await askPartitions(parts, topic, partitions, { ...deletion, suffix: '?force=true' });
-    await dropSchemas(topic);
-  });
+  app.delete(`${TOPIC_PATH}/partitions`, (request) =>
+    deletePartitioned(parts, topicOf(request), flag(request, 'force')),
+  );
 
   app.get(`${TOPIC_PATH}/partitioned-stats`, async (request) => {
     const topic = topicOf(request);

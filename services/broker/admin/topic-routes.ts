@@ -1,5 +1,4 @@
 import type { FastifyInstance } from 'fastify';
-import type { TopicName } from '../../../lib/log/names.js';
 import { BrokerError, notSupported } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
 import { countPartitions } from '../protocol/discovery.js';
@@ -11,13 +10,6 @@ import { internalStatsOf } from './storage-stats.js';
 import { statsOf } from './topic-stats.js';
 
 export const TOPIC_PATH = `${ADMIN}/${DOMAIN}/:tenant/:namespace/:topic`;
-
-/** A peer would bring the topic back, without what this region had sent it. */
-export function checkDeletable({ catalog }: BrokerParts, topic: TopicName): void {
-  if (topic.isPersistent && catalog.peersOf(topic).length > 0) {
-    throw notSupported(`deleting a replicated topic (first take the other clusters off namespace ${topic.namespace})`);
-  }
-}
 
 export function addTopicRoutes(app: FastifyInstance, parts: BrokerParts): void {
   const { catalog, topics } = parts;
@@ -36,9 +28,7 @@ export function addTopicRoutes(app: FastifyInstance, parts: BrokerParts): void {
   });
 
   app.delete(TOPIC_PATH, async (request) => {
-    const name = await requireOwner(parts, request);
-    checkDeletable(parts, name);
-    await topics.delete(name, flag(request, 'force'));
+    await topics.delete(await requireOwner(parts, request), flag(request, 'force'));
   });
 
   app.get(`${TOPIC_PATH}/stats`, async (request) => statsOf(parts, await serveOwned(parts, request)));

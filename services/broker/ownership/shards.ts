@@ -54,6 +54,10 @@ export class Shards {
     return this.#owned.get(number) ?? this.#start(number, { key: row.key, revision: row.revision });
   }
 
+  async isOwner(number: number): Promise<boolean> {
+    return (await this.parts.shardMap.ownerOf(number)).value.incarnation === this.parts.incarnation;
+  }
+
   /** For when the topics have been closed. */
   async close(): Promise<void> {
     await Promise.allSettled(Array.from(this.#owned.values(), async (shard) => (await shard.cursorLog).close()));

@@ -1,14 +1,17 @@
 import type { TopicRecord } from '../../../proto/generated/geminga/TopicRecord.js';
+import type { TopicUpdate } from '../../../proto/generated/geminga/TopicUpdate.js';
 import type { TopicName } from '../../../lib/log/names.js';
-import { schemaPathOf, SchemaStore } from '../../../lib/metadata/schema-store.js';
-import { dropAllSegments } from '../../../lib/metadata/segments.js';
-import { settingName } from '../../../lib/metadata/settings.js';
+import { tombstoneName } from '../../../lib/metadata/deletions.js';
 import type { ShardMap } from '../../../lib/metadata/shard-map.js';
-import { stampName } from '../../../lib/metadata/stamps.js';
 import { mapConcurrently } from '../../../lib/runtime/async.js';
 import { messageOf } from '../../../lib/runtime/errors.js';
 import type { Catalog } from '../catalog.js';
-import { BrokerError } from '../errors.js';
+import { bury, carryOver } from '../deletion/burial.js';
+import { deleteLocally } from '../deletion/local-deletion.js';
+import { TombstoneKeeper } from '../deletion/tombstone-keeper.js';
+import { checkSameSide, DeletionRider, deletionsOf, unappliedTo, writeTombstone } from '../deletion/tombstone.js';
+import { isDeletedEverywhere, isHeldElsewhere } from '../deletion/topic-settings.js';
+import { BrokerError, toBrokerError } from '../errors.js';
 import { NonPersistentTopic } from '../non-persistent/non-persistent-topic.js';
 import { requirePersistent, type ServedTopic } from '../topic/served-topic.js';
 import { Topic, type TopicServices } from '../topic/topic.js';
@@ -16,12 +19,16 @@ import { inheritSubscriptions } from './inheritance.js';
 import type { Shards } from './shards.js';
 import { commitAsOwner, type Tenure } from './tenure.js';
 
-/** Whether a missing topic is created: never, if the catalog allows the name, or because a peer has it. */
-export type Creation = 'never' | 'ifAllowed' | 'always';
+/** Whether a missing topic is created: never, if the catalog allows the name, whatever that says, or for a peer's update. */
+export type Creation = 'never' | 'ifAllowed' | 'always' | Pick<TopicUpdate, 'deletions'>;
 
 interface Loaded {
   readonly topic: ServedTopic;
   readonly tenure: Tenure;
+  /** The stamps of the deletions that this life has come after. */
+  readonly deletions: readonly number[];
+  /** Until then no setting is applied, so it has no feeds. */
+  isReady: boolean;
   usedAtMs: number;
   /** Abandons the topic, and forgets it. */
   readonly discard: () => void;
@@ -35,6 +42,7 @@ const UNLOADS_AT_ONCE = 32;
 export class TopicRegistry {
   readonly #loaded = new Map<string, Loaded>();
   readonly #transitions = new Map<string, Promise<unknown>>();
+  readonly #keeper: TombstoneKeeper;
   #isSweepUnloading = false;
   #isStopping = false;
 
@@ -47,9 +55,18 @@ export class TopicRegistry {
     catalog.settings.onChange((name) => {
       const [, kind, path] = /^(namespaces|topics)\/(.*)$/s.exec(name) ?? [];
       if (!kind) return;
-      for (const { topic } of this.#loaded.values()) {
-        if (path === (kind === 'topics' ? topic.name.base.path : topic.name.namespace)) this.#applySettings(topic);
+      for (const { topic, deletions, isReady } of this.#loaded.values()) {
+        if (!isReady || path !== (kind === 'topics' ? topic.name.base.path : topic.name.namespace)) continue;
+        // The settings of a topic that is about to be deleted may be those of its successor.
+        if (unappliedTo(catalog, topic.name, deletions).length === 0) this.#applySettings(topic);
       }
+    });
+    this.#keeper = new TombstoneKeeper({
+      catalog,
+      shardMap,
+      logger: services.logger,
+      isOwner: (shard) => shards.isOwner(shard),
+      applyTombstone: (name) => this.#inTurn(name, () => this.#applyTombstone(name)),
     });
   }
 
@@ -97,38 +114,33 @@ export class TopicRegistry {
 
   delete(name: TopicName, force: boolean): Promise<void> {
     return this.#inTurn(name, async () => {
-      const { topic, tenure, discard } = this.#loaded.get(name.path) ?? (await this.#load(name, 'never'));
+      const { catalog } = this;
+      const isEverywhere = isDeletedEverywhere(catalog, name);
+      // A partition that has not been used here may have been in another region.
+      const isOwed = isEverywhere && name.isPersistent && (await catalog.isBeingDeleted(name));
+      const { topic, tenure, deletions, discard } =
+        this.#loaded.get(name.path) ?? (await this.#load(name, isOwed ? 'always' : 'never'));
       if (topic.hasClients && !force) {
         throw new BrokerError('notAllowed', `${name.full} has connected producers or consumers`);
       }
-      const { region } = tenure;
-      const life = topic instanceof Topic ? topic.life : undefined;
-      // A plain topic may share its name, and so its policies, with a partitioned one.
-      const policies = (await this.catalog.partitionCount(name)) > 0 ? [] : [settingName('topics', name.path)];
       try {
         // Sealing would only have the ledger offloaded on its way to deletion.
         if (topic instanceof Topic) await topic.stop();
-        // First, so that a deletion which is cut short can be repeated.
-        if (await this.catalog.ownsSchemas(name)) {
-          await new SchemaStore(region).drop(schemaPathOf(name), (transaction) => commitAsOwner(tenure, transaction));
+        if (topic instanceof Topic && isEverywhere) {
+          await writeTombstone(catalog, topic);
+          await bury(catalog, topic, deletions);
+        } else {
+          await deleteLocally(catalog, topic, tenure);
         }
-        const row = await region.topics.get(name.path);
-        await commitAsOwner(tenure, {
-          guards: [region.topics.guard(name.path, row)],
-          puts: life ? [region.trash.put(stampName(life.origin), life)] : [],
-          deletes: [region.topics.key(name.path), ...policies.map((setting) => region.settings.key(setting))],
-        });
-        if (topic instanceof Topic) await topic.forgetCursors();
       } finally {
         discard();
       }
-      for (const setting of policies) await this.catalog.settings.refresh(setting);
-      if (life) await dropAllSegments(region, life.origin);
     });
   }
 
   /** Called every few seconds. */
   sweep(): void {
+    this.#keeper.sweep();
     const nowMs = Date.now();
     const idle: Loaded[] = [];
     for (const loaded of this.#loaded.values()) {
@@ -144,6 +156,7 @@ export class TopicRegistry {
 
   async close(): Promise<void> {
     this.#isStopping = true;
+    this.#keeper.stop();
     await Promise.allSettled(this.#transitions.values());
     await this.#unloadEach([...this.#loaded.values()], () => true);
   }
@@ -177,6 +190,28 @@ export class TopicRegistry {
     return result;
   }
 
+  /** In the topic's turn. What is left of the topic stays loaded, for the other regions to get. */
+  async #applyTombstone(name: TopicName): Promise<void> {
+    const loaded = this.#loaded.get(name.path);
+    if (loaded && !(await this.#buryIfDeleted(loaded))) return;
+    if (!(await this.catalog.exists(name))) return;
+    await this.#load(name, 'never').catch((error: unknown) => {
+      if (toBrokerError(error).kind !== 'notFound') throw error;
+    });
+  }
+
+  /** Says whether a tombstone was due, which unloads the topic. */
+  async #buryIfDeleted({ topic, deletions, discard }: Loaded): Promise<boolean> {
+    if (!(topic instanceof Topic) || unappliedTo(this.catalog, topic.name, deletions).length === 0) return false;
+    try {
+      await topic.stop();
+      await bury(this.catalog, topic, deletions);
+      return true;
+    } finally {
+      discard();
+    }
+  }
+
   async #load(name: TopicName, creation: Creation): Promise<Loaded> {
     if (this.#isStopping) throw new BrokerError('tryAgain', 'the broker is stopping');
     const shard = await this.shards.own(this.shardMap.shardOf(name));
@@ -200,17 +235,24 @@ export class TopicRegistry {
           onFailure: discard,
         })
       : new NonPersistentTopic(name, await tenure.region.stamps.mint(), policies, services.logger);
-    const loaded = { topic, tenure, usedAtMs: 0, discard };
+    const deletions = record.rebirth?.deletions ?? [];
+    const loaded = { topic, tenure, deletions, isReady: false, usedAtMs: 0, discard };
     this.#loaded.set(name.path, loaded);
     tenure.signal.addEventListener('abort', discard);
     if (tenure.signal.aborted) discard();
     try {
-      if (topic instanceof Topic) await inheritSubscriptions({ catalog: this.catalog, shardMap: this.shardMap }, topic);
+      if (topic instanceof Topic) {
+        if (record.rebirth?.predecessor) await carryOver(topic, record.rebirth, services, await shard.cursorLog);
+        await inheritSubscriptions({ catalog: this.catalog, shardMap: this.shardMap }, topic);
+        topic.riders.unshift(new DeletionRider(this.catalog, name, deletions));
+      }
     } catch (error) {
       discard();
       throw error;
     }
+    if (await this.#buryIfDeleted(loaded)) return this.#load(name, creation);
     topic.checkOpen();
+    loaded.isReady = true;
     this.#applySettings(topic);
     return loaded;
   }
@@ -230,7 +272,12 @@ export class TopicRegistry {
     if (creation === 'never') throw new BrokerError('notFound', `${name.full} does not exist`);
     const guards = creation === 'ifAllowed' ? [await this.catalog.checkCreatable(name)] : [];
     const { stamps, topics } = tenure.region;
-    const record = { origin: await stamps.mint(), resumptions: [] };
+    // The topic's last owner may have deleted it just now.
+    if (isHeldElsewhere(this.catalog, name)) await this.catalog.settings.refresh(tombstoneName(name));
+    const deletions = deletionsOf(this.catalog, name).map(({ stamp }) => stamp);
+    if (typeof creation === 'object') checkSameSide(this.catalog, name, deletions, creation.deletions);
+    const rebirth = deletions.length > 0 && { rebirth: { deletions, predecessor: 0, covered: [] } };
+    const record = { origin: await stamps.mint(), resumptions: [], ...rebirth };
     await commitAsOwner(tenure, {
       guards: [...guards, topics.guard(name.path, undefined)],
       puts: [topics.put(name.path, record)],

@@ -32,7 +32,7 @@ export class Termination implements TopicPart {
     topic.checkOpen();
     // The other regions would go on taking sends, which could neither be appended here nor be dropped.
     if (!this.hasBegun && topic.feeds.all.length > 0) {
-      const remedy = `first take the other clusters off namespace ${topic.name.namespace}`;
+      const remedy = `first take the other clusters off it, or off namespace ${topic.name.namespace}`;
       throw notSupported(`terminating a replicated topic (${remedy})`);
     }
     this.hasBegun = true;
