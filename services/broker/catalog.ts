@@ -4,7 +4,7 @@ import { checkPlainName, TopicName } from '../../lib/log/names.js';
 import type { Mirror } from '../../lib/metadata/mirror.js';
 import { resolvePolicies, type Policies } from '../../lib/metadata/policies.js';
 import type { Region } from '../../lib/metadata/region.js';
-import type { ReplicationPlan } from '../../lib/metadata/replication-plan.js';
+import { ReplicationPlan } from '../../lib/metadata/replication-plan.js';
 import {
   lastValue,
   listSettings,
@@ -31,9 +31,11 @@ export class Catalog {
     readonly settings: Mirror<SettingRecord>,
   ) {}
 
-  /** The other regions that a topic replicates with. */
-  peersOf(topic: TopicName): string[] {
-    return this.planOf(topic).peersOf(this.region.name);
+  /** The other regions that a topic replicates with, or a namespace as a whole. */
+  peersOf(holder: TopicName | string): string[] {
+    const plan =
+      typeof holder === 'string' ? new ReplicationPlan(this.#mirrored('namespaces', holder)) : this.planOf(holder);
+    return plan.peersOf(this.region.name);
   }
 
   planOf(topic: TopicName): ReplicationPlan {

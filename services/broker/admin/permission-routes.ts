@@ -72,21 +72,16 @@ export function addPermissionRoutes(app: FastifyInstance, level: PolicyLevel): v
       return fields;
     });
 
+  const revoke = (request: FastifyRequest, field: string): Promise<void> =>
+    level.write(request, (current) => (field in current ? { [field]: null } : {}));
+
   app.get(url, async (request) => actionsByRole(...(await level.read(request))));
 
   app.post(`${url}/:role`, (request) =>
     grant(request, () => ({ [GRANT + roleOf(request)]: parse(actionsSchema, request.body, 'the list of actions') })),
   );
 
-  app.delete(`${url}/:role`, (request) =>
-    grant(request, (current) => {
-      const field = `${GRANT}${roleOf(request)}` as const;
-      if (level.kind === 'topic' && !current[field]) {
-        throw new BrokerError('notAllowed', `role ${roleOf(request)} has no permission on the topic itself`);
-      }
-      return field in current ? { [field]: null } : {};
-    }),
-  );
+  app.delete(`${url}/:role`, (request) => revoke(request, GRANT + roleOf(request)));
 
   if (level.kind === 'topic') return;
 
@@ -105,9 +100,6 @@ export function addPermissionRoutes(app: FastifyInstance, level: PolicyLevel): v
   );
 
   app.delete(`${url}/:subscription/:role`, (request) =>
-    grant(request, (current) => {
-      const field = subscriberField(param(request, 'subscription'), roleOf(request));
-      return field in current ? { [field]: null } : {};
-    }),
+    revoke(request, subscriberField(param(request, 'subscription'), roleOf(request))),
   );
 }
