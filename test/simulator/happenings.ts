@@ -26,4 +26,19 @@ export const HAPPENINGS = [
   'damaged blocks replaced',
 ] as const;
 
-export type Happening = (typeof HAPPENINGS)[number];
+export const GEO_HAPPENINGS = [
+  'send receipted',
+  'send receipted under the zero-loss policy',
+  'send refused',
+  'send repeated in another region',
+  'ack receipted',
+  'ack sent after a reconnection',
+  'seek answered',
+  'entries relayed',
+  'lease lapsed',
+  'region down',
+  'region lost',
+  'region rebuilt',
+] as const;
+
+export type Happening = (typeof HAPPENINGS | typeof GEO_HAPPENINGS)[number];

@@ -1,3 +1,4 @@
+import { awaitInCalm } from './calm.js';
 import { checkAbsence } from './checkers/absence.js';
 import { checkCopies } from './checkers/copies.js';
 import { Cursors } from './checkers/cursors.js';
@@ -22,8 +23,6 @@ import { Workload } from './workload.js';
 import type { World } from './world/world.js';
 
 const FAULTS = [...PROCESS_FAULTS, ...NETWORK_FAULTS, ...DISK_FAULTS, ...DAMAGE_FAULTS, ...TAKEOVER_FAULTS];
-/** How long anything may take once the faults have ended. */
-const PATIENCE_MS = 180_000;
 
 /** One seed's story: storms of faults under load, each followed by calm, and then a reading of all that was sent. */
 export class Scenario {
@@ -89,10 +88,10 @@ export class Scenario {
     this.world.trace('the faults have ended');
     for (const producer of producers) producer.publish(0);
     await kernel.sleep(1);
-    await this.#await(() => cluster.nodes.find(({ service }) => !service)?.host.concat(' is not ready'));
-    await this.#await(() => producers.find(({ pendingCount }) => pendingCount > 0)?.name.concat(' lacks a receipt'));
+    await awaitInCalm(this.world, () => cluster.nodes.find(({ service }) => !service)?.host.concat(' is not ready'));
+    await awaitInCalm(this.world, () => producers.find(({ pendingCount }) => pendingCount > 0)?.name.concat(' lacks a receipt'));
     await this.#settleTeam();
-    await this.#await(() => findWeakness(cluster, this.#history));
+    await awaitInCalm(this.world, () => findWeakness(cluster, this.#history));
     this.world.trace('every ledger is at full strength');
     for (const { disk } of cluster.bookies) cluster.damagedDisks.delete(disk);
     cluster.stopDraining();
@@ -101,7 +100,7 @@ export class Scenario {
   async #settleTeam(): Promise<void> {
     const { team, members } = this.#workload;
     for (const member of members) member.setSettled(true);
-    await this.#await(() => {
+    await awaitInCalm(this.world, () => {
       const owed = this.#dispatch.firstOwed(team);
       return owed === undefined ? undefined : `${team.name} is still owed offset ${owed}`;
     });
@@ -116,22 +115,12 @@ export class Scenario {
     for (const broker of brokers) broker.kill(10);
     await world.kernel.sleep(50);
     const readers = topics.map((topic, index) => new ReaderClient(world, brokers, topic, `reader-${index + 1}`));
-    await this.#await(() => {
+    await awaitInCalm(this.world, () => {
       for (const { name, topic, isAttached } of [...consumers, ...readers]) {
         const due = this.#cursors.firstDue(name);
         if (!isAttached || due < this.#logs.endOf(topic.full)) return `${name} has not been sent offset ${due}`;
       }
       return undefined;
     });
-  }
-
-  /** Waits until nothing is wanting. */
-  async #await(whatIsWanting: () => string | undefined | Promise<string | undefined>): Promise<void> {
-    const { kernel } = this.world;
-    const deadlineMs = kernel.nowMs + PATIENCE_MS;
-    for (let wanting = await whatIsWanting(); wanting; wanting = await whatIsWanting()) {
-      if (kernel.nowMs > deadlineMs) this.world.fail('liveness', `${PATIENCE_MS / 1000} s into the calm, ${wanting}`);
-      await kernel.sleep(500);
-    }
   }
 }

@@ -1,6 +1,8 @@
 import { blockFirstEntry, blockLastEntry, blockLedgerId } from '../../../lib/ledger/block.js';
 import type { Consumer } from '../../../services/broker/topic/consumer.js';
 import type { Team } from '../clients/team.js';
+import type { GeoRegion } from '../geo/region.js';
+import type { Broker } from '../nodes/broker-node.js';
 import type { Disk } from '../world/disk.js';
 
 export interface ReceivedFrame {
@@ -50,6 +52,8 @@ export interface Facts {
   clockSet: [host: string, skewMs: number];
   /** A machine has lost power. */
   powerLost: [];
+  /** A broker has taken in replies from another region. */
+  feedAnswered: [broker: Broker, from: GeoRegion, to: GeoRegion];
 
   // The rest are as the clients see them.
   published: [message: Message];

@@ -86,11 +86,11 @@ export class Socket {
   constructor(readonly pipe: Pipe) {}
 
   /** The action runs in the other process, unless that has closed its end. */
-  send(action: () => void): void {
+  send(action: () => void, notBeforeMs = 0): void {
     if (!this.isOpen) return;
     this.pipe.send(() => {
       if (this.peer.isOpen) action();
-    });
+    }, notBeforeMs);
   }
 
   /** What was sent before still arrives. */

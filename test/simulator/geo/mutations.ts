@@ -1,0 +1,3 @@
+import type { Mutation } from '../loader/mutations.js';
+
+export const GEO_MUTATIONS: Record<string, Mutation> = {};
