@@ -19,7 +19,11 @@ function wholeNumber(text: string): number {
 const options = new Command('npm run simulate --')
   .description('Runs the ledger, bookie, broker and replication code under simulated faults.')
   .option('--geo', 'run three regions, not one')
-  .option('--seeds <count>', `how many seeds to run (default: ${ONE_REGION.seeds}, or ${THREE_REGIONS.seeds} with --geo)`, wholeNumber)
+  .option(
+    '--seeds <count>',
+    `how many seeds to run (default: ${ONE_REGION.seeds}, or ${THREE_REGIONS.seeds} with --geo)`,
+    wholeNumber,
+  )
   .option('--from <seed>', 'the first of them', wholeNumber, 1)
   .addOption(
     new Option('--seed <seed>', 'replay one, with its trace').argParser(wholeNumber).conflicts(['seeds', 'from']),
@@ -37,7 +41,8 @@ register('./loader/hooks.ts', import.meta.url, { data: mutation ? [...SCALING, m
 const { simulate } = await import('./simulate.js');
 
 const isReplay = options.seed !== undefined;
-const [firstSeed, seedCount] = options.seed === undefined ? [options.from, options.seeds ?? seedsForEveryHappening] : [options.seed, 1];
+const [firstSeed, seedCount] =
+  options.seed === undefined ? [options.from, options.seeds ?? seedsForEveryHappening] : [options.seed, 1];
 // Most errors are expected ones, and their stacks would take much of the time.
 if (!isReplay) Error.stackTraceLimit = 0;
 

@@ -89,7 +89,9 @@ export class Scenario {
     for (const producer of producers) producer.publish(0);
     await kernel.sleep(1);
     await awaitInCalm(this.world, () => cluster.nodes.find(({ service }) => !service)?.host.concat(' is not ready'));
-    await awaitInCalm(this.world, () => producers.find(({ pendingCount }) => pendingCount > 0)?.name.concat(' lacks a receipt'));
+    await awaitInCalm(this.world, () =>
+      producers.find(({ pendingCount }) => pendingCount > 0)?.name.concat(' lacks a receipt'),
+    );
     await this.#settleTeam();
     await awaitInCalm(this.world, () => findWeakness(cluster, this.#history));
     this.world.trace('every ledger is at full strength');

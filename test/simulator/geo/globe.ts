@@ -44,7 +44,9 @@ export class Globe {
   }
 
   link(from: string, to: string): Link {
-    return this.links.find((link) => link.from === from && link.to === to) ?? assert.fail(`${from} has no link to ${to}`);
+    return (
+      this.links.find((link) => link.from === from && link.to === to) ?? assert.fail(`${from} has no link to ${to}`)
+    );
   }
 
   build(name: string): void {

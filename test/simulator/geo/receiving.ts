@@ -38,7 +38,9 @@ export function receive(home: GeoRegion, shardMap: ShardMap, peer: string, call:
     };
     stream.onClose = () => {
       routes.delete(incarnation);
-      call.send({ replies: [...route.unanswered].map(([serial, topic]) => ({ topic, serial, failure: 'lost the owner' })) });
+      call.send({
+        replies: [...route.unanswered].map(([serial, topic]) => ({ topic, serial, failure: 'lost the owner' })),
+      });
     };
     return route;
   };

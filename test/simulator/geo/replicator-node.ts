@@ -32,7 +32,10 @@ export class ReplicatorNode extends Node<Replicator> {
     const peers = globe.peersOf(home.name);
     await createDefaultSettings(region, peers);
     await writeSetting(region, 'namespaces', NAMESPACE, (current) => (current ? {} : globe.settings));
-    const [shardMap, settings] = await Promise.all([ShardMap.open(region, signal), Mirror.open(region.settings, signal)]);
+    const [shardMap, settings] = await Promise.all([
+      ShardMap.open(region, signal),
+      Mirror.open(region.settings, signal),
+    ]);
     const local: LocalRegion = { region, shardMap, settings, logger, signal };
     for (const peer of peers) new Sender(globe, home, local, peer).start();
     return {

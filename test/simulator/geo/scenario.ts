@@ -82,7 +82,9 @@ export class GeoScenario {
     world.trace('the faults have ended');
     const nodes = this.#globe.living.flatMap((region) => region.nodes);
     await awaitInCalm(world, () => nodes.find(({ service }) => !service)?.host.concat(' is not ready'));
-    await awaitInCalm(world, () => producers.find(({ pendingCount }) => pendingCount > 0)?.name.concat(' lacks a receipt'));
+    await awaitInCalm(world, () =>
+      producers.find(({ pendingCount }) => pendingCount > 0)?.name.concat(' lacks a receipt'),
+    );
   }
 
   /** In one region after another, so that no reader wakes a topic on another's behalf. */
@@ -134,7 +136,8 @@ export class GeoScenario {
     const findSkipped = () => {
       for (const { region, messages, isAttached } of witnesses) {
         const skipped = acks.dueIn(region).find((message) => !messages.has(message));
-        if (skipped || !isAttached) return `${name} has not been sent ${skipped?.label ?? 'anything'} in ${region.name}`;
+        if (skipped || !isAttached)
+          return `${name} has not been sent ${skipped?.label ?? 'anything'} in ${region.name}`;
       }
       return undefined;
     };

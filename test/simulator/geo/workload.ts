@@ -21,7 +21,9 @@ export class GeoWorkload {
     this.topics = ['red', 'green']
       .slice(0, random.chance(0.2) ? 2 : 1)
       .map((name) => TopicName.parse(`persistent://${NAMESPACE}/${name}`));
-    this.producers = [1, 2, 3].map((number) => new GeoProducer(globe, sends, random.pick(this.topics), `producer-${number}`));
+    this.producers = [1, 2, 3].map(
+      (number) => new GeoProducer(globe, sends, random.pick(this.topics), `producer-${number}`),
+    );
     this.subscriptions = [1, 2, 3].map((number) => {
       const type = random.pick(TYPES);
       return new Acks(sends, random.pick(this.producers).topic, `${type}-${number}`, type);

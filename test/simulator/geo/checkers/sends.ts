@@ -43,7 +43,11 @@ export class Sends {
   }
 
   add(composed: Composed): Send {
-    const places = { sentTo: new Set<GeoRegion>(), receiptedBy: new Set<GeoRegion>(), deliveredBy: new Set<GeoRegion>() };
+    const places = {
+      sentTo: new Set<GeoRegion>(),
+      receiptedBy: new Set<GeoRegion>(),
+      deliveredBy: new Set<GeoRegion>(),
+    };
     const send: Send = { ...composed, ...places, messages: [], follows: [] };
     for (let index = 0; index < (send.batchSize || 1); index++) {
       send.messages.push({ label: send.batchSize > 0 ? `${send.label}.${index}` : send.label, send, index });
@@ -75,7 +79,10 @@ export class Sends {
       send.deliveredBy.add(region);
       return send;
     }
-    this.globe.world.fail('audience', `${region.name} delivered ${send?.label ?? 'an entry'}, which was not meant for it`);
+    this.globe.world.fail(
+      'audience',
+      `${region.name} delivered ${send?.label ?? 'an entry'}, which was not meant for it`,
+    );
     return undefined;
   }
 

@@ -147,7 +147,9 @@ export class LiveConsumer extends Subscriber {
     if (this.#isSettled || this.acks.type === 'reader' || random.chance(0.55)) {
       this.#acknowledge(taken, []);
     } else if (messages.length > 1 && random.chance(0.7)) {
-      const left = this.#isCumulative ? messages.slice(random.between(1, messages.length - 1)) : messages.filter(() => random.chance(0.5));
+      const left = this.#isCumulative
+        ? messages.slice(random.between(1, messages.length - 1))
+        : messages.filter(() => random.chance(0.5));
       this.#acknowledge(taken, left);
     } else {
       this.#holes.push(taken);
@@ -173,7 +175,9 @@ export class LiveConsumer extends Subscriber {
     const type = this.#isCumulative ? 'cumulative' : 'individual';
     // A client that keeps no bits acknowledges the entry before a batch that it is part of the way through.
     const isInvented = this.#isCumulative && left.length > 0 && this.#isGo;
-    const ack = isInvented ? { id: before(id), left: [], covered: covered.filter(({ send }) => send !== taken.send) } : { id, left, covered };
+    const ack = isInvented
+      ? { id: before(id), left: [], covered: covered.filter(({ send }) => send !== taken.send) }
+      : { id, left, covered };
     if (this.#unsentAcks.push({ ...ack, type, attachment }) === 1) this.later(GROUPING_MS, this.#flush.bind(this));
   }
 

@@ -100,7 +100,8 @@ export class GeoProducer extends WireClient {
       partitionKey: random.pick(KEYS),
       replicateTo: named,
       ...(batchSize > 0 && { batchSize, highestSequenceId: this.#nextSequenceId - 1 }),
-      ...(batchSize === 0 && random.chance(this.#delayedShare) && { deliverAtTime: publishTime + random.scaled(1, 8000) }),
+      ...(batchSize === 0 &&
+        random.chance(this.#delayedShare) && { deliverAtTime: publishTime + random.scaled(1, 8000) }),
     };
     const payload = encodePayload(metadata, Buffer.alloc(random.scaled(8, 400), `${label} `));
     return this.sends.add({ label, topic: this.topic, sequenceId, batchSize, named, payload });

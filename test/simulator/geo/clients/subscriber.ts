@@ -35,7 +35,12 @@ export abstract class Subscriber extends WireClient {
   protected abstract onDelivery(delivery: Delivery): void;
 
   protected subscribe(terms: SubscribeInput, onAttached?: () => void): void {
-    const common = { topic: this.topic.full, consumerId: 1, consumerName: this.name, initialPosition: 'earliest' } as const;
+    const common = {
+      topic: this.topic.full,
+      consumerId: 1,
+      consumerName: this.name,
+      initialPosition: 'earliest',
+    } as const;
     this.askToAttach(
       (requestId) => ({ subscribe: { ...common, ...terms, requestId } }),
       () => {
