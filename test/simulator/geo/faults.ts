@@ -114,9 +114,10 @@ async function strandTail(storm: GeoStorm, region: GeoRegion, fall: () => void):
   await world.kernel.sleep(durationMs);
   await storm.amidSends();
   fall();
+  const others = globe.living.filter((other) => other !== region);
   for (const client of workload.clients) {
-    if (client.region !== region) continue;
-    client.switchTo(random.pick(globe.living.filter((other) => other !== region)).name, random.scaled(1, 4000));
+    if (client.region !== region || others.length === 0) continue;
+    client.switchTo(random.pick(others).name, storm.lasting(`${client.name} stays with ${region.name}`, 1, 4000));
   }
 }
 

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { BookieNode } from '../nodes/bookie-node.js';
-import { BrokerNode } from '../nodes/broker-node.js';
+import { BROKER_DEFAULTS, BrokerNode } from '../nodes/broker-node.js';
 import type { Site } from '../nodes/node.js';
 import type { Listener } from '../world/bookie-network.js';
 import { MetadataServer } from '../world/metadata-server.js';
@@ -8,7 +8,7 @@ import type { World } from '../world/world.js';
 import type { Globe } from './globe.js';
 import { ReplicatorNode } from './replicator-node.js';
 
-const SKEW_MS_MAX = 500;
+const SKEW_MS_MAX = BROKER_DEFAULTS.clockSkewMs;
 
 /** One life of a small region. A region that is rebuilt is another of these, under the same name. */
 export class GeoRegion implements Site {

@@ -73,13 +73,15 @@ export class LiveConsumer extends Subscriber {
       const { acks, world } = this;
       if (!this.isAttached || acks.isSeeking) return;
       const had = this.#handed.filter(({ attachment }) => attachment === this.#attachment);
-      const at = world.random.between(-1, had.length - 1);
-      const [target, handedCount] = [had[at]?.id ?? EARLIEST, this.#handed.length];
+      const target = world.random.pick([EARLIEST, ...had.map(({ id }) => id)]);
+      const handedCount = this.#handed.length;
       world.trace(`seeks to ${target.stamp}:${target.offset}`);
       this.#flush();
       acks.beginSeek(this.region);
-      for (const { messages } of had.slice(0, Math.max(0, at))) for (const message of messages) acks.done.add(message);
-      const undone = (at < 0 ? this.#handed : had.slice(at)).flatMap(({ send }) => send.messages);
+      const passed = had.filter(({ id }) => id.offset < target.offset);
+      for (const { messages } of passed) for (const message of messages) acks.done.add(message);
+      const rewound = target === EARLIEST ? this.#handed : had.filter((taken) => !passed.includes(taken));
+      const undone = rewound.flatMap(({ send }) => send.messages);
       [this.#queue, this.#holes, this.#cumulativeMark, this.#isAwaitingSeek] = [[], [], EARLIEST, true];
       this.expectWithin(5000);
       this.ask(
@@ -171,7 +173,7 @@ export class LiveConsumer extends Subscriber {
       this.#unsentAcks = [];
     }
     if (left.length > 0) this.#holes.push(taken);
-    const covered = but(through.filter((other) => other.attachment === attachment));
+    const covered = but(through.filter((other) => other.attachment === attachment && other.id.offset <= id.offset));
     const type = this.#isCumulative ? 'cumulative' : 'individual';
     // A client that keeps no bits acknowledges the entry before a batch that it is part of the way through.
     const isInvented = this.#isCumulative && left.length > 0 && this.#isGo;

@@ -58,6 +58,8 @@ export class GeoProducer extends WireClient {
     this.askToAttach(
       (requestId) => ({ producer: { topic: this.topic.full, producerId: 1, requestId, producerName: this.name } }),
       () => {
+        // Under the zero-loss policy, one that names only a lost region waits until its program gives up.
+        this.#pending = this.#pending.filter(({ named }) => named.length === 0 || this.world.random.chance(0.8));
         this.#awaitReceipts();
         for (const send of this.#pending) this.#transmit(send);
       },
