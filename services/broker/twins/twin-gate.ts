@@ -49,6 +49,10 @@ export class TwinGate implements LogGate {
     });
   }
 
+  get isHolding(): boolean {
+    return this.#lanes.size > 0;
+  }
+
   takes(origin: number, entry: Append): boolean {
     const postmark = entry.payload.length > 0 ? postmarkOf(entry.payload) : VOID_POSTMARK;
     const arrival = { origin, entry, postmark, shown: undefined };

@@ -41,6 +41,10 @@ export class Twins implements TopicPart, LogGate {
     if (spans) this.#openGate(spans);
   }
 
+  get isBusy(): boolean {
+    return this.#gate?.isHolding ?? false;
+  }
+
   /** For each block after the checkpoint, before `load`. */
   onRecovered(block: TopicBlock): void {
     if (!this.#gate && this.host.log.end.vector.size === 1) return;
