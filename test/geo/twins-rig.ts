@@ -77,7 +77,7 @@ export class TwinsRig {
 
   /** Writes the cursor log. */
   save(withCheckpoint = false) {
-    const rest = { producers: [], forgottenThroughTime: 0, peers: [], topic: '', sideOrigins: [] };
+    const rest = { producers: [], forgottenThroughTime: 0, peers: [], topic: '' };
     if (withCheckpoint)
       this.cursors.checkpoint({ ...rest, offset: this.log.end.offset, twins: this.#twins.checkpoint() });
     const { serialize, deserialize } = records.TopicChange;
