@@ -1,6 +1,6 @@
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 import { z } from 'zod';
-import { BrokerError, notSupported } from '../errors.js';
+import { BrokerError } from '../errors.js';
 import { requirePlace, startAfter } from '../failover/seeking.js';
 import { shareSubscription } from '../ownership/inheritance.js';
 import type { BrokerParts } from '../parts.js';
@@ -83,9 +83,21 @@ export function addSubscriptionRoutes(app: FastifyInstance, parts: BrokerParts):
   app.post(
     `${path}/replicatedSubscriptionStatus`,
     overPartitions(parts, async (request) => {
-      await find(request);
-      if (!parse(z.boolean(), request.body, 'the status'))
-        throw notSupported('a subscription that is local to one region');
+      const { topic, subscription } = await find(request);
+      if (!subscription.isDurable) throw new BrokerError('wrongKind', `${subscription.name} is a reader`);
+      await topic.regional.set(subscription.name, !parse(z.boolean(), request.body, 'the status'));
     }),
+  );
+
+  app.get(
+    `${path}/replicatedSubscriptionStatus`,
+    overPartitions(
+      parts,
+      async (request) => {
+        const { topic, subscription } = await find(request);
+        return { [topic.name.full]: subscription.isDurable && topic.isReplicated(subscription.name) };
+      },
+      { merge: (statuses) => Object.fromEntries(statuses.flatMap((status) => Object.entries(status))) },
+    ),
   );
 }

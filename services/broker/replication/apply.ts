@@ -7,6 +7,7 @@ import { regionTag, tagOf } from '../../../lib/metadata/stamps.js';
 import { hasChecksum, isChecksumRight } from '../../../lib/wire/payload.js';
 import type { Topic } from '../topic/topic.js';
 import type { Feed } from './feed.js';
+import { makeWayFor } from './unsubscribed.js';
 
 /** Only an origin's next sequence is appended, so a repeat cannot duplicate and a loss cannot be passed over. */
 function applyRun(topic: Topic, feed: Feed, run: EntryRun): Promise<void> | undefined {
@@ -38,11 +39,10 @@ export async function applyUpdate(topic: Topic, peer: string, update: TopicUpdat
   const feed = feeds.to(peer);
   if (!feed) throw new Error(`${topic.name.full} is not replicated with ${peer} here`);
   for (const rider of riders) rider.onUpdate?.(update, peer);
-  for (const record of cursors) {
-    subscriptions.mergeFromPeer(record);
-    feeds.relay(record, feed);
+  for (const record of [...cursors, ...relayedCursors]) {
+    if (!topic.regional.has(record.name) && makeWayFor(record, topic.cursors)) subscriptions.mergeFromPeer(record);
   }
-  for (const record of relayedCursors) subscriptions.mergeFromPeer(record);
+  for (const record of cursors) feeds.relay(record, feed);
   if (runs.length > 0) topic.checkRoom();
   const writes: Promise<void>[] = [];
   for (const run of runs) {

@@ -56,7 +56,7 @@ export class FeedSession implements EntryStreamHost {
     private readonly source: FeedSource,
     readonly carrier: FeedCarrier,
   ) {
-    this.cursors = new CursorStream([...source.cursors.state.cursors.values()].flatMap((cursor) => cursor.toRecords()));
+    this.cursors = new CursorStream(feed.sharedCursors.flatMap((cursor) => cursor.toRecords()));
     this.readerName = `peer ${feed.peer}`;
     this.meter = feed.sent;
     this.#entries = new EntryStream(source.reader, this);

@@ -5,11 +5,13 @@ import type { TopicBlock } from '../../../lib/log/topic-block.js';
 import { sequenceIn, type Vector } from '../../../lib/log/vector.js';
 import type { ReplicationPlan } from '../../../lib/metadata/replication-plan.js';
 import { backoffMs } from '../../../lib/runtime/async.js';
+import type { Cursor } from '../cursors/cursor.js';
 import type { TopicCursors } from '../cursors/topic-cursors.js';
 import { BrokerError } from '../errors.js';
 import type { LogReader } from '../log/log-reader.js';
 import { Meter } from '../topic/meter.js';
 import { FeedSession, type FeedCarrier } from './feed-session.js';
+import type { RegionalSubscriptions } from './regional-subscriptions.js';
 import type { Rider } from './rider.js';
 import type { SideOrigins } from './side-origins.js';
 
@@ -19,6 +21,7 @@ export interface FeedSource {
   readonly reader: LogReader;
   readonly cursors: TopicCursors;
   readonly sideOrigins: SideOrigins;
+  readonly regional: Pick<RegionalSubscriptions, 'has'>;
   readonly riders: readonly Rider[];
   readonly logger: Logger;
   /** Subscriptions with acks that are not in their cursors yet. */
@@ -75,10 +78,16 @@ export class Feed {
     return entries;
   }
 
+  /** Tombstones too. */
+  get sharedCursors(): Cursor[] {
+    const { cursors, regional } = this.source;
+    return [...cursors.state.cursors.values()].filter(({ name }) => !regional.has(name));
+  }
+
   /** Cursor changes that the peer has not confirmed. With no session that is unknown, so every cursor counts. */
   get cursorBacklog(): number {
     const { cursors, countLateAcks } = this.source;
-    if (!this.#session) return cursors.state.cursors.size;
+    if (!this.#session) return this.sharedCursors.length;
     return cursors.unsharedCount + countLateAcks() + this.#session.cursorBacklog;
   }
 

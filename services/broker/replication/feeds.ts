@@ -55,7 +55,7 @@ export class Feeds {
   }
 
   share(record: CursorRecord): void {
-    for (const feed of this.#all) feed.share(record);
+    if (!this.source.regional.has(record.name)) for (const feed of this.#all) feed.share(record);
   }
 
   /** Returns the first offset that any feed still needs. */

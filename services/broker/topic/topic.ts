@@ -27,8 +27,10 @@ import { TopicLog } from '../log/topic-log.js';
 import type { Tenure } from '../ownership/tenure.js';
 import type { FeedLinks } from '../replication/feed-links.js';
 import { Feeds } from '../replication/feeds.js';
+import { RegionalSubscriptions } from '../replication/regional-subscriptions.js';
 import type { Rider } from '../replication/rider.js';
 import { SideOrigins } from '../replication/side-origins.js';
+import { forgetOldTombstones } from '../replication/unsubscribed.js';
 import { ZeroLoss } from '../replication/zero-loss.js';
 import { Retention } from '../retention/retention.js';
 import { Twins } from '../twins/twins.js';
@@ -81,6 +83,7 @@ export class Topic implements SubscribedTopic, ProducedTopic {
   readonly feeds: Feeds;
   readonly riders: Rider[] = [];
   readonly sideOrigins: SideOrigins;
+  readonly regional: RegionalSubscriptions;
   readonly zeroLoss = new ZeroLoss(this);
   readonly twins: Twins;
   readonly delays: TopicDelays;
@@ -130,9 +133,10 @@ export class Topic implements SubscribedTopic, ProducedTopic {
     this.producers = new Producers(this, sendOrigin, history, checkpoint?.admission);
     this.subscriptions = new Subscriptions(this, this.cursors);
     const countLateAcks = (): number => this.subscriptions.all.filter(({ hasLateAcks }) => hasLateAcks).length;
-    const { reader, cursors, sideOrigins, riders } = this;
+    this.regional = new RegionalSubscriptions(this, checkpoint);
+    const { reader, cursors, sideOrigins, regional, riders } = this;
     this.feeds = new Feeds(
-      { path: name.path, region: region.name, reader, cursors, sideOrigins, riders, logger, countLateAcks },
+      { path: name.path, region: region.name, reader, cursors, sideOrigins, regional, riders, logger, countLateAcks },
       services.feedLinks,
     );
     this.termination = new Termination(this, isTerminated);
@@ -151,8 +155,9 @@ export class Topic implements SubscribedTopic, ProducedTopic {
       this.retention,
       this.switching,
       this.zeroLoss,
+      regional,
     ];
-    riders.push(this.switching, this.zeroLoss);
+    riders.push(this.switching, this.zeroLoss, regional);
   }
 
   /** Fences the previous owner, and rebuilds the topic from what that one stored. */
@@ -228,15 +233,22 @@ export class Topic implements SubscribedTopic, ProducedTopic {
     this.retention.checkQuotas();
   }
 
+  isReplicated(subscriptionName: string): boolean {
+    return this.feeds.all.length > 0 && !this.regional.has(subscriptionName);
+  }
+
   unsubscribe(name: string, force: boolean, by?: Consumer): Promise<void> {
     this.checkOpen();
-    return this.subscriptions.unsubscribe(name, { by, force, isReplicated: this.feeds.all.length > 0 });
+    const removed = this.subscriptions.unsubscribe(name, { by, force, isReplicated: this.isReplicated(name) });
+    this.regional.rejoin(name);
+    return removed;
   }
 
   /** Called every few seconds. */
   sweep(nowMs: number): void {
     this.subscriptions.sweep(nowMs);
     this.feeds.sweep(nowMs);
+    forgetOldTombstones(this.cursors, nowMs);
     for (const part of this.#parts) part.sweep?.(nowMs);
     this.#checkpoint();
   }
@@ -294,7 +306,7 @@ export class Topic implements SubscribedTopic, ProducedTopic {
     if (this.#bytesSinceCheckpoint >= CHECKPOINT_AFTER_BYTES) this.#checkpoint();
   }
 
-  #checkpoint(isDue = this.producers.hasChanged || this.delays.hasChanged): void {
+  #checkpoint(isDue = this.producers.hasChanged || this.delays.hasChanged || this.regional.hasChanged): void {
     const offset = this.reader.endOffset;
     const peers = this.feeds.takeProgress();
     const { checkpoint, cursors } = this.cursors.state;
@@ -314,6 +326,7 @@ export class Topic implements SubscribedTopic, ProducedTopic {
       ...marks,
       ...removed,
       ...this.sideOrigins.checkpoint(),
+      ...this.regional.checkpoint(),
     });
   }
 }

@@ -1,0 +1,95 @@
+import type { TopicCheckpoint } from '../../../proto/generated/geminga/TopicCheckpoint.js';
+import type { TopicUpdate } from '../../../proto/generated/geminga/TopicUpdate.js';
+import type { Policies } from '../../../lib/metadata/policies.js';
+import { BrokerError } from '../errors.js';
+import type { TopicPart } from '../topic/topic-part.js';
+import type { Topic } from '../topic/topic.js';
+import type { Feed } from './feed.js';
+import type { Rider } from './rider.js';
+
+/**
+ * The subscriptions that are this region's own: their changes are not sent, and those of a peer's namesake are ignored.
+ * One stays so when the policy goes, since merging it would skip here whatever had been acknowledged elsewhere.
+ */
+export class RegionalSubscriptions implements TopicPart, Rider {
+  hasChanged = false;
+  readonly #names: Set<string>;
+  /** By feed: the cursors that its peer is still to be asked for. */
+  #wanted: WeakMap<Feed, Set<string>> | undefined;
+
+  constructor(
+    private readonly topic: Topic,
+    checkpoint: TopicCheckpoint | null,
+  ) {
+    this.#names = new Set(checkpoint?.regional?.names);
+  }
+
+  get names(): string[] {
+    if (this.topic.policies.areSubscriptionsRegional) this.#addAll();
+    return [...this.#names];
+  }
+
+  has(name: string): boolean {
+    return this.topic.policies.areSubscriptionsRegional || this.#names.has(name);
+  }
+
+  async set(name: string, isRegional: boolean): Promise<void> {
+    const { topic } = this;
+    if (!isRegional && topic.policies.areSubscriptionsRegional) {
+      throw new BrokerError('conflict', `the policy regionalSubscriptions is on for ${topic.name.full}`);
+    }
+    if (isRegional) this.#names.add(name);
+    else this.rejoin(name);
+    await topic.saveCheckpoint();
+  }
+
+  /** Also for one that has been deleted here, so that its namesake comes back whole, and not from its next change on. */
+  rejoin(name: string): void {
+    if (!this.#names.delete(name)) return;
+    this.hasChanged = true;
+    this.#shareWhole(name, this.topic.feeds.all);
+    for (const feed of this.topic.feeds.all) {
+      this.#wanted ??= new WeakMap();
+      this.#wanted.set(feed, (this.#wanted.get(feed) ?? new Set<string>()).add(name));
+      feed.nudge();
+    }
+  }
+
+  onPolicies(previous: Policies): void {
+    if (previous.areSubscriptionsRegional || this.topic.policies.areSubscriptionsRegional) this.#addAll();
+  }
+
+  sweep(): void {
+    this.onPolicies(this.topic.policies);
+  }
+
+  checkpoint(): Pick<TopicCheckpoint, 'regional'> {
+    const { names } = this;
+    this.hasChanged = false;
+    return names.length > 0 ? { regional: { names } } : {};
+  }
+
+  addToUpdate(update: TopicUpdate, feed: Feed): void {
+    const names = this.#wanted?.get(feed);
+    if (names && this.#wanted?.delete(feed)) update.wantedCursors = { names: [...names] };
+  }
+
+  onUpdate({ wantedCursors }: TopicUpdate, peer: string): void {
+    if (!wantedCursors) return;
+    const feeds = this.topic.feeds.all.filter((feed) => feed.peer === peer);
+    for (const name of wantedCursors.names) this.#shareWhole(name, feeds);
+  }
+
+  #shareWhole(name: string, feeds: readonly Feed[]): void {
+    if (this.has(name)) return;
+    for (const record of this.topic.cursors.state.cursors.get(name)?.toRecords() ?? []) {
+      for (const feed of feeds) feed.share(record);
+    }
+  }
+
+  #addAll(): void {
+    const sizeBefore = this.#names.size;
+    for (const { name } of this.topic.cursors.all()) this.#names.add(name);
+    this.hasChanged ||= this.#names.size > sizeBefore;
+  }
+}
