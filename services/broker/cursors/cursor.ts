@@ -11,7 +11,7 @@ import {
 import { PackedRanges } from './packed-ranges.js';
 import { boundsOf, RangeSet } from './range-set.js';
 import { SequenceMap } from './sequence-map.js';
-import type { TwinPairs } from './twin-pairs.js';
+import type { Bounds, TwinPairs } from './twin-pairs.js';
 
 /** A seek or an unsubscribe starts an epoch. The highest one wins everywhere. */
 export interface Epoch {
@@ -32,6 +32,7 @@ export const FIRST_EPOCH: Epoch = { counter: 0, region: '' };
 
 /** A record is cut at about this size, so that any cursor fits in blocks and frames. */
 const RECORD_BYTES_MAX = 256 << 10;
+const NO_BOUNDS: readonly Bounds[] = [];
 const RANGE_BYTES = 8;
 /** A page with more ranges than this is stored packed. */
 const LISTED_RANGES_MAX = 32;
@@ -215,15 +216,22 @@ export class Cursor {
       const first = Math.max(this.#firstOwed(origin), sequenceIn(after, origin) + 1);
       if (last < first) continue;
       count += this.#countUnacked(origin, first, last + 1);
-      const spare = this.twins?.pairs?.spare(
-        origin,
-        this.#acks.get(origin)?.firstMissing(first) ?? first,
-        last + 1,
-        this.#start,
-      );
-      for (const [spareFirst, spareEnd] of spare ?? []) count -= this.#countUnacked(origin, spareFirst, spareEnd);
+      for (const [spareFirst, spareEnd] of this.spareIn(origin, first, last + 1))
+        count -= this.#countUnacked(origin, spareFirst, spareEnd);
     }
     return count;
+  }
+
+  /** The ranges, from the first unacknowledged entry of a half-open one, that dispatch from this start passes as twins. */
+  spareIn(origin: number, firstSequence: number, endSequence: number, start = this.#start): readonly Bounds[] {
+    const pairs = this.twins?.pairs;
+    if (!pairs) return NO_BOUNDS;
+    return pairs.spare(
+      origin,
+      this.#acks.get(origin)?.firstMissing(firstSequence) ?? firstSequence,
+      endSequence,
+      start,
+    );
   }
 
   /** The acknowledged ranges that come after a hole: how many there are, and the first few. */

@@ -3,6 +3,8 @@ import type { TwinRunRecord as TwinRun } from '../../../proto/generated/geminga/
 import { sequenceIn, type Vector } from '../../../lib/log/vector.js';
 import { bisect } from '../../../lib/runtime/bisect.js';
 
+export type Bounds = readonly [first: number, end: number];
+
 /** A half-open range of one origin's sequences, and where their twins start in another. */
 export interface Match {
   readonly first: number;
@@ -124,8 +126,8 @@ export class TwinPairs {
    * The ranges of entries that a cursor is not owed, in order and apart: the hidden ones, and those whose twins are
    * before its start. That is never an ack, since another region shows the other twin, and may lower the start.
    */
-  spare(origin: number, firstSequence: number, endSequence: number, start: Vector): [first: number, end: number][] {
-    const ranges: [number, number][] = [];
+  spare(origin: number, firstSequence: number, endSequence: number, start: Vector): Bounds[] {
+    const ranges: Bounds[] = [];
     for (const match of this.matches(origin, firstSequence, endSequence).toSorted((a, b) => a.first - b.first)) {
       const first = Math.max(match.first, ranges.at(-1)?.[1] ?? 0);
       const passedCount = match.isHidden ? Infinity : sequenceIn(start, match.otherOrigin) + 1 - match.otherFirst;
