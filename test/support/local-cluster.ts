@@ -39,7 +39,11 @@ export interface LocalClusterOptions {
 export class LocalCluster {
   #s3Environment: NodeJS.ProcessEnv = {};
 
-  constructor(readonly dir = temporaryFolder()) {
+  /** Every process gets `environment`, whenever it is started. */
+  constructor(
+    readonly dir = temporaryFolder(),
+    private readonly environment: NodeJS.ProcessEnv = {},
+  ) {
     folders.push(dir);
   }
 
@@ -65,7 +69,7 @@ export class LocalCluster {
     })
       .filter(([, value]) => value !== undefined)
       .map(([name, value]) => `--${name}=${String(value)}`);
-    const env = { ...this.#s3Environment, PATH: await pathWithEtcd() };
+    const env = { ...this.environment, ...this.#s3Environment, PATH: await pathWithEtcd() };
     return runGeminga(['local', 'up', '--dir', this.dir, ...flags], { env });
   }
 
@@ -126,7 +130,7 @@ export class LocalCluster {
     const { command, log } = this.process(region, name);
     const [program = '', ...args] = command;
     const output = openSync(log, 'a');
-    const env = { AWS_EC2_METADATA_DISABLED: 'true', ...this.#s3Environment };
+    const env = { AWS_EC2_METADATA_DISABLED: 'true', ...this.environment, ...this.#s3Environment };
     const child = spawn(program, args, { cwd: '/', stdio: ['ignore', output, output], env });
     closeSync(output);
     child.unref();

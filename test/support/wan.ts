@@ -16,8 +16,11 @@ export class Wan {
   private constructor(readonly cluster: LocalCluster) {}
 
   /** The proxies stay in place when a replicator is restarted, and through a later `cluster.up()`. */
-  static async up(options: LocalClusterOptions & { readonly regions: string[] }): Promise<Wan> {
-    const wan = new Wan(new LocalCluster());
+  static async up(
+    options: LocalClusterOptions & { readonly regions: string[] },
+    cluster = new LocalCluster(),
+  ): Promise<Wan> {
+    const wan = new Wan(cluster);
     try {
       for (const from of options.regions) {
         for (const to of options.regions.filter((name) => name !== from)) {

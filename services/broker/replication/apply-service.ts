@@ -52,7 +52,7 @@ export class ApplyService {
     const { topic: path, serial } = update;
     const bytes = update.runs.reduce((sum, run) => sum + run.entries.length, 1024);
     if ((this.#applyingBytes += bytes) > APPLYING_BYTES_MAX) this.stream.pause();
-    const opened = this.#opening.get(path) ?? this.#open(path).finally(() => this.#opening.delete(path));
+    const opened = this.#opening.get(path) ?? this.#open(update).finally(() => this.#opening.delete(path));
     this.#opening.set(path, opened);
     try {
       this.#replies.add(await applyUpdate(await opened, this.peer, update));
@@ -62,12 +62,12 @@ export class ApplyService {
     if ((this.#applyingBytes -= bytes) <= APPLYING_BYTES_MAX / 2) this.stream.resume();
   }
 
-  async #open(path: string): Promise<Topic> {
+  async #open(update: TopicUpdate): Promise<Topic> {
     const { catalog, topics } = this.parts;
-    const name = TopicName.parse(path);
+    const name = TopicName.parse(update.topic);
     if (!topics.isLoaded(name) && !catalog.peersOf(name).includes(this.peer)) {
       throw new Error(`${name.full} is not replicated with ${this.peer} here`);
     }
-    return topics.open(name, 'always');
+    return topics.open(name, update);
   }
 }
