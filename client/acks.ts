@@ -3,7 +3,7 @@ import { toError } from '../lib/runtime/errors.js';
 import { atTurnEnd, type TurnTask } from '../lib/runtime/turn.js';
 import type { AckInput } from '../proto/generated/pulsar/Ack.js';
 import type { Attachment } from './attachment.js';
-import { entryKey, type MessageId } from './message-id.js';
+import { entryKey, isSafeIn, type MessageId, type Provenance } from './message-id.js';
 import { Unsettled } from './unsettled.js';
 import { entryToWire, membersFrom } from './wire-id.js';
 
@@ -11,15 +11,15 @@ import { entryToWire, membersFrom } from './wire-id.js';
 export const IDS_PER_COMMAND_MAX = 1000;
 
 interface Group extends Deferred<boolean> {
-  /** The one whose ids these are. */
-  readonly cluster: number;
+  /** Of its ids. */
+  readonly site: Provenance | undefined;
   readonly entries: Map<string, { readonly id: MessageId; unacked: bigint }>;
   cumulative?: MessageId;
 }
 
 /**
  * Sends one partition's acks of a turn together, and again after a reconnect if no receipt came.
- * An ack resolves to false if the client has moved to another cluster by then.
+ * An ack resolves to false if the client has moved by then, to where its id cannot be translated.
  */
 export class Acks implements TurnTask {
   readonly #unsettled = new Unsettled();
@@ -28,8 +28,8 @@ export class Acks implements TurnTask {
   constructor(private readonly attachment: Attachment) {}
 
   /** An ack set names only this turn's acks. The broker merges it with the earlier ones. */
-  individual(id: MessageId, cluster: number): Promise<boolean> {
-    const group = this.#openGroup(cluster);
+  individual(id: MessageId, site: Provenance | undefined): Promise<boolean> {
+    const group = this.#openGroup(site);
     for (const chunk of id.earlierChunks) group.entries.set(entryKey(chunk), { id: chunk, unacked: 0n });
     const key = entryKey(id);
     const entry = group.entries.get(key) ?? { id, unacked: membersFrom(id, 0) };
@@ -39,8 +39,8 @@ export class Acks implements TurnTask {
     return group.promise;
   }
 
-  cumulative(id: MessageId, cluster: number): Promise<boolean> {
-    const group = this.#openGroup(cluster);
+  cumulative(id: MessageId, site: Provenance | undefined): Promise<boolean> {
+    const group = this.#openGroup(site);
     if (group.cumulative === undefined || id.compare(group.cumulative) > 0) group.cumulative = id;
     return group.promise;
   }
@@ -57,16 +57,16 @@ export class Acks implements TurnTask {
     if (group !== undefined) void this.#send(group);
   }
 
-  #openGroup(cluster: number): Group {
-    if (this.#group?.cluster !== cluster) this.endTurn();
+  #openGroup(site: Provenance | undefined): Group {
+    if (this.#group?.site !== site) this.endTurn();
     if (this.#group === undefined) {
-      this.#group = { ...deferred<boolean>(), cluster, entries: new Map() };
+      this.#group = { ...deferred<boolean>(), site, entries: new Map() };
       atTurnEnd(this);
     }
     return this.#group;
   }
 
-  async #send({ cluster, entries, cumulative, resolve, reject }: Group): Promise<void> {
+  async #send({ site, entries, cumulative, resolve, reject }: Group): Promise<void> {
     const ticket = this.#unsettled.begin();
     try {
       const acks: AckInput[] = [];
@@ -77,11 +77,11 @@ export class Acks implements TurnTask {
         acks.push({ type: 'cumulative', messageIds: [entryToWire(cumulative, unacked)] });
       }
       const isConfirmed = await this.attachment.run(async ({ connection, id, provenance }) => {
-        if (provenance.cluster !== cluster) return false;
-        await Promise.all(
+        if (!isSafeIn(site, provenance)) return false;
+        const receipts = await Promise.all(
           acks.map((ack) => connection.request((requestId) => ({ ack: { ...ack, consumerId: id, requestId } }), id)),
         );
-        return true;
+        return receipts.every(({ ackResponse }) => ackResponse?.isUnplaced !== true);
       });
       resolve(isConfirmed);
     } catch (error) {

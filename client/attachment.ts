@@ -2,11 +2,12 @@ import type { TopicName } from '../lib/log/names.js';
 import { backoffMs, deferred, mapConcurrently, pause, type Deferred } from '../lib/runtime/async.js';
 import { toError } from '../lib/runtime/errors.js';
 import type { Command, OutgoingCommand } from '../lib/wire/commands.js';
+import type { TopicMigrated } from '../proto/generated/pulsar/TopicMigrated.js';
 import type { Brokers } from './brokers.js';
 import type { Connection } from './connection.js';
 import { ClientError, hasCode } from './errors.js';
 import type { Traveller } from './failover.js';
-import type { Provenance } from './message-id.js';
+import { isSameSite, type Provenance } from './message-id.js';
 
 /** A producer's or consumer's place on one connection. */
 export interface Link {
@@ -34,11 +35,13 @@ export interface Attachable extends Partial<Traveller> {
 /** Keeps a producer or consumer attached to whichever broker owns its topic. */
 export class Attachment implements Traveller {
   link: Link | undefined;
+  /** Whether it has last turned to another cluster or region than the one in which it was opened. */
+  isAway = false;
   /** The one that the broker has yet to answer for. */
   #attaching: Link | undefined;
   /** Why there is no link. */
   #lastFailure: Error | undefined;
-  #firstCluster: number | undefined;
+  #firstSite: Provenance | undefined;
   #failures = 0;
   #attachedAtMs = 0;
   readonly #ending = new AbortController();
@@ -52,11 +55,6 @@ export class Attachment implements Traveller {
     private readonly topic: TopicName,
     private readonly owner: Attachable,
   ) {}
-
-  /** Whether the client is in another cluster than the one in which this was opened. */
-  get isAway(): boolean {
-    return this.#firstCluster !== undefined && this.#firstCluster !== this.brokers.failover.current.index;
-  }
 
   get endedBy(): Error | undefined {
     return this.#ending.signal.aborted ? toError(this.#ending.signal.reason) : undefined;
@@ -132,7 +130,8 @@ export class Attachment implements Traveller {
   async #attach(): Promise<void> {
     const connection = await this.brokers.ownerOf(this.topic);
     this.#ending.signal.throwIfAborted();
-    const provenance = { topic: this.topic.full, cluster: connection.cluster.index };
+    const provenance = { topic: this.topic.full, cluster: connection.cluster.index, region: connection.region };
+    this.isAway = !isSameSite(this.#firstSite, provenance);
     const link = { connection, id: this.owner.channelId(), provenance };
     // A notice or a close can come before the answer, or in the same read, before this function resumes.
     const earlyNotices: [Command, Buffer][] = [];
@@ -141,6 +140,9 @@ export class Attachment implements Traveller {
       onCommand: (command, payload) => {
         if (this.link === link) this.owner.onCommand(command, payload, link);
         else if (command.activeConsumerChange ?? command.reachedEndOfTopic) earlyNotices.push([command, payload]);
+      },
+      onMigrated: (notice) => {
+        this.#onMigrated(connection, notice);
       },
       onLost: (cause) => {
         if (this.link === link) this.#onLost(cause);
@@ -160,12 +162,20 @@ export class Attachment implements Traveller {
       this.#attaching = undefined;
     }
     this.link = link;
-    this.#firstCluster ??= provenance.cluster;
+    this.#firstSite ??= provenance;
     this.#lastFailure = undefined;
     this.#attachedAtMs = performance.now();
     this.owner.onAttached(link);
     for (const [command, payload] of earlyNotices) this.owner.onCommand(command, payload, link);
     for (const waiter of this.#waiters) waiter.resolve(link);
+  }
+
+  #onMigrated({ cluster }: Connection, notice: TopicMigrated): void {
+    try {
+      this.brokers.migrations.note(this.topic, cluster, notice);
+    } catch (error) {
+      this.end(toError(error));
+    }
   }
 
   #onLost(cause: ClientError): void {

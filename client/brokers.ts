@@ -10,6 +10,7 @@ import { expectBody, type Connection, type Timeouts } from './connection.js';
 import { ClientError, hasCode } from './errors.js';
 import { Failover, type FailoverOptions } from './failover.js';
 import { tell } from './listeners.js';
+import { Migrations } from './migrations.js';
 
 const REDIRECTS_MAX = 20;
 
@@ -28,6 +29,7 @@ export class Brokers {
   readonly closed: AbortSignal = this.#closing.signal;
   readonly timeouts: Timeouts;
   readonly failover: Failover;
+  readonly migrations: Migrations;
   /** Hidden from a log of a producer or consumer, since it holds the tokens. */
   readonly #settings: BrokersSettings;
   #nextChannelId = 0;
@@ -38,6 +40,7 @@ export class Brokers {
     const [first, ...rest] = settings.clusters.map((options, index) => new Cluster(index, options, this.timeouts));
     if (first === undefined) throw new ClientError('invalidArgument', 'the list of service URLs is empty');
     this.failover = new Failover([first, ...rest], settings.failover, this.closed);
+    this.migrations = new Migrations(this.failover);
     setMaxListeners(0, this.closed);
   }
 
@@ -49,18 +52,18 @@ export class Brokers {
   /** The topic's partitions, or the topic itself if it has none. */
   async partitionsOf(topic: TopicName): Promise<TopicName[]> {
     if (topic.partition >= 0) return [topic];
-    const answer = await this.ask((requestId) => ({ partitions: { topic: topic.full, requestId } }));
+    const answer = await this.ask((requestId) => ({ partitions: { topic: topic.full, requestId } }), topic);
     const { partitions } = expectBody(answer.partitionsResponse);
     return partitions === 0 ? [topic] : Array.from({ length: partitions }, (_, index) => topic.partitionName(index));
   }
 
   /** For what any broker can answer. */
-  ask(build: (requestId: number) => OutgoingCommand): Promise<Command> {
-    return this.withRetries(async () => (await this.failover.anyHost()).request(build));
+  ask(build: (requestId: number) => OutgoingCommand, about?: TopicName): Promise<Command> {
+    return this.withRetries(async () => (await this.migrations.anyHost(about)).request(build));
   }
 
   async ownerOf(topic: TopicName): Promise<Connection> {
-    const host = await this.failover.anyHost();
+    const host = await this.migrations.anyHost(topic);
     const { cluster } = host;
     let connection = host;
     let authoritative = false;
@@ -111,6 +114,7 @@ export class Brokers {
     const closed = new ClientError('closed', 'the client is closed');
     this.#closing.abort(closed);
     for (const cluster of this.failover.clusters) cluster.leave(closed);
+    this.migrations.close(closed);
   }
 }
 

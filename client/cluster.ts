@@ -11,6 +11,7 @@ export interface ClusterOptions extends CredentialOptions {
 export class Cluster {
   readonly serviceUrl: string;
   readonly credentials: Credentials;
+  readonly #options: ClusterOptions;
   readonly #connections = new Map<string, Connection>();
   readonly #probes = new Set<Connection>();
   /** In the order in which to try them. */
@@ -19,15 +20,21 @@ export class Cluster {
   #leftBy: ClientError | undefined;
 
   constructor(
-    /** Its place in the client's list. */
+    /** Its place in the client's list, or after that for one that a topic has migrated to. */
     readonly index: number,
     options: ClusterOptions,
     readonly timeouts: Timeouts,
   ) {
     const { hosts, isTls } = parseServiceUrl(options.serviceUrl);
+    this.#options = options;
     this.serviceUrl = options.serviceUrl;
     this.credentials = new Credentials(isTls, options);
     this.#hosts = hosts;
+  }
+
+  /** Another cluster that is to be shown the same credentials. */
+  successor(index: number, serviceUrl: string): Cluster {
+    return new Cluster(index, { ...this.#options, serviceUrl }, this.timeouts);
   }
 
   async anyHost(): Promise<Connection> {

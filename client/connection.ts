@@ -6,6 +6,8 @@ import { decodeCommand, encodeCommand, PROTOCOL_VERSION } from '../lib/wire/comm
 import type { Command, OutgoingCommand } from '../lib/wire/commands.js';
 import { FrameSplitter, MESSAGE_BYTES_MAX, type FrameSink } from '../lib/wire/frames.js';
 import type { AuthDataInput } from '../proto/generated/pulsar/AuthData.js';
+import type { Connected } from '../proto/generated/pulsar/Connected.js';
+import type { TopicMigrated } from '../proto/generated/pulsar/TopicMigrated.js';
 import type { Address } from './arguments.js';
 import type { Cluster } from './cluster.js';
 import { ClientError, refusal } from './errors.js';
@@ -24,6 +26,8 @@ export interface Timeouts {
 /** A producer or consumer on a connection. */
 export interface Channel {
   onCommand(command: Command, payload: Buffer): void;
+  /** Its topic is in another cluster now. A close follows. */
+  onMigrated?(notice: TopicMigrated): void;
   /** The broker closed it, or the connection ended. */
   onLost(cause: ClientError): void;
 }
@@ -36,6 +40,7 @@ interface Request extends Deferred<Command> {
 /** One socket to a broker: the handshake, keep-alive, and the matching of answers to requests. */
 export class Connection implements FrameSink, TurnTask {
   messageBytesMax = MESSAGE_BYTES_MAX;
+  region: string | undefined;
   readonly #handshake = deferred();
   readonly ready = this.#handshake.promise;
   readonly #socket: Socket;
@@ -148,16 +153,18 @@ export class Connection implements FrameSink, TurnTask {
   onFrame(bytes: Buffer, commandAt: number, payloadAt: number, end: number): void {
     if (this.#failure !== undefined) return;
     const command = decodeCommand(bytes.subarray(commandAt, payloadAt));
+    const { topicMigrated } = command;
     const notice = command.delivery ?? command.activeConsumerChange ?? command.reachedEndOfTopic;
     const channelId = notice?.consumerId ?? (command.sendReceipt ?? command.sendError)?.producerId;
     const closedId = command.closeConsumer?.consumerId ?? command.closeProducer?.producerId;
     if (channelId !== undefined) {
       this.#channels.get(Number(channelId))?.onCommand(command, bytes.subarray(payloadAt, end));
     } else if (closedId !== undefined) this.#onChannelClosed(Number(closedId));
+    else if (topicMigrated !== null) this.#channels.get(Number(topicMigrated.resourceId))?.onMigrated?.(topicMigrated);
     else if (command.type === 'ping') this.write({ pong: {} });
     else if (command.authChallenge !== null)
       void this.#authenticate((response) => ({ authResponse: { ...VERSIONS, response } }));
-    else if (command.connected !== null) this.#onConnected(command.connected.maxMessageSize);
+    else if (command.connected !== null) this.#onConnected(command.connected);
     else if (command.error !== null && !this.#isEstablished) this.end(refusal(command.error));
     else this.#onAnswer(command);
   }
@@ -170,9 +177,10 @@ export class Connection implements FrameSink, TurnTask {
     }
   }
 
-  #onConnected(messageBytesMax: number): void {
+  #onConnected({ maxMessageSize, region }: Connected): void {
     const { keepAliveMs } = this.cluster.timeouts;
-    if (messageBytesMax > 0) this.messageBytesMax = messageBytesMax;
+    if (maxMessageSize > 0) this.messageBytesMax = maxMessageSize;
+    if (region !== '') this.region = region;
     this.#isEstablished = true;
     clearTimeout(this.#timer);
     this.#timer = setInterval(() => {

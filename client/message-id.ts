@@ -5,6 +5,8 @@ export interface Provenance {
   readonly topic: string;
   /** A place in the client's list. */
   readonly cluster: number;
+  /** Only Geminga names it. An address that moves, or a redirect, can lead to another. */
+  readonly region: string | undefined;
 }
 
 const NO_CHUNKS: readonly MessageId[] = Object.freeze([]);
@@ -80,7 +82,14 @@ export function chunkedId(last: MessageId, earlier: readonly MessageId[]): Messa
   return new MessageId(last.ledgerId, last.entryId, last.partition, -1, 0, earlier, last.provenance);
 }
 
-/** An id means nothing in another cluster than its own, or worse, another message. */
-export function isForeign(id: MessageId, cluster: number): boolean {
-  return id.provenance !== undefined && id.provenance.cluster !== cluster;
+/** An id with no provenance is taken to be of the place where it is used. */
+export function isSameSite(from: Provenance | undefined, here: Provenance): boolean {
+  return from === undefined || (from.cluster === here.cluster && from.region === here.region);
+}
+
+/** Geminga tells another region's id from its own, and translates it. Elsewhere it might name another message. */
+export function isSafeIn(from: Provenance | undefined, here: Provenance): boolean {
+  return (
+    isSameSite(from, here) || (from?.region !== undefined && here.region !== undefined && from.region !== here.region)
+  );
 }

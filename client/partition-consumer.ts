@@ -6,7 +6,7 @@ import type { DeadLetters } from './dead-letters.js';
 import type { Arrival, ReadEntry } from './entry-reader.js';
 import { ClientError } from './errors.js';
 import { tell } from './listeners.js';
-import { isForeign, type MessageId } from './message-id.js';
+import { isSameSite, type MessageId, type Provenance } from './message-id.js';
 import type { Message, Position } from './message.js';
 import { consumerClosed, PartitionReceiver, type PartitionContext } from './partition-receiver.js';
 import { Redeliveries } from './redeliveries.js';
@@ -26,6 +26,8 @@ export class PartitionConsumer extends PartitionReceiver {
   /** Rises with each rewind, so that deliveries already on their way can be told apart. */
   #epoch = 0;
   #isActive: boolean | undefined;
+  /** Of its latest link. */
+  #site: Provenance | undefined;
 
   constructor(
     context: PartitionContext,
@@ -35,15 +37,13 @@ export class PartitionConsumer extends PartitionReceiver {
   }
 
   ack(id: MessageId): Promise<boolean> {
-    if (this.#isForeign(id)) return Promise.resolve(false);
-    this.#redeliveries.cancel(id);
-    return this.#acks.individual(id, this.#cluster);
+    if (!this.#isForeign(id)) this.#redeliveries.cancel(id);
+    return this.#acks.individual(id, id.provenance ?? this.#site);
   }
 
   ackCumulative(id: MessageId): Promise<boolean> {
-    if (this.#isForeign(id)) return Promise.resolve(false);
-    this.#redeliveries.cancelUpTo(id);
-    return this.#acks.cumulative(id, this.#cluster);
+    if (!this.#isForeign(id)) this.#redeliveries.cancelUpTo(id);
+    return this.#acks.cumulative(id, id.provenance ?? this.#site);
   }
 
   /** With no link there is nothing to do, here and below: the next one gets all that is unacknowledged. */
@@ -105,6 +105,14 @@ export class PartitionConsumer extends PartitionReceiver {
     await this.subscribe(link, () => ({ ...fields, initialPosition, consumerEpoch: this.#epoch }));
   }
 
+  override onAttached(): void {
+    const site = this.attachment.link?.provenance;
+    // What the pending acks name would otherwise be sent again, under other ids.
+    if (site !== undefined && !isSameSite(this.#site, site)) this.holdFlowUntil(this.#acks.drain());
+    this.#site = site;
+    super.onAttached();
+  }
+
   override onDetached(): void {
     super.onDetached();
     this.discard();
@@ -149,12 +157,8 @@ export class PartitionConsumer extends PartitionReceiver {
     super.discard();
   }
 
-  get #cluster(): number {
-    return this.context.brokers.failover.current.index;
-  }
-
   #isForeign(id: MessageId): boolean {
-    return isForeign(id, this.#cluster);
+    return this.#site !== undefined && !isSameSite(id.provenance, this.#site);
   }
 
   #onActiveChange(isActive: boolean): void {

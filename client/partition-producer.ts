@@ -11,7 +11,7 @@ import { expectBody } from './connection.js';
 import { encodeChunks, encodeEntry, type Compression, type Draft } from './entry-writer.js';
 import { ClientError, refusal } from './errors.js';
 import { Fifo } from './fifo.js';
-import { chunkedId, memberId, type MessageId } from './message-id.js';
+import { chunkedId, isSafeIn, isSameSite, memberId, type MessageId, type Provenance } from './message-id.js';
 import { entryFromWire } from './wire-id.js';
 
 export type AccessMode = 'Shared' | 'Exclusive' | 'WaitForExclusive' | 'ExclusiveWithFencing';
@@ -54,9 +54,9 @@ export class PartitionProducer implements Attachable {
   #name: string | undefined;
   #epoch = 0;
   #nextSequenceId: bigint | undefined;
-  /** Names its time as the exclusive producer, so that the broker can tell if another has had the topic since. */
+  /** By this a broker tells if another has had the topic since, or if the producer has come from another region. */
   #topicEpoch: string | undefined;
-  #cluster: number | undefined;
+  #site: Provenance | undefined;
   /** Set ahead of a planned move. Nothing after `last` is written here. */
   #leaving: (Deferred<void> & { readonly last: PendingEntry | undefined }) | undefined;
   #expiryTimer: NodeJS.Timeout | undefined;
@@ -99,9 +99,9 @@ export class PartitionProducer implements Attachable {
     return this.#id;
   }
 
-  async attach({ connection, id, provenance: { cluster } }: Link): Promise<void> {
+  async attach({ connection, id, provenance }: Link): Promise<void> {
     const { accessMode, initialSubscription } = this.settings;
-    const hasMoved = (this.#cluster ?? cluster) !== cluster;
+    const hasMoved = !isSameSite(this.#site, provenance);
     const answer = await connection.request((requestId) => ({
       producer: {
         topic: this.topic.full,
@@ -111,15 +111,15 @@ export class PartitionProducer implements Attachable {
         userProvidedName: this.settings.name !== undefined,
         epoch: this.#epoch++,
         accessMode,
-        topicEpoch: hasMoved ? undefined : this.#topicEpoch,
+        topicEpoch: isSafeIn(this.#site, provenance) ? this.#topicEpoch : undefined,
         initialSubscription,
       },
     }));
     const { producerName, lastSequenceId, topicEpoch } = expectBody(answer.producerSuccess);
     this.#name ??= producerName;
     this.#nextSequenceId ??= BigInt(lastSequenceId) + 1n;
-    this.#topicEpoch = accessMode === 'Shared' || topicEpoch === '-1' ? undefined : topicEpoch;
-    this.#cluster = cluster;
+    this.#topicEpoch = topicEpoch === '-1' ? undefined : topicEpoch;
+    this.#site = provenance;
     this.messageBytesMax = connection.messageBytesMax;
     if (hasMoved) this.#startOver(BigInt(lastSequenceId));
   }

@@ -6,9 +6,10 @@ import type { SubscribeInput } from '../proto/generated/pulsar/Subscribe.js';
 import type { Link } from './attachment.js';
 import { expectBody } from './connection.js';
 import type { ReadEntry } from './entry-reader.js';
-import { compareEntries, type MessageId } from './message-id.js';
+import { hasCode } from './errors.js';
+import { compareEntries, isSafeIn, isSameSite, type MessageId, type Provenance } from './message-id.js';
 import type { Position } from './message.js';
-import { PartitionReceiver, type PartitionContext } from './partition-receiver.js';
+import { checkSite, PartitionReceiver, type PartitionContext } from './partition-receiver.js';
 import { EARLIEST, entryFromWire, entryToWire, firstEntryOf, LATEST } from './wire-id.js';
 
 const REMEMBERED_ENTRIES_MAX = 100_000;
@@ -25,10 +26,10 @@ type Place =
 /** One partition of a reader. It keeps its place and its queue through a reconnect, and resumes from there. */
 export class PartitionReader extends PartitionReceiver implements TurnTask {
   #place: Place;
-  /** The cluster that the place is in. */
-  #cluster: number | undefined;
+  /** Where the place was named. Undefined until it has first attached. */
+  #site: Provenance | undefined;
   /** Where it was in the clusters that it has left. */
-  readonly #placesLeft = new Map<number, Place>();
+  readonly #placesLeft = new Map<string, Place>();
   /** When it started, or when the oldest message since was published. Undefined for a start that is no time. */
   #oldestMs: number | undefined;
   /** When the last message was published. */
@@ -61,6 +62,11 @@ export class PartitionReader extends PartitionReceiver implements TurnTask {
     return (await this.attachment.run(askBounds)).last;
   }
 
+  isOfPresentSite(id: MessageId): boolean {
+    const { link } = this.attachment;
+    return link !== undefined && isSameSite(id.provenance, link.provenance);
+  }
+
   /** Whether the broker holds an entry that has yet to arrive. */
   hasMoreEntries(): Promise<boolean> {
     return this.attachment.run(async (link) => {
@@ -70,11 +76,19 @@ export class PartitionReader extends PartitionReceiver implements TurnTask {
   }
 
   async attach(link: Link): Promise<void> {
-    const { cluster } = link.provenance;
-    await this.subscribe(link, () => this.#subscribeFields(cluster));
+    const here = link.provenance;
+    if (this.#site === undefined) checkSite(this.start, here);
+    try {
+      await this.subscribe(link, () => this.#subscribeFields(here));
+    } catch (error) {
+      if (!hasCode(error, 'notAllowed') || this.#site === undefined || isSameSite(this.#site, here)) throw error;
+      // The region cannot translate the id.
+      this.#move(this.#site, here);
+      await this.subscribe(link, () => this.#subscribeFields(here));
+    }
     // Resuming from "latest" again would skip what was sent in between, so the place is fixed now.
     if (this.#place.kind === 'unresolved') this.#place = { kind: 'after', id: (await askBounds(link)).acked };
-    this.#cluster = cluster;
+    this.#site ??= here;
     this.#isSeekPending = false;
   }
 
@@ -96,6 +110,7 @@ export class PartitionReader extends PartitionReceiver implements TurnTask {
     const isStart = compareEntries(id, start) === 0;
     if (isStart && kind === 'after') return;
     this.#place = { kind: 'after', id };
+    this.#site = id.provenance;
     if (metadata !== undefined && !this.#remember(metadata)) return;
     for (const arrival of arrivals) {
       const { batchIndex } = arrival.id;
@@ -103,8 +118,9 @@ export class PartitionReader extends PartitionReceiver implements TurnTask {
     }
   }
 
-  protected onSeek(target: Position): void {
+  protected onSeek(target: Position, site: Provenance): void {
     this.discard();
+    this.#site = site;
     this.#place = placeOf(target);
     this.#oldestMs = this.#reachedMs = timeOf(target);
     this.#placesLeft.clear();
@@ -114,17 +130,22 @@ export class PartitionReader extends PartitionReceiver implements TurnTask {
 
   /** False for an entry that has come before. */
   #remember({ producerName, sequenceId, publishTime, chunkIndex }: MessageMetadata): boolean {
-    if (this.#remembered === undefined) return true;
     this.#reachedMs = Math.min(Number(publishTime), Date.now());
     if (this.#oldestMs !== undefined) this.#oldestMs = Math.min(this.#oldestMs, this.#reachedMs);
+    if (this.#remembered === undefined) return true;
     const key = `${producerName} ${sequenceId} ${publishTime} ${chunkIndex}`;
     if (this.#remembered.has(key)) return false;
     this.#remembered.set(key, true);
     return true;
   }
 
-  #subscribeFields(cluster: number): SubscribeInput {
-    if (this.#cluster !== undefined && this.#cluster !== cluster) this.#move(this.#cluster, cluster);
+  #subscribeFields(here: Provenance): SubscribeInput {
+    const from = this.#site;
+    if (from !== undefined && !isSameSite(from, here)) {
+      if (this.#place.kind === 'unresolved' || !isSafeIn(from, here)) this.#move(from, here);
+      else this.#placesLeft.set(siteKey(from), this.#place);
+      this.#isSeekPending = false;
+    }
     // A cursor that the broker still has wins over the start id. That is wanted only after a seek.
     if (!this.#isSeekPending) this.#subscription = `reader-${randomUUID()}`;
     const fromMs = this.#place.kind === 'unresolved' ? this.#place.fromMs : undefined;
@@ -133,18 +154,18 @@ export class PartitionReader extends PartitionReceiver implements TurnTask {
       type: 'Exclusive',
       durable: false,
       startMessageId: entryToWire(this.#place.id),
+      needsStartPlaced: isSameSite(this.#site, here) ? undefined : true,
       startRollbackSeconds: fromMs === undefined ? undefined : Math.max(1, Math.ceil((Date.now() - fromMs) / 1000)),
     };
   }
 
-  /** Clusters order the same messages differently, so only its own earlier place there is sure to skip nothing. */
-  #move(from: number, to: number): void {
-    if (this.#place.kind !== 'unresolved') this.#placesLeft.set(from, this.#place);
-    this.#place = this.#placesLeft.get(to) ?? this.#placeInNewCluster();
+  /** For where its id means nothing. Clusters order messages differently, so only its own earlier place is sure to skip none. */
+  #move(from: Provenance, to: Provenance): void {
+    if (this.#place.kind !== 'unresolved') this.#placesLeft.set(siteKey(from), this.#place);
+    this.#place = this.#placesLeft.get(siteKey(to)) ?? this.#placeInNewCluster();
     // A key's old value may come again once it is forgotten, and then its new one must come again too.
     if (this.context.readCompacted && this.#remembered?.size === REMEMBERED_ENTRIES_MAX) this.#remembered.clear();
-    this.#cluster = to;
-    this.#isSeekPending = false;
+    this.#site = to;
   }
 
   /** What it has read says nothing of an origin whose messages had yet to reach it, however old they are. */
@@ -154,6 +175,10 @@ export class PartitionReader extends PartitionReceiver implements TurnTask {
     if (markMs === undefined) return placeOf('earliest');
     return { kind: 'unresolved', id: EARLIEST, fromMs: Math.max(1, markMs - (readerRewindMs ?? CLOCK_SKEW_MS)) };
   }
+}
+
+function siteKey({ cluster, region }: Provenance): string {
+  return `${cluster} ${region ?? ''}`;
 }
 
 function placeOf(position: Position): Place {
@@ -169,11 +194,11 @@ function timeOf(position: Position): number | undefined {
 }
 
 /** Until something has arrived, `acked` is the place just before the start. */
-async function askBounds({ connection, id }: Link): Promise<{ last: MessageId; acked: MessageId }> {
+async function askBounds({ connection, id, provenance }: Link): Promise<{ last: MessageId; acked: MessageId }> {
   const answer = await connection.request((requestId) => ({ getLastMessageId: { consumerId: id, requestId } }), id);
   const { lastMessageId, markDeletePosition } = expectBody(answer.getLastMessageIdResponse);
   return {
-    last: entryFromWire(expectBody(lastMessageId), -1),
+    last: entryFromWire(expectBody(lastMessageId), -1, provenance),
     acked: entryFromWire(expectBody(markDeletePosition), -1),
   };
 }

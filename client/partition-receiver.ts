@@ -9,7 +9,7 @@ import { expectBody } from './connection.js';
 import { readEntry, unreadable, type Arrival, type ReadEntry } from './entry-reader.js';
 import { ClientError, hasCode } from './errors.js';
 import type { Inbox, Source } from './inbox.js';
-import { isForeign, MessageId } from './message-id.js';
+import { isSafeIn, MessageId, type Provenance } from './message-id.js';
 import type { Position } from './message.js';
 import { OVERSHOOT_MAX, Permits } from './permits.js';
 import { EARLIEST, entryFromWire, entryToWire, firstEntryOf, LATEST, membersFrom } from './wire-id.js';
@@ -37,6 +37,7 @@ export abstract class PartitionReceiver implements Attachable, Source {
   });
   #seeking: Promise<unknown> | undefined;
   #isFlowing = false;
+  #flowHolds = 0;
   /** Part of an entry is not yet counted as held. */
   #isUnpacking = false;
 
@@ -50,7 +51,7 @@ export abstract class PartitionReceiver implements Attachable, Source {
 
   protected abstract onEntry(entry: ReadEntry, delivery: Delivery): void;
 
-  protected abstract onSeek(target: Position): void;
+  protected abstract onSeek(target: Position, site: Provenance): void;
 
   open(): Promise<void> {
     return this.attachment.open();
@@ -71,13 +72,13 @@ export abstract class PartitionReceiver implements Attachable, Source {
   async seek(target: Position): Promise<void> {
     const fields = seekFields(target);
     await this.attachment.run(async ({ connection, id, provenance }) => {
-      checkCluster(target, provenance.cluster);
+      checkSite(target, provenance);
       this.attachment.forgetFailures();
       this.isSeeking = true;
       const seeking = connection
         .request((requestId) => ({ seek: { ...fields, consumerId: id, requestId } }))
         .then(() => {
-          this.onSeek(target);
+          this.onSeek(target, provenance);
         })
         .finally(() => (this.isSeeking = false));
       this.#seeking = seeking.catch(() => undefined);
@@ -132,6 +133,14 @@ export abstract class PartitionReceiver implements Attachable, Source {
     }));
   }
 
+  protected holdFlowUntil(work: Promise<void>): void {
+    this.#flowHolds++;
+    void work.then(() => {
+      this.#flowHolds--;
+      this.#grant();
+    });
+  }
+
   protected enqueue(arrival: Arrival): void {
     this.hold(arrival);
     this.context.inbox.add(this, arrival);
@@ -175,7 +184,7 @@ export abstract class PartitionReceiver implements Attachable, Source {
 
   #grant(): void {
     const { link } = this.attachment;
-    if (link === undefined || !this.#isFlowing || this.#isUnpacking) return;
+    if (link === undefined || !this.#isFlowing || this.#isUnpacking || this.#flowHolds > 0) return;
     const permits = this.#permits.grant(this.context.inbox.share);
     if (permits > 0) link.connection.write({ flow: { consumerId: link.id, permits } });
   }
@@ -185,8 +194,8 @@ export function consumerClosed(): ClientError {
   return new ClientError('closed', 'the consumer is closed');
 }
 
-export function checkCluster(position: Position, cluster: number): void {
-  if (!(position instanceof MessageId && isForeign(position, cluster))) return;
+export function checkSite(position: Position, here: Provenance): void {
+  if (!(position instanceof MessageId) || isSafeIn(position.provenance, here)) return;
   throw new ClientError('invalidArgument', `message ${position.toString()} is of another cluster: go by time instead`);
 }
 

@@ -1,10 +1,9 @@
 import { pause } from '../lib/runtime/async.js';
 import type { Brokers } from './brokers.js';
 import { ClientError } from './errors.js';
-import { compareEntries, isForeign } from './message-id.js';
+import { compareEntries, isSameSite, type MessageId } from './message-id.js';
 import type { Message, Position } from './message.js';
 import { PartitionReader } from './partition-reader.js';
-import { checkCluster } from './partition-receiver.js';
 import { PartitionSet } from './partition-set.js';
 import { checkPosition, Receiver, type ReceiverOptions } from './receiver.js';
 
@@ -25,7 +24,6 @@ export class Reader extends Receiver<PartitionReader> {
     await partitions.open({
       check(topics) {
         checkPosition(start, topics);
-        checkCluster(start, brokers.failover.current.index);
         if (topics.every((topic) => topic.isPersistent)) return;
         throw new ClientError('notSupported', 'a non-persistent topic has no positions to read from: subscribe to it');
       },
@@ -35,14 +33,17 @@ export class Reader extends Receiver<PartitionReader> {
 
   /** What the topic holds now, and so an end even while others are sending. Some later messages may be among it. */
   async *backlog(): AsyncGenerator<Message, void> {
-    const lasts = this.partitions.all.map(async (part) => [part.topic.full, await part.lastEntry()] as const);
-    const ends = new Map((await Promise.all(lasts)).filter(([, last]) => last.entryId >= 0n));
-    const cluster = this.partitions.brokers.failover.current.index;
+    const lasts = await Promise.all(this.partitions.all.map(async (part) => ({ part, last: await part.lastEntry() })));
+    const ends = new Map(lasts.filter(({ last }) => last.entryId >= 0n).map((end) => [end.part.topic.full, end]));
     while (ends.size > 0 && (await this.hasMessageAvailable())) {
       const message = await this.receive();
       const { id, topic } = message;
       const end = ends.get(topic);
-      const order = end === undefined || isForeign(id, cluster) ? -1 : compareEntries(id, end);
+      // After a move, the end has another id.
+      if (end !== undefined && !isComparable(id, end.last) && end.part.isOfPresentSite(id)) {
+        end.last = await end.part.lastEntry();
+      }
+      const order = end !== undefined && isComparable(id, end.last) ? compareEntries(id, end.last) : -1;
       if (order > 0 || (order === 0 && id.batchIndex + 1 === id.batchSize)) ends.delete(topic);
       yield message;
     }
@@ -67,4 +68,8 @@ export class Reader extends Receiver<PartitionReader> {
     }
     return true;
   }
+}
+
+function isComparable(id: MessageId, other: MessageId): boolean {
+  return other.provenance !== undefined && isSameSite(id.provenance, other.provenance);
 }

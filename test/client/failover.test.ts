@@ -1,9 +1,7 @@
 import assert from 'node:assert/strict';
 import type { FailoverOptions } from '../../client/index.js';
 import { decodePayload } from '../../lib/wire/payload.js';
-import { eventually } from '../support/eventually.js';
 import { receiveMany, texts } from '../support/messages.js';
-import { TestRegion } from '../support/test-region.js';
 import { confirmAck, confirmSend, deliver, useScriptedBrokers } from './scripted-broker.js';
 
 describe("the client's failover between clusters", () => {
@@ -205,46 +203,65 @@ describe("the client's failover between clusters", () => {
     assert.deepEqual(texts(await receiveMany(reader, 2)), ['0', '1']);
   });
 
-  it('takes a producer, a consumer and a reader to another region of Geminga and back, with nothing lost', async () => {
-    const [east, west] = await Promise.all([TestRegion.start('east'), TestRegion.start('west')]);
-    try {
-      const [eastBroker, westBroker] = await Promise.all([east.startBroker(), west.startBroker()]);
-      const [eastLink, westLink] = await Promise.all([east.startReplicator(), west.startReplicator()]);
-      await Promise.all([eastLink.addPeer('west', westLink.address), westLink.addPeer('east', eastLink.address)]);
-      await eastBroker.admin.write('PUT', 'tenants/acme', { allowedClusters: ['east', 'west'] });
-      await eastBroker.admin.write('PUT', 'namespaces/acme/geo', { replication_clusters: ['east', 'west'] });
-      await eventually(() => westBroker.admin.get('namespaces/acme/geo'));
-      const topic = 'acme/geo/t';
-      const serviceUrl = [eastBroker.serviceUrl, westBroker.serviceUrl];
-      const client = connect({ serviceUrl, failover: { afterMs: 200, backAfterMs: 200 } });
-      const consumer = await client.subscribe({ topic, subscription: 's', type: 'Shared' });
-      const reader = await client.createReader({ topic, start: 'latest' });
-      const producer = await client.createProducer({ topic, batching: false });
-      const consumed = new Set<string>();
-      const consuming = (async () => {
-        for await (const message of consumer) {
-          consumed.add(message.data.toString());
-          await consumer.ack(message);
-        }
-      })();
-      const values: string[] = [];
-      const sendUntilIn = async (url: string) => {
-        for (let sentThere = 0; sentThere < 20; sentThere += Number(client.serviceUrl === url)) {
-          await producer.send({ data: String(values.push(String(values.length)) - 1) });
-        }
-      };
-      await sendUntilIn(eastBroker.serviceUrl);
-      await eastBroker.stop();
-      await sendUntilIn(westBroker.serviceUrl);
-      await east.startBroker({ port: Number(new URL(eastBroker.serviceUrl).port) });
-      await sendUntilIn(eastBroker.serviceUrl);
-      assert.deepEqual(new Set(texts(await receiveMany(reader, values.length))), new Set(values));
-      await eventually(() => {
-        assert.deepEqual(consumed, new Set(values));
-      });
-      await Promise.all([client.close(), consuming]);
-    } finally {
-      await Promise.all([east.stop(), west.stop()]);
+  it('sends pending acks to another region of Geminga before it asks for messages, but to no cluster of the same name', async () => {
+    for (const [next, isSent] of [
+      ['west', true],
+      ['east', false],
+    ] as const) {
+      const { east, west, client } = await setUp();
+      for (const [broker, region] of [
+        [east, 'east'],
+        [west, next],
+      ] as const) {
+        broker.on.connect = ({ reply }) => {
+          reply({ connected: { serverVersion: 'scripted', protocolVersion: 21, region } });
+        };
+      }
+      west.on.ack = confirmAck;
+      let acksBeforeFlow = -1;
+      west.on.flow = () => (acksBeforeFlow = west.all('ack').length);
+      const consumer = await client.subscribe({ topic: 't', subscription: 's' });
+      deliver(await east.nth('flow', 0), 5, 'a');
+      const pending = consumer.ack(await consumer.receive());
+      await east.nth('ack', 0);
+      east.stop();
+      await west.nth('flow', 0);
+      assert.deepEqual([await pending, acksBeforeFlow], [isSent, Number(isSent)]);
     }
+  });
+
+  it('follows a topic that has migrated, with its token, and leaves its other topics where they are', async () => {
+    const [old, target] = [await startBroker(), await startBroker()];
+    const client = connect({ serviceUrl: old.url, token: 'secret' });
+    const producer = await client.createProducer({ topic: 't' });
+    const consumer = await client.subscribe({ topic: 't', subscription: 's' });
+    const flow = await old.nth('flow', 0);
+    deliver(flow, 5, 'a');
+    const message = await consumer.receive();
+    const sent = producer.send({ data: 'b' });
+    const { body, reply, payload } = await old.nth('send', 0);
+    const [{ producerId }, { consumerId }] = [body, flow.body];
+    target.on.send = confirmSend;
+    reply({ topicMigrated: { resourceId: producerId, resourceKind: 'producer', brokerUrl: target.url } });
+    reply({ closeProducer: { producerId, requestId: -1 } });
+    reply({ topicMigrated: { resourceId: consumerId, resourceKind: 'consumer', brokerUrl: target.url } });
+    reply({ closeConsumer: { consumerId, requestId: -1 } });
+    await Promise.all([sent, target.nth('flow', 0)]);
+    assert.deepEqual((await target.nth('send', 0)).payload, payload);
+    assert.equal((await target.nth('connect', 0)).body.authData.toString(), 'secret');
+    assert.equal(await consumer.ack(message), false);
+    await client.createProducer({ topic: 'other' });
+    assert.deepEqual([old.all('producer').length, target.all('producer').length], [2, 1]);
+  });
+
+  it('ends a producer whose topic has migrated to no address that it may use', async () => {
+    const old = await startBroker();
+    const producer = await connect({ serviceUrl: old.url }).createProducer({ topic: 't' });
+    old.on.send = ({ body: { producerId }, reply }) => {
+      reply({
+        topicMigrated: { resourceId: producerId, resourceKind: 'producer', brokerUrlTls: 'pulsar+ssl://127.0.0.1:1' },
+      });
+    };
+    await assert.rejects(producer.send({ data: 'a' }), { code: 'notSupported', message: /names no plain address/ });
   });
 });

@@ -2,8 +2,9 @@ import assert from 'node:assert/strict';
 import { MessageId, type Message } from '../../client/index.js';
 import { stampAt } from '../../lib/metadata/stamps.js';
 import type { SubscribeInput } from '../../proto/generated/pulsar/Subscribe.js';
+import { payloadOf, RawClient } from '../broker/raw-client.js';
 import { eventually } from '../support/eventually.js';
-import { numbered, owed, readAll, sendAll, texts } from '../support/messages.js';
+import { numbered, owed, sendAll, texts } from '../support/messages.js';
 import { Regions, type Side } from '../support/peering.js';
 import { LiveConsumer } from './live-consumer.js';
 
@@ -326,21 +327,52 @@ describe('message ids across regions', () => {
       assert.deepEqual(await rest(await one.moveTo(west), west), ['c']);
     });
 
-    it('are asked about where the marks are too thin', async () => {
-      for (const round of numbered(20, '')) {
-        for (const side of [east, west]) {
-          await send(side, `${side.name}${round}`);
-          await caughtUp();
-        }
+    it('are asked about where the marks are too thin, and are rounded back if there is no answer', async () => {
+      const open = ({ client }: Side) => client.createProducer({ topic });
+      const watch = ({ client }: Side) => client.createReader({ topic, start: 'earliest' });
+      const [producers, watchers] = [
+        await Promise.all([east, west].map(open)),
+        await Promise.all([east, west].map(watch)),
+      ];
+      const all = numbered(40);
+      for (const [index, data] of all.entries()) {
+        await producers[index % 2]?.send({ data });
+        await Promise.all(watchers.map((watcher) => watcher.receive()));
       }
+      await Promise.all([...producers, ...watchers].map((client) => client.close()));
       await Promise.all([unload(east), unload(west)]);
       await caughtUp();
-      const all = await readAll(east.client, topic);
-      const taken = await (await reader().moveTo(east)).take(8);
-      for (const index of [2, 3, 4, 5]) {
-        const one = await reader(idOf(taken, index)).moveTo(west);
-        assert.deepEqual(texts(await one.take(3)), all.slice(index + 1, index + 4));
+      const taken = await (await reader().moveTo(east)).take(4);
+      const resume = () => Promise.all(taken.map(async ({ id }) => (await reader(id).moveTo(west)).takeUntil('m39')));
+      const exact = taken.map((_, index) => all.slice(index + 1, -1));
+      assert.deepEqual(await resume(), exact);
+      regions.isolate(east);
+      const rounded = await resume();
+      assert.notDeepEqual(rounded, exact);
+      assert.deepEqual(
+        rounded.map((values, index) => values.filter((value) => exact[index]?.includes(value))),
+        exact,
+      );
+    });
+
+    it('spare it the twin of a message that it has read', async () => {
+      await send(east, 'a');
+      await caughtUp();
+      regions.isolate(east);
+      const twin = payloadOf(0, 'twin');
+      for (const { broker } of [east, west]) {
+        const producer = await RawClient.producer(broker.serviceUrl, topic);
+        producer.send(0, twin);
+        await producer.receipts(1);
+        producer.socket.destroy();
       }
+      await send(east, 'b');
+      const one = await reader().moveTo(east);
+      await one.take(3);
+      await reconnect();
+      await one.moveTo(west);
+      assert.equal(await one.hasMessageAvailable(), false);
+      assert.deepEqual(await rest(one, west), []);
     });
 
     it('resume a compacted read, which ends at the last value that is new to it', async () => {

@@ -47,6 +47,20 @@ export async function openingFor(
   return found && { ...found, id, pendingInBatch: cursor.pendingInBatch(entry.origin, entry.sequence) };
 }
 
+async function lastOwedIn(
+  view: CompactedView,
+  firstOffset: number,
+  isOwed: (origin: number, sequence: number) => boolean,
+): Promise<LastId | undefined> {
+  let last: LastId | undefined;
+  for (let offset = firstOffset; offset < view.endOffset;) {
+    const found = await view.fetch(offset);
+    offset = typeof found === 'number' ? found : found.endOffset;
+    if (typeof found !== 'number' && isOwed(found.origin, found.sequenceAt(offset - 1))) last = lastIn(found) ?? last;
+  }
+  return last;
+}
+
 /** A reader that came with another region's id. What it has had there is scattered through this log, not its start. */
 export class ResumedReader {
   /** Until it is acknowledged. */
@@ -91,36 +105,25 @@ export class ResumedReader {
    * it would wait for it in vain.
    */
   async lastOwed(topic: Topic, last: LastId, view: CompactedView | undefined): Promise<LastId | undefined> {
-    const { reader, ids } = topic;
+    const { reader, ids, cursors } = topic;
     const viewEndOffset = view?.endOffset ?? 0;
+    const isOwed = (origin: number, sequence: number): boolean =>
+      this.#isBeyond(origin, sequence) &&
+      (cursors.pairs?.spareEnd(origin, sequence, this.#covered) ?? sequence) === sequence;
     while (last.offset >= viewEndOffset) {
       const run = await reader.learnRunAt(last.offset);
-      if (this.#isOwed(run.origin, sequenceInRun(run, last.offset))) return last;
+      if (isOwed(run.origin, sequenceInRun(run, last.offset))) return last;
       let endOffset = 0;
       for (const [origin, sequence] of await reader.vectorAt(last.offset)) {
-        if (!this.#isOwed(origin, sequence)) continue;
+        if (!this.#isBeyond(origin, sequence)) continue;
         endOffset = Math.max(endOffset, (await offsetOfEntry(reader, { origin, sequence })) + 1);
       }
       last = await ids.last(endOffset);
     }
-    return view && this.#lastOwedIn(view, await reader.find({ kind: 'vector', covered: this.#covered }));
+    return view && lastOwedIn(view, await reader.find({ kind: 'vector', covered: this.#covered }), isOwed);
   }
 
-  async #lastOwedIn(view: CompactedView, firstOffset: number): Promise<LastId | undefined> {
-    let last: LastId | undefined;
-    for (let offset = firstOffset; offset < view.endOffset;) {
-      const found = await view.fetch(offset);
-      if (typeof found === 'number') {
-        offset = found;
-        continue;
-      }
-      offset = found.endOffset;
-      if (this.#isOwed(found.origin, found.sequenceAt(offset - 1))) last = lastIn(found) ?? last;
-    }
-    return last;
-  }
-
-  #isOwed(origin: number, sequence: number): boolean {
+  #isBeyond(origin: number, sequence: number): boolean {
     return sequence > sequenceIn(this.#covered, origin);
   }
 }

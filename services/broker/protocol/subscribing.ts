@@ -23,9 +23,11 @@ async function namedStartOf(command: Subscribe, topic: ServedTopic): Promise<Nam
   const { durable, startMessageId, startRollbackSeconds } = command;
   if (durable || !startMessageId || Number(startRollbackSeconds) > 0 || !topic.name.isPersistent) return undefined;
   const id = entryIdOf(startMessageId);
-  const place = await requirePersistent(topic).switching.place(id);
-  if (!place && command.needsStartPlaced)
-    throw new BrokerError('notAllowed', 'the start id is not known in this region');
+  const { switching } = requirePersistent(topic);
+  const place = await switching.place(id);
+  if (command.needsStartPlaced && !place && switching.isForeign(id)) {
+    throw new BrokerError('notAllowed', `message id ${id.stamp}:${id.offset} is not known in this region`);
+  }
   return { id, place };
 }
 
