@@ -56,6 +56,15 @@ describe('message ids across regions', () => {
     await send(west, 'w0 w1');
     await reconnect();
   }
+  async function withOwnRegions(work: (own: Regions, east: Side, west: Side) => Promise<void>) {
+    const own = await Regions.start(['east', 'west']);
+    topic = 'acme/geo/t';
+    try {
+      await work(own, own.get('east'), own.get('west'));
+    } finally {
+      await own.stop();
+    }
+  }
   /** What comes before a message that is sent now. */
   async function rest(one: LiveConsumer, side: Side) {
     const marker = `end ${String(performance.now())}`;
@@ -92,10 +101,7 @@ describe('message ids across regions', () => {
     }
 
     it("follow those of a region whose stamps are far ahead of this one's clock", async () => {
-      const far = await Regions.start(['east', 'west']);
-      try {
-        const [ahead, behind] = [far.get('east'), far.get('west')];
-        topic = 'acme/geo/t';
+      await withOwnRegions(async (far, ahead, behind) => {
         await ahead.region.region.stamps.mint(stampAt(Date.now() + 3_600_000));
         await send(ahead, 'a b');
         const one = await consumer().moveTo(ahead);
@@ -103,9 +109,20 @@ describe('message ids across regions', () => {
         await far.caughtUp(topic);
         far.isolate(ahead);
         assert.deepEqual(await rest(await one.moveTo(behind), behind), ['b']);
-      } finally {
-        await far.stop();
-      }
+      });
+    });
+
+    it('rise above those of a region that has been rebuilt, and has forgotten them', async () => {
+      await withOwnRegions(async (own, rebuilt, other) => {
+        await send(other, 'a b');
+        await own.caughtUp(topic);
+        const one = await consumer().moveTo(rebuilt);
+        await one.ackCumulative(idOf(await one.take(1), 0));
+        await own.caughtUp(topic);
+        await own.rebuildEmpty(rebuilt);
+        await own.caughtUp(topic);
+        assert.deepEqual(await rest(await one.moveTo(other), other), ['b']);
+      });
     });
 
     it('keep their floor through a takeover, and its last and mark-delete ids are in their terms', async () => {

@@ -10,7 +10,8 @@ import { trailFromRecord, type Trail, type Trails } from './trails.js';
 const TELL_AFTER_MS = 200;
 /** Unanswered, of one peer. Each offset counts as one. */
 const QUESTIONS_MAX = 20_000;
-const STARTS_A_NOTE_MAX = 1000;
+/** Of starts, and of questions. */
+const ITEMS_A_NOTE_MAX = 1000;
 
 export interface Answer {
   /** The highest that the peer has shown the subscription. */
@@ -124,18 +125,19 @@ export class Exchange {
     if (!this.#isBehind(talk) && untoldStarts.size + unsent.size === 0) return undefined;
     const note = { ...this.#newsFor(talk), isFirst };
     for (const name of untoldStarts) {
-      if (note.starts.length >= STARTS_A_NOTE_MAX) break;
+      if (note.starts.length >= ITEMS_A_NOTE_MAX) break;
       untoldStarts.delete(name);
       const served = this.servings.startOf(name);
       if (served) note.starts.push(served);
     }
     for (const number of unsent) {
+      if (note.questions.length >= ITEMS_A_NOTE_MAX) break;
+      unsent.delete(number);
       const { subscription = '', offsets = [] } = questions.get(number) ?? {};
       note.questions.push({ number, subscription, offsets: [...offsets] });
     }
-    unsent.clear();
     talk.isFirst = false;
-    if (untoldStarts.size > 0) sendNow(feed);
+    if (untoldStarts.size + unsent.size > 0) feed.nudge();
     return note;
   }
 
@@ -146,6 +148,8 @@ export class Exchange {
   }
 
   async noteWithAnswers(peer: string, { questions }: IdsNote): Promise<IdsNote> {
+    // A broker that has lost the topic unawares would not know what the new owner has shown.
+    if (questions.some(({ subscription }) => subscription !== '')) await this.topic.cursors.confirmOwnership();
     const answers: IdsAnswer[] = [];
     for (const { number, subscription, offsets } of questions) {
       const shownStamp = this.servings.shownStamp(subscription);

@@ -25,11 +25,9 @@ export class Floors {
     const { topic } = this;
     const { trails, servings, exchange } = this.parts;
     const { name } = subscription;
-    this.#noticeDepartures();
     // Shared consumers have no cumulative acks. But after a seek, Go's drops every id up to the one that it named.
     const mayDrop = !isShared(type) || subscription.cursor.epoch.counter > 0;
-    const { owesFloor } = servings.get(name);
-    const elsewhere = mayDrop ? await this.#shownElsewhere(name, owesFloor) : 0;
+    const { stamp: elsewhere, paysDebt } = mayDrop ? await this.#shownElsewhere(name) : { stamp: 0, paysDebt: false };
     const here = mayDrop && this.#goesBack(subscription.cursor) ? servings.shownStamp(name) : 0;
     const needed = Math.max(elsewhere, here) > 0 ? floorAbove(Math.max(elsewhere, here), servings.tag) : 0;
     if (needed > servings.get(name).floor) await this.#follow(needed);
@@ -38,7 +36,7 @@ export class Floors {
     const floor = Math.max(needed, subscription.floor, servings.get(name).floor);
     const isNewEpoch = !servings.servedFrom(subscription.cursor);
     servings.open(subscription.cursor, floor);
-    if (mayDrop && owesFloor) servings.update(name, { owesFloor: false });
+    if (paysDebt) servings.update(name, { owesFloor: false });
     if (isNewEpoch) exchange.tellStart(name);
     if (trails.noteShown(floor)) exchange.tellSoon();
     await topic.cursors.save();
@@ -54,13 +52,19 @@ export class Floors {
   }
 
   /** A region that does not say may have shown any stamp that its clock had reached. */
-  async #shownElsewhere(subscription: string, hasOneLeft: boolean): Promise<number> {
-    const { exchange, trails } = this.parts;
+  async #shownElsewhere(subscription: string): Promise<{ stamp: number; paysDebt: boolean }> {
+    const { exchange, trails, servings } = this.parts;
     const possible = stampLater(Math.max(stampAt(Date.now()), trails.highestHeard), this.clockSkewMs);
     const answers = await Promise.all(
       this.topic.feeds.all.map((feed) => exchange.answerWithin(this.clockSkewMs, feed, { subscription })),
     );
-    return Math.max(hasOneLeft ? possible : 0, ...answers.map((answer) => answer?.shownStamp ?? possible));
+    this.topic.checkOpen();
+    // A region that has left cannot be asked, and one that has been rebuilt has forgotten. Its answer may be the first sign.
+    const peerTags = this.topic.feeds.all.map(({ peer }) => regionTag(peer));
+    trails.noticeDepartures(peerTags, servings.oweFloors.bind(servings));
+    const paysDebt = servings.get(subscription).owesFloor;
+    const stamp = Math.max(paysDebt ? possible : 0, ...answers.map((answer) => answer?.shownStamp ?? possible));
+    return { stamp, paysDebt };
   }
 
   /** Other regions count on no stamp being shown before its time. If that is far off, this region's stamps skip ahead. */
@@ -68,14 +72,5 @@ export class Floors {
     const aheadMs = timeOfStamp(floor) - Date.now();
     if (aheadMs > this.clockSkewMs) await this.topic.tenure.region.stamps.mint(floor);
     else if (aheadMs >= 0) await pause(aheadMs + 1);
-  }
-
-  /** A region that has left cannot be asked, and its clients may be yet to come. */
-  #noticeDepartures(): void {
-    const { topic } = this;
-    const peerTags = topic.feeds.all.map(({ peer }) => regionTag(peer));
-    this.parts.trails.noticeDepartures(peerTags, () => {
-      for (const { name } of topic.cursors.all()) this.parts.servings.update(name, { owesFloor: true });
-    });
   }
 }

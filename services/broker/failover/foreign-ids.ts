@@ -88,9 +88,10 @@ export class ForeignIds {
       const retry = (told?: Trail): void => {
         if (subscription.cursor !== cursor || !subscription.isCurrent) return;
         ids = this.#tryAll(ids, apply, told);
+        if (ids.length === 0) withdraw();
         subscription.onAcksApplied();
       };
-      this.exchange.ask(feed, {
+      const withdraw = this.exchange.ask(feed, {
         offsets: ids.map(({ offset }) => offset),
         onReturn: retry,
         onAnswer: ({ trail }) => {

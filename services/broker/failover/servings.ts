@@ -27,11 +27,19 @@ export class Servings {
   constructor(private readonly topic: Topic) {
     this.tag = tagOf(topic.life.origin);
     // Until a topic is replicated it keeps no such records, so any of its subscriptions may have been served.
-    const wasUnrecorded = !topic.cursors.state.ids?.trails.length && topic.reader.endOffset > 0;
+    const trails = topic.cursors.state.ids?.trails ?? [];
+    const wasUnrecorded = trails.length === 0 && topic.reader.endOffset > 0;
     for (const { isDurable, cursor, name, consumers } of topic.subscriptions.all) {
       if (isDurable && (wasUnrecorded || consumers.length > 0)) this.open(cursor, this.get(name).floor);
       if (isDurable && consumers.length === 0) this.close(name);
     }
+    // A restore may have lost the latest floors.
+    if (trails.length > 0 && !trails.some(({ life }) => life === topic.ids.life)) this.oweFloors();
+  }
+
+  /** For when someone who cannot be asked may have shown any of the subscriptions any stamp so far. */
+  oweFloors(): void {
+    for (const { name } of this.topic.cursors.all()) this.update(name, { owesFloor: true });
   }
 
   get(subscription: string): ServingRecord {

@@ -107,9 +107,12 @@ export class Trails {
     if (isNews) this.#store();
   }
 
-  /** Calls back if a region has been heard from that is no peer now, unless that has been noticed before. */
+  /** Calls back if a life has ended, or its region is no peer now, unless that has been noticed before. */
   noticeDepartures(peerTags: readonly number[], onDeparture: () => void): void {
-    const departed = this.#others.filter(({ life, hasLeft }) => !hasLeft && !peerTags.includes(tagOf(life)));
+    const isPresent = (life: number): boolean =>
+      peerTags.includes(tagOf(life)) &&
+      !this.#others.some((other) => tagOf(other.life) === tagOf(life) && other.life > life);
+    const departed = this.#others.filter(({ life, hasLeft }) => !hasLeft && !isPresent(life));
     if (departed.length === 0) return;
     onDeparture();
     for (const trail of departed) trail.hasLeft = true;
