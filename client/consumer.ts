@@ -31,8 +31,8 @@ export class Consumer extends Receiver<PartitionConsumer> {
   }
 
   /**
-   * Resolves to true on the broker's receipt. False means that there is nowhere to send it: the client has left the
-   * message's cluster, or a topic that a pattern had found is deleted.
+   * Resolves to true on the broker's receipt. False means that it may come again: the client has moved to where the
+   * message's id cannot be translated. Or a topic that a pattern had found is deleted.
    */
   async ack(message: Message | MessageId): Promise<boolean> {
     const id = idOf(message);

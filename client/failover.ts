@@ -13,7 +13,7 @@ export interface FailoverOptions {
   /** How long an earlier cluster of the list must answer before the client returns to it. 60 s by default. */
   backAfterMs?: number;
   /**
-   * How far a reader goes back from the last message that it read, in a cluster that is new to it. It skips what
+   * How far a reader goes back from the last message that it read, where its id means nothing. It skips what
    * replication held up for longer. By default it goes back to its start, and skips nothing.
    */
   readerRewindMs?: number;
