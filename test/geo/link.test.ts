@@ -10,6 +10,7 @@ import { dial, GRPC_MESSAGE_BYTES_MAX, headers } from '../../lib/runtime/grpc.js
 import { PEER_HEADER, REGION_HEADER, Replicator } from '../../proto/replication.js';
 import { WINDOW_BYTES_MAX } from '../../services/replicator/send-window.js';
 import { eventually } from '../support/eventually.js';
+import type { Gate } from '../support/gate.js';
 import { numbered, receiveMany, sendAll } from '../support/messages.js';
 import { Pair } from './link-sides.js';
 
@@ -31,6 +32,35 @@ describe('the link to a peer', () => {
     return values;
   }
   const owed = async (topic: string) => (await pair.east.admin.stats(topic)).replication.west?.entryBacklog ?? NaN;
+
+  /** In east. `sendOnBoth` resolves once west has what it sends on a topic of each broker. */
+  async function addBroker() {
+    const second = await pair.east.region.startBroker();
+    const looking = new AbortController();
+    const shardMap = await ShardMap.open(pair.east.region.region, looking.signal);
+    const topicByBroker = new Map<string, string>();
+    while (topicByBroker.size < 2) {
+      const topic = pair.newTopic();
+      topicByBroker.set((await shardMap.ownerOf(shardMap.shardOf(TopicName.parse(topic)))).name, topic);
+    }
+    looking.abort();
+    const sendOnBoth = async () => {
+      for (const topic of topicByBroker.values()) await sendAll(pair.east.client, topic, TEXT, true);
+      for (const topic of topicByBroker.values()) {
+        await eventually(async () => {
+          assert.equal(await owed(topic), 0);
+        });
+      }
+    };
+    return { second, sendOnBoth };
+  }
+
+  const eventuallyUsesBoth = (gates: Gate[], send: () => Promise<void>) =>
+    eventually(async () => {
+      for (const gate of gates) gate.carriedBytes = 0;
+      await send();
+      for (const { carriedBytes } of gates) assert(carriedBytes > TEXT_BYTES);
+    });
 
   it('opens the HTTP/2 windows of both the stream and the connection', async () => {
     const session = connect(`http://${(await pair.receiver()).address}`);
@@ -99,7 +129,7 @@ describe('the link to a peer', () => {
     const topic = pair.newTopic();
     const values = await sendKibibytes(topic, 50, 256);
     const gate = await pair.link({ compression: 'none' });
-    gate.bytesPerSecond = 400e3;
+    gate.bytesPerSecond = 600e3;
     await pair.expect(topic, values.slice(0, 2));
     await pair.carry(['live']);
     assert(gate.carriedBytes < values.join('').length, 'the whole back-fill was queued');
@@ -145,32 +175,24 @@ describe('the link to a peer', () => {
     assert((gates[1 - used]?.carriedBytes ?? 0) > TEXT_BYTES);
   });
 
+  it("spreads two brokers' feeds over a peer's addresses, also over one that answers only later", async () => {
+    const { second, sendOnBoth } = await addBroker();
+    const { address } = await pair.receiver();
+    const [early, late] = [await pair.gate(() => address), await pair.gate(() => address)];
+    late.shut();
+    await pair.replicator(pair.east, { peers: [`west=${early.address}`, `west=${late.address}`], compression: 'none' });
+    await sendOnBoth();
+    late.heal();
+    await eventuallyUsesBoth([early, late], sendOnBoth);
+    await second.stop();
+  });
+
   it("shares two brokers' feeds with a replicator that joins, and takes them all when that loses the peer", async () => {
-    const second = await pair.east.region.startBroker();
-    const looking = new AbortController();
-    const shardMap = await ShardMap.open(pair.east.region.region, looking.signal);
-    const topicByBroker = new Map<string, string>();
-    while (topicByBroker.size < 2) {
-      const topic = pair.newTopic();
-      topicByBroker.set((await shardMap.ownerOf(shardMap.shardOf(TopicName.parse(topic)))).name, topic);
-    }
-    looking.abort();
-    const sendOnBoth = async () => {
-      for (const topic of topicByBroker.values()) await sendAll(pair.east.client, topic, TEXT, true);
-      for (const topic of topicByBroker.values()) {
-        await eventually(async () => {
-          assert.equal(await owed(topic), 0);
-        });
-      }
-    };
+    const { second, sendOnBoth } = await addBroker();
     const first = await pair.link({ compression: 'none' });
     await sendOnBoth();
     const joined = await pair.link({ compression: 'none' });
-    await eventually(async () => {
-      first.carriedBytes = joined.carriedBytes = 0;
-      await sendOnBoth();
-      for (const { carriedBytes } of [first, joined]) assert(carriedBytes > TEXT_BYTES);
-    });
+    await eventuallyUsesBoth([first, joined], sendOnBoth);
     joined.shut();
     await sendOnBoth();
     await second.stop();
