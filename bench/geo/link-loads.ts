@@ -124,9 +124,10 @@ export class Loads {
     };
     const reading = read();
     let sent = 0;
-    for (; !state.isOver; await sleep(TICK_MS)) {
+    while (!state.isOver) {
       const due = ((performance.now() - startMs) * rate) / 1000;
       for (; sent < due; sent++) void producer.send({ data: this.#payload(bytes) });
+      await sleep(TICK_MS);
     }
     await producer.close();
     await eventually(() => {

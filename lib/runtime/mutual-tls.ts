@@ -94,7 +94,9 @@ export class MutualTls {
   }
 
   async #keepReloading(read: () => Promise<TlsFiles | undefined>, signal: AbortSignal): Promise<void> {
-    for (await pause(RELOAD_MS, signal); !signal.aborted; await pause(RELOAD_MS, signal)) {
+    for (;;) {
+      await pause(RELOAD_MS, signal);
+      if (signal.aborted) return;
       try {
         const files = await read();
         if (!files || isDeepStrictEqual(files, this.files)) continue;

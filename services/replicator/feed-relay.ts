@@ -173,7 +173,9 @@ export class FeedRelay {
    */
   async #awaitOwnEndpoint(current: string, signal: AbortSignal): Promise<void> {
     const { dialer, attend } = this.peer.link;
-    for (await pause(this.#returnMs, signal); !signal.aborted; await pause(this.#returnMs, signal)) {
+    for (;;) {
+      await pause(this.#returnMs, signal);
+      if (signal.aborted) return;
       const endpoints = await dialer.endpoints();
       const own = endpoints[this.#slot % endpoints.length];
       if (!own || own.address === current) continue;
