@@ -208,7 +208,10 @@ describe('twins', () => {
       pairs.add({ hiddenOrigin: EAST, hiddenSequence, shownOrigin: WEST, shownSequence, count: 1 });
     };
     for (let sequence = 1; sequence <= 1000; sequence++) add(sequence, sequence + 7);
-    assert.equal(pairs.runs.length, 1);
+    assert.deepEqual(
+      pairs.runs.map(({ count }) => count),
+      [1000],
+    );
     for (let sequence = 1001; sequence <= 60_000; sequence++) add(sequence, 2 * sequence);
     assert(pairs.runs.length <= 50_000);
     assert.equal(pairs.shownFor(EAST, 60_000)?.otherFirst, 120_000);

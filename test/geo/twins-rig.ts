@@ -110,11 +110,16 @@ export class TwinsRig {
     const log = new TopicLog(this.#segments(), this.blocks.at(-1)?.end ?? LOG_START, Infinity, { confirmed, failed });
     const stored = { read: (target: Target) => this.#read(target) } as unknown as StoredBlocks;
     const reader = new LogReader(log, stored, new TopicCache(new BlockCache(0)));
-    const save = () => Promise.resolve(this.save());
+    const save = () => {
+      this.save();
+      return Promise.resolve();
+    };
     const cursorLog = { noteChange: () => undefined, save, release: () => undefined };
     const cursors = new TopicCursors(state, cursorLog, String(this.origin), (record) => this.shared.push(record));
     const quiet = { logger: { warn: () => undefined }, subscriptions: { resume: () => undefined } };
-    const checkOpen = () => assert.equal(this.log, log);
+    const checkOpen = () => {
+      assert.equal(this.log, log);
+    };
     this.#twins = new Twins({ log, reader, cursors, checkOpen, ...quiet }, state.checkpoint);
     [this.log, this.cursors] = [log, cursors];
   }

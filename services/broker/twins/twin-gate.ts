@@ -93,7 +93,8 @@ export class TwinGate implements LogGate {
     if (!isVoid(arrival)) this.#sought.add(arrival);
     const rounds = this.#lanes.get(tagOf(origin));
     if (rounds) {
-      (rounds[1] ??= { arrivals: [], entered: deferred() }).arrivals.push(arrival);
+      if (rounds.length === 1) rounds.push({ arrivals: [], entered: deferred() });
+      rounds[1]?.arrivals.push(arrival);
     } else {
       const started = [{ arrivals: [arrival], entered: deferred() }];
       this.#lanes.set(tagOf(origin), started);
