@@ -3,6 +3,7 @@ import type { Consumer, Message } from '../../client/index.js';
 import { writeSetting } from '../../lib/metadata/settings.js';
 import type { SwitchReport } from '../../services/broker/geo/reports.js';
 import { payloadOf, RawClient } from '../broker/raw-client.js';
+import { compact, trimTo, write } from '../compaction/tables.js';
 import { eventually } from '../support/eventually.js';
 import { numbered, owed, readAll, receiveMany, sendAll, texts } from '../support/messages.js';
 import { Regions, type Side } from '../support/peering.js';
@@ -281,6 +282,27 @@ describe('geminga geo migrate', () => {
     assert.match(stderr, /west would not get 1 entry of messages that name other regions, as in .*orders/);
     assert.match(await migrate(east, namespace, '--to', 'west', '--leave-behind'), /Left behind: 1 entry/);
     assert.deepEqual(await readAll(west.client, topic), ['everywhere']);
+  });
+
+  it('stops before the cut-over at compacted values that the log no longer has', async () => {
+    await write(east, ['a=1', 'b=1'], topic);
+    await compact(east, topic);
+    await trimTo(east, 0, topic);
+    const { stderr } = await geo(east, 'migrate', namespace, '--to', 'west');
+    assert.match(stderr, /west would not get part of .*orders: its compacted view has values/);
+  });
+
+  it("brings a topic's schema and policies along, and its end if it has been terminated", async () => {
+    await sendAll(east.client, topic, ['last']);
+    await succeeds(east, 'POST', `schemas/${topic}/schema`, { type: 'STRING', schema: '' });
+    await east.admin.write('POST', `persistent/${topic}/messageTTL?messageTTL=5000`);
+    await succeeds(east, 'POST', `persistent/${topic}/terminate`);
+    await begin();
+    await finish();
+    assert.deepEqual(await readAll(west.client, topic), ['last']);
+    assert.equal((await west.admin.get<{ type: string }>(`schemas/${topic}/schema`)).type, 'STRING');
+    assert.equal(await west.admin.get(`persistent/${topic}/messageTTL`), 5000);
+    await assert.rejects(sendAll(west.client, topic, ['more']), /terminated/);
   });
 
   it("keeps a cluster's URLs in its record, and deletes none that is in use", async () => {
