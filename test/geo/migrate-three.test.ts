@@ -46,7 +46,9 @@ describe('a migration with a third region', () => {
     await working;
     assert.equal(status, 0, stderr);
     assert.equal((await north.admin.stats(topic)).msgInCounter, load.sent);
-    await eventually(async () => assert.deepEqual(await readAll(west.client, topic), numbered(load.sent)));
+    await eventually(async () => {
+      assert.deepEqual(await readAll(west.client, topic), numbered(load.sent));
+    });
   });
 
   it('does not wait for that region if it is down', async () => {
@@ -65,7 +67,9 @@ describe('a migration with a third region', () => {
     assert.equal((await migrate(east, 'acme/chain', west)).status, 0);
     await west.admin.write('POST', 'namespaces/acme/chain/replication', ['west']);
     await sendAll(west.client, 'acme/chain/t', ['from west']);
-    await eventually(async () => assert.equal((await migrate(west, 'acme/chain', north)).status, 0));
+    await eventually(async () => {
+      assert.equal((await migrate(west, 'acme/chain', north)).status, 0);
+    });
     assert.deepEqual(await readAll(north.client, 'acme/chain/t'), ['from east', 'from west']);
   });
 

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import type { Consumer, Message } from '../../client/index.js';
 import { writeSetting } from '../../lib/metadata/settings.js';
+import { PAGE_TOPICS_MAX } from '../../services/broker/geo/owners.js';
 import type { SwitchReport } from '../../services/broker/geo/reports.js';
 import { payloadOf, RawClient } from '../broker/raw-client.js';
 import { compact, trimTo, write } from '../compaction/tables.js';
@@ -52,7 +53,10 @@ describe('geminga geo migrate', () => {
 
   const begin = (options = {}) => succeeds(east, 'PUT', path, { target: 'west', ...options });
   const cutOver = () => eventually(() => succeeds<SwitchReport>(east, 'POST', `${path}/cut-over`));
-  const finish = () => eventually(async () => assert.equal((await cutOver()).migration.phase, 'moved'));
+  const finish = () =>
+    eventually(async () => {
+      assert.equal((await cutOver()).migration.phase, 'moved');
+    });
   const lookUp = (client: RawClient, authoritative = false) =>
     client.ask({ lookup: { topic, requestId: 9, authoritative } }, 'lookupResponse');
 
@@ -116,7 +120,9 @@ describe('geminga geo migrate', () => {
     await sendAll(east.client, topic, ['first']);
     const raw = await RawClient.producer(east.broker.serviceUrl, topic);
     await switchWhileCutOff(() => sendAll(east.client, topic, ['stranded']));
-    await eventually(async () => assert.deepEqual((await east.admin.stats(topic)).publishers, []));
+    await eventually(async () => {
+      assert.deepEqual((await east.admin.stats(topic)).publishers, []);
+    });
     assert.equal((await cutOver()).migration.phase, 'switching');
     await raw.ask({ ping: {} }, 'pong');
     await east.admin.refuses(409, /have been sent to west/, 'DELETE', path);
@@ -196,7 +202,9 @@ describe('geminga geo migrate', () => {
     await finish();
     await eventually(() => succeeds(west, 'PUT', path, { target: 'east', brokerServiceUrl: east.broker.serviceUrl }));
     const raw = await RawClient.open(east.broker.serviceUrl);
-    await eventually(async () => assert.equal((await lookUp(raw, true)).outcome, 'connect'));
+    await eventually(async () => {
+      assert.equal((await lookUp(raw, true)).outcome, 'connect');
+    });
     const { outcome, brokerUrl, authoritative } = await lookUp(raw);
     assert.deepEqual([outcome, brokerUrl, authoritative], ['redirect', west.broker.serviceUrl, false]);
   });
@@ -232,6 +240,17 @@ describe('geminga geo migrate', () => {
     await consumer.close();
   });
 
+  it('does not end while a topic beyond the first page is not at the target', async () => {
+    const earlier = numbered(PAGE_TOPICS_MAX, `non-persistent/${namespace}/t`);
+    await Promise.all(earlier.map((url) => east.admin.write('PUT', url)));
+    await sendAll(east.client, topic, ['first']);
+    await switchWhileCutOff(() => sendAll(east.client, topic, ['stranded']));
+    assert.equal((await cutOver()).migration.phase, 'switching');
+    regions.heal();
+    await finish();
+    assert.deepEqual(await readAll(west.client, topic), ['first', 'stranded']);
+  });
+
   it('can be aborted before the cut-over, and by force after it', async () => {
     const producer = await east.client.createProducer({ topic });
     assert.match(await migrate(east, namespace, '--to', 'west', '--copy-only'), /west has caught up/);
@@ -239,7 +258,9 @@ describe('geminga geo migrate', () => {
     assert.deepEqual(await east.admin.get(`namespaces/${namespace}/replication`), ['east']);
 
     await switchWhileCutOff(() => producer.send({ data: 'before' }));
-    await eventually(async () => assert.deepEqual((await east.admin.stats(topic)).publishers, []));
+    await eventually(async () => {
+      assert.deepEqual((await east.admin.stats(topic)).publishers, []);
+    });
     const held = producer.send({ data: 'held' });
     assert.match((await geo(east, 'migrate', namespace, '--abort')).stderr, /the cut-over has begun/);
     await migrate(east, namespace, '--abort', '--force');

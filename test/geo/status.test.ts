@@ -31,7 +31,9 @@ describe('geminga geo status', () => {
 
   async function cutOff() {
     regions.cut(east, west);
-    await eventually(async () => assert.match((await comparison()).failure ?? '', /no replicator has a link/));
+    await eventually(async () => {
+      assert.match((await comparison()).failure ?? '', /no replicator has a link/);
+    });
   }
 
   const becomes = (verdict: string, ...words: string[]) =>
@@ -110,9 +112,9 @@ describe('geminga geo status', () => {
   it('tells when settings or schemas differ', async () => {
     regions.cut(west, east);
     await west.admin.write('POST', `namespaces/${namespace}/messageTTL`, 77);
-    await eventually(async () =>
-      assert.deepEqual(await comparison(), { peer: 'west', settings: 'different', schemas: 'same' }),
-    );
+    await eventually(async () => {
+      assert.deepEqual(await comparison(), { peer: 'west', settings: 'different', schemas: 'same' });
+    });
     await west.admin.request('POST', `schemas/${namespace}/typed/schema`, { type: 'STRING', schema: '' });
     const { exitCode, peers } = await statusOf(east, namespace);
     assert.deepEqual([exitCode, peers[0]?.schemas], [2, 'different']);

@@ -124,7 +124,7 @@ export class Departures {
     const { namespace } = topic.name;
     const leaving = this.#leaving.get(namespace) ?? { ending: new AbortController(), handovers: new WeakMap() };
     this.#leaving.set(namespace, leaving);
-    const { ending, handovers }: Leaving = leaving;
+    const { ending, handovers } = leaving;
     const known = handovers.get(topic);
     if (known) return known;
     setMaxListeners(0, ending.signal);

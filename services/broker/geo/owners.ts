@@ -44,7 +44,7 @@ export async function askOwners<Answer>(
     try {
       const signal = AbortSignal.timeout(OWNER_WAIT_MS);
       const response = await fetch(adminUrl + path, { method: 'POST', body: JSON.stringify(topics), signal });
-      const body: unknown = await response.json();
+      const body = await response.json();
       if (!response.ok) throw new Error((body as { reason: string }).reason);
       return body as (Answer | TopicFailure)[];
     } catch (error) {
