@@ -35,7 +35,7 @@ export function addGeoCommands(program: Command): void {
     new Option('--ack-wait <seconds>', 'for consumers to acknowledge what they hold (default: 10)').argParser(
       parseSeconds,
     ),
-    new Option('--leave-behind', 'go on though the target is not to get some of the messages'),
+    new Option('--leave-behind', 'go on though the target is not to get some of the data'),
     new Option('--dry-run', 'only check the settings and the link'),
     new Option('--copy-only', 'stop before the cut-over, once the target has caught up'),
   ]) {

@@ -36,13 +36,19 @@ const pathOf = (namespace: string): string => `geo/namespaces/${namespace}/migra
 
 /** Empty if the target is to get everything. */
 function leftBehindIn({ peers: [target], regional }: Survey): string[] {
-  const example = target?.worst.find(({ withheldEntries }) => withheldEntries > 0);
-  const entries = counted(target?.withheldEntries ?? 0, 'entry', 'entries');
+  const partOf = (kind: 'withheldEntries' | 'regionalSubscriptions', wordsFor: (count: number) => string): string[] => {
+    const example = target?.worst.find((topic) => topic[kind] > 0);
+    return target?.[kind] ? [`${wordsFor(target[kind])}${example ? `, as in ${example.topic}` : ''}`] : [];
+  };
+  const unnamed = regional.count - regional.first.length;
   return [
-    ...(target?.withheldEntries
-      ? [`${entries} of messages that name other regions${example ? `, as in ${example.topic}` : ''}`]
-      : []),
+    ...partOf(
+      'withheldEntries',
+      (count) => `${counted(count, 'entry', 'entries')} of messages that name other regions`,
+    ),
+    ...partOf('regionalSubscriptions', (count) => `the place of ${counted(count, 'regional subscription')}`),
     ...regional.first.map(({ topic, cause }) => `part of ${topic}: ${cause}`),
+    ...(unnamed > 0 ? [`parts of ${counted(unnamed, 'more topic')}`] : []),
   ];
 }
 

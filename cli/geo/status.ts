@@ -5,7 +5,7 @@ import { callAdmin } from '../bookie/storage-api.js';
 import { counted, print, sizeText, table } from '../bookie/wording.js';
 import { namespacesIn, parseScope, type Call } from './scope.js';
 import { survey, type Examples, type Survey } from './survey.js';
-import { worstOf, type PeerStatus, type Verdict } from './tally.js';
+import { worstOf, type PeerStatus, type TopicLag, type Verdict } from './tally.js';
 
 export interface StatusFlags extends AdminFlags {
   readonly peer?: string;
@@ -42,12 +42,14 @@ function peerRow({ peer, isReachable, lag, topics, settings, schemas, verdict }:
   return [peer, isReachable ? 'up' : 'down', ...lagCells(lag, topics.unknown > 0), settings, schemas, verdict];
 }
 
+function noteOn({ doubt, withheldEntries, regionalSubscriptions }: TopicLag): string {
+  if (doubt) return doubt;
+  if (withheldEntries > 0) return `${counted(withheldEntries, 'entry', 'entries')} withheld`;
+  return regionalSubscriptions > 0 ? counted(regionalSubscriptions, 'regional subscription') : '';
+}
+
 function outlookLines({ peer, verdict, reasons, worst }: PeerStatus): string[] {
-  const rows = worst.map(({ topic, doubt, withheldEntries, ...lag }) => [
-    topic,
-    ...lagCells(lag, doubt !== undefined),
-    doubt ?? (withheldEntries > 0 ? `${counted(withheldEntries, 'entry', 'entries')} withheld` : ''),
-  ]);
+  const rows = worst.map((lag) => [lag.topic, ...lagCells(lag, lag.doubt !== undefined), noteOn(lag)]);
   return [
     '',
     `A failover to ${peer} now ${OUTLOOKS[verdict]}`,
@@ -75,6 +77,7 @@ function linesOf(report: StatusReport, { peer }: StatusFlags): string[] {
     `Region ${region}: ${counted(topics, 'topic')} examined${isComplete ? '' : ' before the time was up (see --timeout)'}.`,
     ...(peers.length > 0 ? ['', ...table([headings, ...peers.map(peerRow)])] : []),
     ...peers.flatMap(outlookLines),
+    ...listed('Replication does not carry:', report.regional, ({ topic, cause }) => `${topic}: ${cause}`),
     ...listed('Sends are refused:', report.sendRefusals, ({ cause }) => cause),
     ...listed(
       'Migrations:',

@@ -7,6 +7,7 @@ export type Verdict = 'exact' | 'partial' | 'unknown' | 'behind';
 export interface TopicLag extends Lag {
   readonly topic: string;
   readonly withheldEntries: number;
+  readonly regionalSubscriptions: number;
   readonly doubt?: string;
 }
 
@@ -21,6 +22,7 @@ export interface PeerStatus {
   /** The seconds are those of the worst topic. */
   readonly lag: Lag;
   readonly withheldEntries: number;
+  readonly regionalSubscriptions: number;
   readonly topics: { readonly all: number; readonly behind: number; readonly unknown: number; readonly local: number };
   readonly worst: readonly TopicLag[];
 }
@@ -50,6 +52,7 @@ function byBadness(one: TopicLag, other: TopicLag): number {
 export class PeerTally {
   #lag = NO_LAG;
   #withheldEntries = 0;
+  #regionalSubscriptions = 0;
   #settings: Likeness = 'same';
   #schemas: Likeness = 'same';
   #differing: string | undefined;
@@ -70,14 +73,14 @@ export class PeerTally {
 
   addTopic({ topic, failure, peers }: TopicFinding): void {
     const finding: PeerFinding | undefined = failure
-      ? { ...NO_LAG, peer: this.peer, withheldEntries: 0, doubt: failure }
+      ? { ...NO_LAG, peer: this.peer, withheldEntries: 0, regionalSubscriptions: 0, doubt: failure }
       : peers.find(({ peer }) => peer === this.peer);
     this.#topics.all++;
     if (!finding) {
       if (this.#topics.local++ === 0) this.#firstLocal = topic;
       return;
     }
-    const { entries, messages, bytes, seconds, isEstimate, withheldEntries, doubt } = finding;
+    const { entries, messages, bytes, seconds, isEstimate, withheldEntries, regionalSubscriptions, doubt } = finding;
     // A peer that does not answer may have any of them.
     const cursorChanges = doubt ? 0 : finding.cursorChanges;
     const sum = this.#lag;
@@ -90,10 +93,12 @@ export class PeerTally {
       cursorChanges: sum.cursorChanges + cursorChanges,
     };
     this.#withheldEntries += withheldEntries;
+    this.#regionalSubscriptions += regionalSubscriptions;
     if (entries + cursorChanges > 0) this.#topics.behind++;
     if (doubt && this.#topics.unknown++ === 0) this.#firstDoubt = doubt;
-    if (entries + cursorChanges + withheldEntries === 0 && !doubt) return;
-    const lag = { topic, entries, messages, bytes, seconds, isEstimate, cursorChanges, withheldEntries, doubt };
+    if (entries + cursorChanges + withheldEntries + regionalSubscriptions === 0 && !doubt) return;
+    const figures = { entries, messages, bytes, seconds, isEstimate, cursorChanges };
+    const lag = { topic, ...figures, withheldEntries, regionalSubscriptions, doubt };
     this.#worst = [...this.#worst, lag].sort(byBadness).slice(0, WORST_SHOWN_MAX);
   }
 
@@ -108,6 +113,7 @@ export class PeerTally {
       schemas: this.#schemas,
       lag: this.#lag,
       withheldEntries: this.#withheldEntries,
+      regionalSubscriptions: this.#regionalSubscriptions,
       topics: this.#topics,
       worst: this.#worst,
     };
@@ -118,6 +124,7 @@ export class PeerTally {
     const { entries, messages, isEstimate, cursorChanges } = this.#lag;
     const { unknown, local } = this.#topics;
     const withheld = counted(this.#withheldEntries, 'entry', 'entries');
+    const regional = counted(this.#regionalSubscriptions, 'subscription is', 'subscriptions are');
     const candidates: [isRaised: boolean, Verdict, string][] = [
       [entries > 0, 'behind', `it has not confirmed ${isEstimate ? 'about ' : ''}${counted(messages, 'message')}`],
       [cursorChanges > 0, 'behind', `it has not confirmed ${counted(cursorChanges, 'change')} to subscriptions`],
@@ -126,6 +133,7 @@ export class PeerTally {
       [unknown > 0, 'unknown', `what it has of ${counted(unknown, 'topic')} is not known: ${this.#firstDoubt}`],
       [!isComplete, 'unknown', 'the time was up before every topic had been examined'],
       [this.#withheldEntries > 0, 'partial', `routes, or the regions that messages name, keep ${withheld} from it`],
+      [this.#regionalSubscriptions > 0, 'partial', `${regional} regional, with another place in each region`],
       [
         local > 0,
         'partial',

@@ -305,25 +305,30 @@ describe('geminga geo migrate', () => {
     assert.deepEqual(await readAll(west.client, topic), ['everywhere']);
   });
 
-  it('stops before the cut-over at compacted values that the log no longer has', async () => {
+  it('stops before the cut-over at regional subscriptions, terminations, and compacted values that the log lacks', async () => {
     await write(east, ['a=1', 'b=1'], topic);
     await compact(east, topic);
     await trimTo(east, 0, topic);
+    const other = `persistent/${namespace}/other`;
+    await east.admin.write('PUT', other);
+    await east.admin.write('PUT', `${other}/subscription/s`);
+    await east.admin.write('POST', `${other}/subscription/s/replicatedSubscriptionStatus`, false);
+    await succeeds(east, 'POST', `${other}/terminate`);
     const { stderr } = await geo(east, 'migrate', namespace, '--to', 'west');
-    assert.match(stderr, /west would not get part of .*orders: its compacted view has values/);
+    assert.match(stderr, /west would not get the place of 1 regional subscription, as in \S+other;/);
+    assert.match(stderr, /orders: its compacted view has values/);
+    assert.match(stderr, /other: it has been terminated/);
   });
 
-  it("brings a topic's schema and policies along, and its end if it has been terminated", async () => {
+  it("brings a topic's schema and policies along", async () => {
     await sendAll(east.client, topic, ['last']);
     await succeeds(east, 'POST', `schemas/${topic}/schema`, { type: 'STRING', schema: '' });
     await east.admin.write('POST', `persistent/${topic}/messageTTL?messageTTL=5000`);
-    await succeeds(east, 'POST', `persistent/${topic}/terminate`);
     await begin();
     await finish();
     assert.deepEqual(await readAll(west.client, topic), ['last']);
     assert.equal((await west.admin.get<{ type: string }>(`schemas/${topic}/schema`)).type, 'STRING');
     assert.equal(await west.admin.get(`persistent/${topic}/messageTTL`), 5000);
-    await assert.rejects(sendAll(west.client, topic, ['more']), /terminated/);
   });
 
   it("keeps a cluster's URLs in its record, and deletes none that is in use", async () => {

@@ -131,6 +131,14 @@ describe('geminga geo status', () => {
     assert.deepEqual([local.exitCode, local.localNamespaces.first], [4, ['public/default']]);
   });
 
+  it('calls a failover partial if a subscription is regional', async () => {
+    const url = `persistent/${namespace}/own/subscription/s`;
+    await sendAll(east.client, `${namespace}/own`, ['one']);
+    await east.admin.write('PUT', url);
+    await east.admin.write('POST', `${url}/replicatedSubscriptionStatus`, false);
+    assert.match((await becomes('partial')).peers[0]?.reasons[0] ?? '', /^1 subscription is regional/);
+  });
+
   it('extrapolates a long backlog, and says so', async () => {
     await cutOff();
     await sendAll(east.client, `${namespace}/long`, numbered(60, 'x'.repeat(100_000), 10));

@@ -153,7 +153,7 @@ export async function statsOf(parts: BrokerParts, topic: ServedTopic): Promise<S
     ...backlogs.ofTopic,
     compaction: topic.compaction.stats(),
     subscriptions: bySubscription(topic, (one) => ({
-      ...subscriptionStats(one, feeds.all.length > 0, pendingDelays),
+      ...subscriptionStats(one, topic.isReplicated(one.name), pendingDelays),
       backlogSize: backlogs.bytesOf(one),
     })),
     replication: Object.fromEntries(replication),

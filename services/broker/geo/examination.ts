@@ -12,9 +12,10 @@ const ANSWER_WAIT_MS = 5000;
 /** A feed's first tries often fail, as when the topic has no owner in the peer yet. */
 const FAILURES_BORNE = 4;
 
-function regionalPartOf({ compaction, reader }: Topic): string | undefined {
+function regionalPartOf({ compaction, reader, isTerminated }: Topic): string | undefined {
   const isViewAlone = (reader.gaps[0]?.start.offset ?? Infinity) < (compaction.view?.endOffset ?? 0);
-  return isViewAlone ? 'its compacted view has values that retention has removed from its log' : undefined;
+  if (isViewAlone) return 'its compacted view has values that retention has removed from its log';
+  return isTerminated ? 'it has been terminated, and would take sends again' : undefined;
 }
 
 /** Looks at some of this broker's topics. One that is not loaded is loaded, since nothing else knows what it owes. */
@@ -38,7 +39,13 @@ export class Examination {
 
   async #examineFeed(topic: Topic, feed: Feed): Promise<PeerFinding> {
     const doubt = await this.#hearFrom(feed);
-    return { peer: feed.peer, withheldEntries: countWithheld(topic, feed), doubt, ...(await lagOf(topic, feed)) };
+    return {
+      peer: feed.peer,
+      withheldEntries: countWithheld(topic, feed),
+      regionalSubscriptions: topic.regional.names.length,
+      doubt,
+      ...(await lagOf(topic, feed)),
+    };
   }
 
   /** Resolves to why the peer has not answered, if it has not. */

@@ -18,6 +18,8 @@ export interface PeerFinding extends Lag {
   readonly doubt?: string;
   /** Those that the peer lacks and is not to get, because of a route or of the regions that a message names. */
   readonly withheldEntries: number;
+  /** Those whose acks this region does not send. */
+  readonly regionalSubscriptions: number;
 }
 
 export interface TopicFinding {
