@@ -129,7 +129,7 @@ export class Topic implements SubscribedTopic, ProducedTopic {
     const mint = (): Promise<number> => region.stamps.mint(sendOrigin);
     this.sideOrigins = new SideOrigins({ region: region.name, sendOrigin, mint }, checkpoint);
     this.twins = new Twins(this, checkpoint);
-    const history = new ProducerHistory(this.reader, sendOrigin, checkpoint, home.policies.deduplication, this.twins);
+    const history = new ProducerHistory(this.reader, sendOrigin, checkpoint, home.policies.deduplication);
     this.producers = new Producers(this, sendOrigin, history, checkpoint?.admission);
     this.subscriptions = new Subscriptions(this, this.cursors);
     const countLateAcks = (): number => this.subscriptions.all.filter(({ hasLateAcks }) => hasLateAcks).length;
