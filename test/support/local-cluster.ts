@@ -131,7 +131,8 @@ export class LocalCluster {
     const [program = '', ...args] = command;
     const output = openSync(log, 'a');
     const env = { AWS_EC2_METADATA_DISABLED: 'true', ...this.environment, ...this.#s3Environment };
-    const child = spawn(program, args, { cwd: '/', stdio: ['ignore', output, output], env });
+    // Detached, as `up` starts them. Linux shares the processors out by session, so they would starve this process.
+    const child = spawn(program, args, { cwd: '/', detached: true, stdio: ['ignore', output, output], env });
     closeSync(output);
     child.unref();
     return child.pid ?? assert.fail(`cannot run ${program}`);
@@ -148,7 +149,7 @@ export class LocalCluster {
       if (logged.includes(`"msg":"${READY_MESSAGE}"`)) return undefined;
       assert(hasEnded, `${name} is not ready`);
       return `${name} failed to start: ${causeIn(logged) ?? 'it logged nothing'}`;
-    }, 60_000);
+    }, 120_000);
     assert(!failure, failure);
   }
 }
