@@ -454,7 +454,7 @@ describe('message ids across regions', () => {
     assert.deepEqual(texts(await (await reader(idOf(before, 1)).moveTo(west)).take(1)), ['c']);
     const one = await consumer({ type: 'Shared' }).moveTo(west);
     assert.equal(await one.ack(id), false);
-    await assert.rejects(one.seek(id), /no life of the topic/);
+    await assert.rejects(one.seek(id), /cannot be translated/);
     await reconnect();
     await one.leave();
     assert.deepEqual(await owed(west.client, topic, 's'), ['a', 'b', 'c', 'x']);

@@ -5,7 +5,7 @@ import { timeOfStamp } from '../retention/extents.js';
 import { isShared, type SubscriptionType } from '../topic/consumer.js';
 import type { Subscription } from '../topic/subscription.js';
 import type { Topic } from '../topic/topic.js';
-import type { Exchange } from './exchange.js';
+import type { Answer, Exchange } from './exchange.js';
 import type { Servings } from './servings.js';
 import type { Trails } from './trails.js';
 
@@ -59,12 +59,21 @@ export class Floors {
       this.topic.feeds.all.map((feed) => exchange.answerWithin(this.clockSkewMs, feed, { subscription })),
     );
     this.topic.checkOpen();
-    // A region that has left cannot be asked, and one that has been rebuilt has forgotten. Its answer may be the first sign.
+    // A region that has left cannot be asked, and its clients may be yet to come.
     const peerTags = this.topic.feeds.all.map(({ peer }) => regionTag(peer));
     trails.noticeDepartures(peerTags, servings.oweFloors.bind(servings));
     const paysDebt = servings.get(subscription).owesFloor;
-    const stamp = Math.max(paysDebt ? possible : 0, ...answers.map((answer) => answer?.shownStamp ?? possible));
+    const stamp = Math.max(
+      paysDebt ? possible : 0,
+      ...answers.map((answer) => (answer ? this.#shownBy(answer) : possible)),
+    );
     return { stamp, paysDebt };
+  }
+
+  /** A region that has been rebuilt has forgotten what it showed before. */
+  #shownBy({ shownStamp, trail }: Answer): number {
+    const before = this.parts.trails.stampBefore(trail.life);
+    return Math.max(shownStamp, before > 0 ? stampLater(before, this.clockSkewMs) : 0);
   }
 
   /** Other regions count on no stamp being shown before its time. If that is far off, this region's stamps skip ahead. */

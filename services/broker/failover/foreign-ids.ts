@@ -49,7 +49,7 @@ export class ForeignIds {
     const apply = (id: AckedId, { before, entry }: Place): boolean => {
       // That region's consumer was not served what lay before its start there, though it may be owed here.
       const from = isCumulative ? this.servings.servedFrom(cursor, tagOf(id.stamp)) : before;
-      if (from) acks.ackBetween(from, before);
+      if (from && isCumulative) acks.ackServed(from, before);
       if (entry) acks.ackEntry(entry.origin, entry.sequence, id.pending);
       return from !== undefined && entry !== undefined;
     };

@@ -43,7 +43,10 @@ export async function openingFor(
   id: EntryId,
   entry: EntryName,
 ): Promise<Opening | undefined> {
-  const found = cursor.isAcked(entry.origin, entry.sequence) ? undefined : await fetchEntry(reader, entry);
+  // An entry that is hidden here goes first all the same, and passing over it passes over its twin.
+  const twin = cursor.twins?.pairs?.shownFor(entry.origin, entry.sequence);
+  const isAcked = cursor.isAcked(twin?.otherOrigin ?? entry.origin, twin?.otherFirst ?? entry.sequence);
+  const found = isAcked ? undefined : await fetchEntry(reader, entry);
   return found && { ...found, id, pendingInBatch: cursor.pendingInBatch(entry.origin, entry.sequence) };
 }
 

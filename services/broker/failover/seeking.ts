@@ -13,7 +13,8 @@ export async function requirePlace(topic: Topic, id: EntryId): Promise<Place> {
   if (offset === undefined) {
     const place = await switching.place(id);
     if (place) return place;
-    const cause = 'is of no life of the topic that this region knows: go by time instead';
+    const cause =
+      'is from another region or an earlier life of the topic, and cannot be translated: go by time instead';
     throw new BrokerError('notAllowed', `message id ${id.stamp}:${id.offset} ${cause}`);
   }
   const before = await reader.vectorAt(offset);

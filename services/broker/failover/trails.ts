@@ -59,6 +59,13 @@ export class Trails {
     return trails.length === 1 ? trails[0] : undefined;
   }
 
+  /** 0 unless that region is known to have had an earlier life. Otherwise the latest stamp that is known of by its end. */
+  stampBefore(life: number): number {
+    const isEarlier = (stamp: number): boolean => tagOf(stamp) === tagOf(life) && stamp < life;
+    const heard = this.#others.filter((trail) => isEarlier(trail.life)).map(({ highestStamp }) => highestStamp);
+    return heard.length > 0 || [...this.topic.reader.vector.keys()].some(isEarlier) ? Math.max(life, ...heard) : 0;
+  }
+
   onConfirmed(block: TopicBlock): void {
     if (block.origin !== this.#lastOrigin) this.#own.marks.add(block.start.vector);
     this.#lastOrigin = block.origin;
@@ -107,12 +114,9 @@ export class Trails {
     if (isNews) this.#store();
   }
 
-  /** Calls back if a life has ended, or its region is no peer now, unless that has been noticed before. */
+  /** Calls back if a region has been heard from that is no peer now, unless that has been noticed before. */
   noticeDepartures(peerTags: readonly number[], onDeparture: () => void): void {
-    const isPresent = (life: number): boolean =>
-      peerTags.includes(tagOf(life)) &&
-      !this.#others.some((other) => tagOf(other.life) === tagOf(life) && other.life > life);
-    const departed = this.#others.filter(({ life, hasLeft }) => !hasLeft && !isPresent(life));
+    const departed = this.#others.filter(({ life, hasLeft }) => !hasLeft && !peerTags.includes(tagOf(life)));
     if (departed.length === 0) return;
     onDeparture();
     for (const trail of departed) trail.hasLeft = true;

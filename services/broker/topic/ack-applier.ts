@@ -71,6 +71,18 @@ export class AckApplier {
     for (const [origin, sequence] of end) this.ackRange(origin, sequenceIn(start, origin) + 1, sequence + 1);
   }
 
+  /** Leaves out the twins that dispatch has passed: a peer may lower the start, and they are then owed. */
+  ackServed(start: Vector, end: Vector): void {
+    for (const [origin, last] of end) {
+      let first = sequenceIn(start, origin) + 1;
+      for (const [spareFirst, spareEnd] of this.subscription.cursor.spareIn(origin, first, last + 1, start)) {
+        this.ackRange(origin, first, spareFirst);
+        first = spareEnd;
+      }
+      this.ackRange(origin, first, last + 1);
+    }
+  }
+
   ackRange(origin: number, firstSequence: number, endSequence: number): void {
     const { cursor } = this.subscription;
     if (cursor.ack(origin, firstSequence, endSequence)) {
@@ -93,7 +105,7 @@ export class AckApplier {
     if (isCumulative) {
       // An id from before the floor was set may have been shown while the start was higher.
       const earlier = stamp < consumer.floor ? this.topic.switching?.servedEarlierFrom(this.subscription) : undefined;
-      this.ackBetween(earlier ?? consumer.servedFrom, vectorThrough(run, offset - 1));
+      this.ackServed(earlier ?? consumer.servedFrom, vectorThrough(run, offset - 1));
       consumer.forgetBefore(offset);
     }
     this.ackEntry(run.origin, sequence, pending);
