@@ -151,8 +151,9 @@ describe('a producer that fails over', () => {
 
   it('has a chunked message put together once, from the chunks of two regions', async () => {
     const topic = 'acme/geo/chunks';
+    const publishTime = Date.now();
     const chunks = ['one ', 'two ', 'three'].map((part, chunkIndex) =>
-      payloadOf(0, part, { chunkUuid: 'p-0', chunkIndex, chunkCount: 3, chunkedSize: 13 }),
+      payloadOf(0, part, { publishTime, chunkUuid: 'p-0', chunkIndex, chunkCount: 3, chunkedSize: 13 }),
     );
     regions.isolate(east);
     await send(east, topic, chunks.slice(0, 2));
@@ -202,14 +203,19 @@ describe('a producer that fails over', () => {
     }
   });
 
-  it('gets the receipt of an original that has come ahead of it, and stores nothing', async () => {
+  it('keeps its order in a third region, though the original has reached the second ahead of it', async () => {
     const topic = 'acme/geo/ahead';
     const payloads = payloadsOf(['a', 'b', 'c']);
+    regions.isolate(north);
     await send(east, topic, payloads.slice(0, 2));
-    await rejoin(topic, 2);
-    assert.deepEqual(await send(west, topic, payloads), [0, 1, 2]);
-    await rejoin(topic, 3);
-    for (const side of regions.all) assert.deepEqual(await send(side, topic, payloads), [0, 1, 2]);
+    await regions.caughtUp(topic, [east, west]);
+    assert.deepEqual(await send(west, topic, payloads), [2, 3, 4]);
+    assert.deepEqual(await send(west, topic, payloads), [2, 3, 4]);
+    regions.heal();
+    regions.cut(east, north);
+    await regions.caughtUp(topic, [west, north]);
+    await rejoin(topic, 5);
+    for (const side of regions.all) assert.deepEqual(await readAll(side.client, topic), ['a', 'b', 'c']);
   });
 
   it('may do so twice and then fail back, with all three regions apart', async () => {
