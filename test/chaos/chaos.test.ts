@@ -2,17 +2,26 @@ import assert from 'node:assert/strict';
 import { fileURLToPath } from 'node:url';
 import { startChild, type Child } from '../support/child.js';
 
-describe('a cluster in chaos', function () {
-  this.timeout(900_000);
+describe('chaos', function () {
+  this.timeout(1_800_000);
   let run: Child | undefined;
   // On SIGTERM it ends the cluster's processes too.
-  after(() => run?.stop('SIGTERM'));
+  afterEach(() => run?.stop('SIGTERM'));
 
-  it('keeps its promises through every kind of fault', async () => {
+  /** Resolves to the kinds of fault that have had a turn. */
+  async function survive(...flags: string[]): Promise<string[]> {
     const main = fileURLToPath(new URL('main.ts', import.meta.url));
-    run = startChild(process.execPath, ['--import=tsx/esm', main, '--seconds=45', '--seed=1', '--rate=500']);
+    run = startChild(process.execPath, ['--import=tsx/esm', main, '--seed=1', ...flags]);
     assert.equal(await run.ended, 0, run.stdout + run.stderr);
-    const counts = [...run.stdout.matchAll(/^ +(\d+) [a-z]/gm)].map(([, count]) => Number(count));
-    assert.equal(counts.filter((count) => count > 0).length, 12, run.stdout);
+    return [...run.stdout.matchAll(/^ +[1-9]\d* ([a-z].*)/gm)].map(([, kind = '']) => kind);
+  }
+
+  it('leaves a region true to its promises, through every kind of fault', async () => {
+    assert.equal((await survive('--regions=1', '--seconds=45', '--rate=500')).length, 12, run?.stdout);
+  });
+
+  it('leaves three regions true to theirs, through partitions, skewed clocks and the loss of regions', async () => {
+    const kinds = await survive('--seconds=10', '--rate=150');
+    assert.equal(kinds.filter((kind) => /^(region|link|clock) /.test(kind)).length, 10, run?.stdout);
   });
 });

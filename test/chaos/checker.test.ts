@@ -114,7 +114,8 @@ describe('the chaos checker', () => {
   it('reads back the history that was recorded', () => {
     const events = Array.from({ length: 10_000 }, (_, index): Event => {
       const kind = index % 2 === 0 ? 'sent' : 'ackReceipted';
-      return { kind, producer: index % 7, subscription: index % 3, consumer: index, sequence: index, place: 2 ** 40 };
+      const [producer, subscription, place] = [index % 7, index % 3, 2 ** 40];
+      return { kind, producer, subscription, consumer: index, sequence: index, place, site: index };
     });
     const history = new HistoryFile(path.join(temporaryFolder(), 'history'));
     for (const event of events) history.record(event);

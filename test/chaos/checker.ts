@@ -1,27 +1,11 @@
 import assert from 'node:assert/strict';
 import type { Event } from './history.js';
-
-export type ViolationKind = 'lost' | 'duplicated' | 'reordered' | 'invented' | 'wrongly redelivered';
-
-export interface Violation {
-  readonly kind: ViolationKind;
-  count: number;
-  /** The first few. */
-  readonly examples: string[];
-}
+import { gatherViolations, keyOf, nameOf, type Report, type Violation } from './violations.js';
 
 export interface SubscriptionFacts {
   readonly name: string;
-  readonly type: 'Exclusive' | 'Shared';
+  readonly type: 'Exclusive' | 'Failover' | 'Shared' | 'Key_Shared';
 }
-
-type Report = (kind: ViolationKind, what: string) => void;
-
-const EXAMPLES_MAX = 5;
-const PRODUCERS_MAX = 256;
-
-const keyOf = ({ producer = 0, sequence = 0 }: Event) => sequence * PRODUCERS_MAX + producer;
-const nameOf = (key: number) => `message ${Math.floor(key / PRODUCERS_MAX)} of producer ${key % PRODUCERS_MAX}`;
 
 /** What the topic held at the end. */
 class Log {
@@ -142,12 +126,12 @@ class Subscription {
  * delivered acknowledged, and the topic has been read whole. A send with no receipt may or may not be stored.
  */
 export function check(history: Iterable<Event>, subscriptionFacts: readonly SubscriptionFacts[]): Violation[] {
-  const violations = new Map<ViolationKind, Violation>();
-  const report: Report = (kind, what) => {
-    const violation = violations.get(kind) ?? { kind, count: 0, examples: [] };
-    violations.set(kind, violation);
-    if (violation.count++ < EXAMPLES_MAX) violation.examples.push(what);
-  };
+  return gatherViolations((report) => {
+    judge(history, subscriptionFacts, report);
+  });
+}
+
+function judge(history: Iterable<Event>, subscriptionFacts: readonly SubscriptionFacts[], report: Report): void {
   const log = new Log(history, report);
   const subscriptions = subscriptionFacts.map((facts) => new Subscription(facts, log, report));
   const sent = new Set<number>();
@@ -172,5 +156,4 @@ export function check(history: Iterable<Event>, subscriptionFacts: readonly Subs
     }
   }
   for (const subscription of subscriptions) subscription.checkDrained();
-  return [...violations.values()];
 }

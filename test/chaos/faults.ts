@@ -7,10 +7,12 @@ import { DAMAGES, hasFiles, inflict, type Damage } from './damage.js';
 import type { Dice } from './dice.js';
 import type { Fleet } from './fleet.js';
 import { awaitFullStrength } from './strength.js';
-import { PATIENCE_MS, TOPICS } from './workload.js';
+import { PATIENCE_MS } from './workload.js';
 
 export interface Scene {
+  /** It may be another for each fault. */
   readonly fleet: Fleet;
+  readonly topics: readonly string[];
   readonly dice: Dice;
   readonly say: (what: string) => void;
 }
@@ -18,22 +20,27 @@ export interface Scene {
 /** By kind. Each ends with every process running. */
 export type Faults = Record<string, () => Promise<void>>;
 
-/** From an instant to well over a lease. */
-const OUTAGE_MS_MAX = 6000;
+export function wrapFaults(faults: Faults, around: (fault: () => Promise<void>) => Promise<void>): Faults {
+  return Object.fromEntries(Object.entries(faults).map(([kind, fault]) => [kind, () => around(fault)]));
+}
 
-function outagesIn({ fleet, dice, say }: Scene) {
+/** From an instant to well over a lease. */
+export const OUTAGE_MS_MAX = 6000;
+
+function outagesIn(scene: Scene) {
+  const { dice, say } = scene;
   const someTime = () => sleep(dice.between(0, OUTAGE_MS_MAX));
   return {
     someTime,
     kill: async (...victims: ProcessEntry[]) => {
       say(`SIGKILL of ${victims.map(({ name }) => name).join(', ')}`);
-      await Promise.all(victims.map((victim) => fleet.kill(victim)));
+      await scene.fleet.killAll(victims);
       await someTime();
-      await Promise.all(victims.map((victim) => fleet.start(victim)));
+      await scene.fleet.startAll(victims);
     },
     freeze: async (victim: ProcessEntry, wait: () => Promise<unknown> = someTime) => {
       say(`SIGSTOP of ${victim.name}`);
-      await fleet.whileFrozen(victim, wait);
+      await scene.fleet.whileFrozen(victim, wait);
       say(`SIGCONT of ${victim.name}`);
     },
   };
@@ -41,41 +48,45 @@ function outagesIn({ fleet, dice, say }: Scene) {
 
 /** For every role but the bookies. */
 export function serviceFaults(scene: Scene): Faults {
-  const { fleet, dice } = scene;
+  const { topics, dice } = scene;
   const { kill, freeze } = outagesIn(scene);
   return {
-    'broker killed': async () => kill(await fleet.ownerOf(dice.pick(TOPICS))),
+    'broker killed': async () => kill(await scene.fleet.ownerOf(dice.pick(topics))),
     'broker frozen for a moment': async () =>
-      freeze(await fleet.ownerOf(dice.pick(TOPICS)), () => sleep(dice.between(100, 3500))),
+      freeze(await scene.fleet.ownerOf(dice.pick(topics)), () => sleep(dice.between(100, 3500))),
     'broker frozen until its topic has moved': async () => {
-      const topic = dice.pick(TOPICS);
-      const owner = await fleet.ownerOf(topic);
+      const topic = dice.pick(topics);
+      const owner = await scene.fleet.ownerOf(topic);
       await freeze(owner, async () => {
         await eventually(async () => {
-          assert.notEqual((await fleet.ownerOf(topic)).name, owner.name, `${topic} stays with a frozen broker`);
+          assert.notEqual(
+            (await scene.fleet.ownerOf(topic, owner)).name,
+            owner.name,
+            `${topic} stays with a frozen broker`,
+          );
         }, PATIENCE_MS);
         // It may wake up in the middle of the takeover.
         await sleep(dice.between(0, 1500));
       });
     },
-    'etcd member killed': () => kill(dice.pick(fleet.all('metadata'))),
-    'etcd member frozen': () => freeze(dice.pick(fleet.all('metadata'))),
-    'all of etcd killed': () => kill(...fleet.all('metadata')),
-    'offloader and replicator killed': () => kill(...fleet.all('offloader'), ...fleet.all('replicator')),
+    'etcd member killed': () => kill(dice.pick(scene.fleet.all('metadata'))),
+    'etcd member frozen': () => freeze(dice.pick(scene.fleet.all('metadata'))),
+    'all of etcd killed': () => kill(...scene.fleet.all('metadata')),
+    'offloader and replicator killed': () => kill(...scene.fleet.all('offloader'), ...scene.fleet.all('replicator')),
   };
 }
 
 /** They take turns, so that no fault destroys a copy before the last one's loss has been made good. */
 export function bookieFaults(scene: Scene): Faults {
-  const { fleet, dice, say } = scene;
+  const { dice, say } = scene;
   const { kill, freeze, someTime } = outagesIn(scene);
-  const anyBookie = () => dice.pick(fleet.all('bookie'));
+  const anyBookie = () => dice.pick(scene.fleet.all('bookie'));
   const destroy = async (harm: (victim: ProcessEntry) => Promise<void>, victim = anyBookie()) => {
     await harm(victim);
-    await fleet.start(victim);
+    await scene.fleet.start(victim);
     const startMs = performance.now();
-    const isVictim = (address: string) => fleet.cluster.processAt(address).name === victim.name;
-    await awaitFullStrength(fleet.region, isVictim, 2 * PATIENCE_MS);
+    const isVictim = (address: string) => scene.fleet.cluster.processAt(address).name === victim.name;
+    await awaitFullStrength(scene.fleet.region, isVictim, 2 * PATIENCE_MS);
     say(`full strength, ${((performance.now() - startMs) / 1000).toFixed(1)} s after ${victim.name} came back`);
   };
   const damageFrom = async (deck: Iterator<Damage, never>, { name, dataDir }: ProcessEntry, state: string) => {
@@ -90,21 +101,21 @@ export function bookieFaults(scene: Scene): Faults {
     'bookie wiped': () =>
       destroy(async (victim) => {
         say(`SIGKILL and wipe of ${victim.name}`);
-        await fleet.kill(victim);
+        await scene.fleet.kill(victim);
         rmSync(victim.dataDir, { recursive: true });
       }),
     'bookie damaged while down': () =>
       destroy(async (victim) => {
-        await fleet.kill(victim);
+        await scene.fleet.kill(victim);
         await damageFrom(whileDown, victim, 'down');
       }),
     'bookie damaged while running': () =>
       destroy(async (victim) => {
-        fleet.excuse(victim);
+        scene.fleet.excuse(victim);
         await damageFrom(whileRunning, victim, 'running');
         await someTime();
         // Some damage shows only at a start, and must not lie in wait for the next fault.
-        await fleet.kill(victim);
+        await scene.fleet.kill(victim);
       }),
   };
 }

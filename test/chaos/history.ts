@@ -4,12 +4,20 @@ const KINDS = [
   /** A producer called `send`. */
   'sent',
   'receipted',
+  /** The same, for a send that may have gone to another site first. */
+  'receiptedAfterMove',
   /** A consumer is about to subscribe. */
   'opened',
   'delivered',
   /** A consumer called `ack`. */
   'acked',
   'ackReceipted',
+  /** A reader that runs through the faults was given the message. `consumer` numbers the reader. */
+  'followed',
+  /** A delayed message was delivered before its time. */
+  'early',
+  /** Every site that is left has had the acks of the others. */
+  'synced',
   /** The reading of the whole topic, at the end, came to the message. */
   'read',
   /** A consumer or the reader was given bytes that no producer would send. */
@@ -27,13 +35,19 @@ export interface Event {
   readonly subscription?: number;
   /** New with every `opened`. */
   readonly consumer?: number;
+  /** Where it happened. A site is one life of one region: a region that is wiped comes back as a new site. */
+  readonly site?: number;
 }
 
-const EVENT_BYTES = 16;
+export interface Recorder {
+  record(event: Event): void;
+}
+
+const EVENT_BYTES = 18;
 const BUFFER_BYTES = 4096 * EVENT_BYTES;
 
 /** One topic's events in the order in which they happened. They are in a file, since a long run has millions. */
-export class HistoryFile implements Iterable<Event> {
+export class HistoryFile implements Iterable<Event>, Recorder {
   readonly #buffer = Buffer.alloc(BUFFER_BYTES);
   #at = 0;
 
@@ -41,14 +55,15 @@ export class HistoryFile implements Iterable<Event> {
     writeFileSync(file, '', { flag: 'a' });
   }
 
-  record({ kind, producer = 0, sequence = 0, place = 0, subscription = 0, consumer = 0 }: Event): void {
+  record({ kind, producer = 0, sequence = 0, place = 0, subscription = 0, consumer = 0, site = 0 }: Event): void {
     const buffer = this.#buffer;
     let at = buffer.writeUInt8(KINDS.indexOf(kind), this.#at);
     at = buffer.writeUInt8(producer, at);
     at = buffer.writeUInt8(subscription, at);
     at = buffer.writeUIntLE(consumer, at, 3);
     at = buffer.writeUInt32LE(sequence, at);
-    this.#at = buffer.writeUIntLE(place, at, 6);
+    at = buffer.writeUIntLE(place, at, 6);
+    this.#at = buffer.writeUInt16LE(site, at);
     if (this.#at === BUFFER_BYTES) this.flush();
   }
 
@@ -71,6 +86,7 @@ export class HistoryFile implements Iterable<Event> {
             consumer: buffer.readUIntLE(at + 3, 3),
             sequence: buffer.readUInt32LE(at + 6),
             place: buffer.readUIntLE(at + 10, 6),
+            site: buffer.readUInt16LE(at + 16),
           };
         }
       }

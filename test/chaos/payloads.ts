@@ -5,10 +5,14 @@ const HEAD_BYTES = 5;
 /** Above the size of any batch. */
 const PLACES_PER_ENTRY = 1024;
 
-/** The same for the same arguments, so that no message need be remembered. A few are larger than a block. */
-export function payloadOf(topic: string, producer: number, sequence: number): Buffer {
-  const sizeBytes = sequence % 9973 === 500 ? 300_000 : 40 + (sequence % 97);
-  const payload = Buffer.alloc(sizeBytes, `${topic} ${producer} ${sequence};`);
+export type Sizer = (producer: number, sequence: number) => number;
+
+/** A few are larger than a block. */
+export const usualSize: Sizer = (_producer, sequence) => (sequence % 9973 === 500 ? 300_000 : 40 + (sequence % 97));
+
+/** The same for the same arguments, so that no message need be remembered. */
+export function payloadOf(topic: string, producer: number, sequence: number, sizeOf = usualSize): Buffer {
+  const payload = Buffer.alloc(sizeOf(producer, sequence), `${topic} ${producer} ${sequence};`);
   payload.writeUInt32LE(sequence, payload.writeUInt8(producer));
   return payload;
 }
@@ -17,11 +21,11 @@ export function placeOf({ entryId, batchIndex }: Pick<MessageId, 'entryId' | 'ba
   return Number(entryId) * PLACES_PER_ENTRY + Math.max(0, batchIndex);
 }
 
-export function sighting(kind: 'delivered' | 'read', topic: string, { data, id }: Message): Event {
+export function sighting(kind: Event['kind'], topic: string, { data, id }: Message, sizeOf = usualSize): Event {
   const place = placeOf(id);
   if (data.length < HEAD_BYTES) return { kind: 'garbled', place };
   const [producer, sequence] = [data.readUInt8(0), data.readUInt32LE(1)];
-  return data.equals(payloadOf(topic, producer, sequence))
+  return data.equals(payloadOf(topic, producer, sequence, sizeOf))
     ? { kind, producer, sequence, place }
     : { kind: 'garbled', place };
 }

@@ -1,25 +1,33 @@
-import type { Producer } from '../../client/index.js';
+import { hasCode } from '../../client/errors.js';
+import type { OutgoingMessage, Producer } from '../../client/index.js';
 import { pause } from '../../lib/runtime/async.js';
 import { messageOf } from '../../lib/runtime/errors.js';
-import type { HistoryFile } from './history.js';
-import { payloadOf, placeOf } from './payloads.js';
+import type { Recorder } from './history.js';
+import { placeOf } from './payloads.js';
+import type { Whereabouts } from './whereabouts.js';
 
 const TICK_MS = 40;
+/** Time lost beyond this is not made up for, so a starved machine gets less load. It also carries the links. */
+const TICK_MS_MAX = 2 * TICK_MS;
 const PENDING_MAX = 1000;
 
-export interface SendTally {
-  sent: number;
-  receipted: number;
-  longestWaitMs: number;
+export class SendTally {
+  sent = 0;
+  receipted = 0;
+  longestWaitMs = 0;
   /** On the clock of `performance.now`. */
-  longestWaitBeganMs: number;
-  longestWaiter: string;
+  longestWaitBeganMs = 0;
+  longestWaiter = 'no one';
 }
 
 export interface ProducerRole {
   readonly topic: string;
-  readonly history: HistoryFile;
+  readonly history: Recorder;
+  readonly whereabouts: Whereabouts;
   readonly number: number;
+  readonly compose: (sequence: number) => OutgoingMessage;
+  /** As the zero-loss policy does while there is no peer. */
+  readonly mayBeRefused?: boolean;
   readonly perSecond: number;
   readonly tally: SendTally;
   readonly fail: (problem: string) => void;
@@ -27,18 +35,20 @@ export interface ProducerRole {
 
 /** Sends numbered messages at a steady rate until the signal aborts, and then waits for their outcomes. */
 export async function produceSteadily(producer: Producer, role: ProducerRole, signal: AbortSignal): Promise<void> {
-  const { topic, history, number, tally } = role;
+  const { topic, history, whereabouts, number, tally } = role;
   const pending = new Set<Promise<void>>();
   const send = async (sequence: number) => {
     const sentAtMs = performance.now();
+    const { stay } = whereabouts;
     history.record({ kind: 'sent', producer: number, sequence });
     tally.sent++;
     try {
-      const id = await producer.send({ data: payloadOf(topic, number, sequence) });
-      history.record({ kind: 'receipted', producer: number, sequence, place: placeOf(id) });
+      const id = await producer.send(role.compose(sequence));
+      const kind = whereabouts.stay === stay ? 'receipted' : 'receiptedAfterMove';
+      history.record({ kind, producer: number, sequence, place: placeOf(id), site: whereabouts.siteOf(id) });
       tally.receipted++;
     } catch (error) {
-      role.fail(`a send to ${topic} failed: ${messageOf(error)}`);
+      if (!(role.mayBeRefused && hasCode(error, 'full'))) role.fail(`a send to ${topic} failed: ${messageOf(error)}`);
     }
     const waitMs = performance.now() - sentAtMs;
     if (waitMs > tally.longestWaitMs) {
@@ -49,7 +59,8 @@ export async function produceSteadily(producer: Producer, role: ProducerRole, si
   for (let sequence = 0, due = 0; !signal.aborted;) {
     const pausedAtMs = performance.now();
     await pause(TICK_MS, signal);
-    due = Math.min(due + (role.perSecond * (performance.now() - pausedAtMs)) / 1000, PENDING_MAX - pending.size);
+    const passedMs = Math.min(performance.now() - pausedAtMs, TICK_MS_MAX);
+    due = Math.min(due + (role.perSecond * passedMs) / 1000, PENDING_MAX - pending.size);
     for (; due >= 1; due--) {
       const sending: Promise<void> = send(sequence++).finally(() => pending.delete(sending));
       pending.add(sending);

@@ -2,14 +2,16 @@ import assert from 'node:assert/strict';
 import { setMaxListeners } from 'node:events';
 import { mkdirSync } from 'node:fs';
 import path from 'node:path';
-import { Client } from '../../client/index.js';
+import { Client, type Message } from '../../client/index.js';
 import type { Admin } from '../support/admin.js';
 import { eventually } from '../support/eventually.js';
-import { check, type SubscriptionFacts, type Violation } from './checker.js';
+import { check, type SubscriptionFacts } from './checker.js';
 import { HistoryFile } from './history.js';
-import { placeOf, sighting } from './payloads.js';
+import { payloadOf, placeOf, sighting } from './payloads.js';
 import { RestlessConsumer } from './restless-consumer.js';
-import { produceSteadily, type SendTally } from './steady-producer.js';
+import { produceSteadily, SendTally } from './steady-producer.js';
+import type { Violation } from './violations.js';
+import { IN_ONE_REGION } from './whereabouts.js';
 
 /** Its ledgers leave the bookies as soon as they are offloaded. */
 const TIERED_NAMESPACE = 'public/tiered';
@@ -26,13 +28,7 @@ export const PATIENCE_MS = 120_000;
 
 /** Two producers and three consumers on each topic, and the record of all that they see. */
 export class Workload {
-  readonly tally: SendTally = {
-    sent: 0,
-    receipted: 0,
-    longestWaitMs: 0,
-    longestWaitBeganMs: 0,
-    longestWaiter: 'no one',
-  };
+  readonly tally = new SendTally();
   /** It gives up on a frozen broker, and so brings about the takeover. */
   readonly #hasty: Client;
   /** It is still connected, with sends and acks under way, when that broker wakes up. */
@@ -68,9 +64,11 @@ export class Workload {
     const clients = [this.#hasty, this.#patient];
     const perSecond = sendsPerSecond / TOPICS.length / clients.length;
     for (const [index, [topic, history]] of [...this.#histories].entries()) {
+      const common = { topic, history, whereabouts: IN_ONE_REGION, fail };
+      const sight = (message: Message) => sighting('delivered', topic, message);
       for (const [subscription, facts] of SUBSCRIPTIONS.entries()) {
         const isShared = facts.type === 'Shared';
-        const role = { ...facts, topic, history, subscription, acksCumulatively: !isShared && index % 3 === 0, fail };
+        const role = { ...facts, ...common, sight, subscription, acksCumulatively: !isShared && index % 3 === 0 };
         for (const client of isShared ? clients : [index % 2 === 0 ? this.#hasty : this.#patient]) {
           const consumer = new RestlessConsumer(client, role);
           this.#consumers.push(consumer);
@@ -80,7 +78,8 @@ export class Workload {
       for (const [number, client] of clients.entries()) {
         const options = { topic, batching: (index + number) % 2 === 0, sendTimeoutMs: PATIENCE_MS };
         const producer = await eventually(() => client.createProducer(options), PATIENCE_MS);
-        const role = { topic, history, number, perSecond, tally, fail };
+        const compose = (sequence: number) => ({ data: payloadOf(topic, number, sequence) });
+        const role = { ...common, number, compose, perSecond, tally };
         this.#producing.push(produceSteadily(producer, role, this.#sendsEnd.signal));
       }
     }

@@ -1,0 +1,32 @@
+import { copyFileSync, mkdirSync, renameSync, writeFileSync } from 'node:fs';
+import path from 'node:path';
+import { pathToFileURL } from 'node:url';
+
+/** Each region's `Date.now`, in the services that are started with `environment`. */
+export class Clocks {
+  readonly environment: NodeJS.ProcessEnv;
+  readonly #greatestLeadsMs = new Map<string, number>();
+
+  constructor(
+    private readonly folder: string,
+    regions: readonly string[],
+  ) {
+    const preloaded = path.join(folder, 'skewed-clock.mjs');
+    mkdirSync(folder, { recursive: true });
+    copyFileSync(new URL('skewed-clock.ts', import.meta.url), preloaded);
+    this.environment = { NODE_OPTIONS: `--import=${pathToFileURL(preloaded).href}` };
+    for (const region of regions) this.set(region, 0);
+  }
+
+  /** The region's processes follow one by one, within a moment. */
+  set(region: string, skewMs: number): void {
+    this.#greatestLeadsMs.set(region, Math.max(skewMs, this.greatestLeadMs(region)));
+    const file = path.join(this.folder, `${region}.skew`);
+    writeFileSync(`${file}.new`, String(skewMs));
+    renameSync(`${file}.new`, file);
+  }
+
+  greatestLeadMs(region: string): number {
+    return this.#greatestLeadsMs.get(region) ?? 0;
+  }
+}
