@@ -17,6 +17,7 @@ import { DAMAGE_FAULTS } from './faults/damage-faults.js';
 import { DISK_FAULTS } from './faults/disk-faults.js';
 import { NETWORK_FAULTS } from './faults/network-faults.js';
 import { PROCESS_FAULTS } from './faults/process-faults.js';
+import { choose } from './faults/spell.js';
 import { Storm, type Fault } from './faults/storm.js';
 import { TAKEOVER_FAULTS } from './faults/takeover-faults.js';
 import { Workload } from './workload.js';
@@ -33,7 +34,10 @@ export class Scenario {
   readonly #cursors: Cursors;
   readonly #dispatch: Dispatch;
 
-  constructor(private readonly world: World) {
+  constructor(
+    private readonly world: World,
+    private readonly faultNames?: readonly string[],
+  ) {
     this.#cluster = new Cluster(world);
     this.#workload = new Workload(this.#cluster);
     const history = (this.#history = new LedgerHistory(world));
@@ -66,7 +70,7 @@ export class Scenario {
     network.lateShare = random.pick([0, 0.01, 0.05, 0.25]);
     network.lateMsMax = random.pick([20, 200, 2000]);
     // A few kinds, often repeated, reach states that an even mix of all never would.
-    const mix = Array.from({ length: random.between(2, 8) }, (): Fault => random.pick(FAULTS));
+    const mix = Array.from({ length: random.between(2, 8) }, (): Fault => random.pick(choose(FAULTS, this.faultNames)));
     const gapMsMax = random.pick([400, 1500, 3000]);
     for (let beats = random.between(8, 18); beats > 0; beats--) {
       await storm.amidSends();

@@ -1,43 +1,74 @@
 import assert from 'node:assert/strict';
 import { fileURLToPath } from 'node:url';
 import { startChild } from '../support/child.js';
+import { GEO_MUTATIONS } from './geo/mutations.js';
 import { MUTATIONS } from './loader/mutations.js';
 import { applyPatch } from './loader/patches.js';
 
 const MAIN = fileURLToPath(new URL('main.ts', import.meta.url));
+const NODE_FLAGS = ['--min-semi-space-size=32', '--single-threaded-gc', '--import=tsx/esm'];
 const SEEDS_TO_CATCH_MAX = 1000;
+const DIGEST_LINE = /^seed \d+ has digest .*\n/gm;
 
 /** In a process of its own, since it takes over the clock. */
 async function simulate(...args: (string | number)[]) {
-  const child = startChild(process.execPath, ['--import=tsx/esm', MAIN, ...args.map(String)]);
+  const child = startChild(process.execPath, [...NODE_FLAGS, MAIN, ...args.map(String)]);
   return { status: await child.ended, output: child.stdout + child.stderr };
 }
 
-async function digests(...args: (string | number)[]) {
-  return (await simulate(...args)).output.match(/^seed \d+ has digest .*/gm) ?? [];
-}
+const digestsIn = ({ output }: { output: string }) => output.match(DIGEST_LINE) ?? [];
+
+const SCENARIOS = [
+  { name: 'in one region', flags: [], seeds: 500, mutations: MUTATIONS },
+  { name: 'in three regions', flags: ['--geo'], seeds: 100, mutations: GEO_MUTATIONS },
+];
 
 describe('the simulator', function () {
   this.timeout(20 * 60_000);
 
-  it('finds no promise broken in 500 seeds, which between them reach every kind of happening', async () => {
-    const { status, output } = await simulate('--seeds', 500);
-    assert.equal(status, 0, output);
-    assert.match(output, /^500 of 500 seeds passed/m);
-  });
+  for (const { name, flags, seeds, mutations } of SCENARIOS) {
+    describe(name, () => {
+      let allSeeds: ReturnType<typeof simulate>;
+      let withoutRules: ReturnType<typeof simulate>;
 
-  it('gives a seed the same trace in any process, whatever ran before it', async () => {
-    const all = await digests('--digests', '--seeds', 20);
-    assert.equal(new Set(all.map((line) => line.split(' ')[4])).size, 20);
-    assert.deepEqual(await digests('--digests', '--from', 6, '--seeds', 15), all.slice(5));
-    assert.deepEqual(await digests('--seed', 20), all.slice(19));
-  });
+      before(() => {
+        allSeeds = simulate(...flags, '--digests', '--seeds', seeds);
+        withoutRules = simulate(
+          ...flags,
+          '--bail',
+          '--seeds',
+          SEEDS_TO_CATCH_MAX,
+          '--without',
+          ...Object.keys(mutations),
+        );
+      });
 
-  for (const [rule, { caughtBy }] of Object.entries(MUTATIONS)) {
-    it(`fails without the rule ${rule}`, async () => {
-      const { status, output } = await simulate('--without', rule, '--bail', '--seeds', SEEDS_TO_CATCH_MAX);
-      assert.equal(status, 1, output);
-      assert.match(output, new RegExp(`^seed \\d+ FAILED (${caughtBy.join('|')}):`, 'm'));
+      after(() => Promise.all([allSeeds, withoutRules]));
+
+      it(`finds no promise broken in ${seeds} seeds, which between them reach every kind of happening`, async () => {
+        const { status, output } = await allSeeds;
+        assert.equal(status, 0, output.replace(DIGEST_LINE, ''));
+        assert.match(output, new RegExp(`^${seeds} of ${seeds} seeds passed`, 'm'));
+      });
+
+      it('gives a seed the same trace in any process, whatever ran before it', async () => {
+        const all = digestsIn(await allSeeds);
+        assert.equal(new Set(all.map((line) => line.split(' ')[4])).size, seeds);
+        const [some, replayed] = await Promise.all([
+          simulate(...flags, '--digests', '--from', 11, '--seeds', 10),
+          simulate(...flags, '--seed', 20),
+        ]);
+        assert.deepEqual(digestsIn(some), all.slice(10, 20));
+        assert.deepEqual(digestsIn(replayed), all.slice(19, 20));
+      });
+
+      for (const [rule, { caughtBy }] of Object.entries(mutations)) {
+        it(`fails without the rule ${rule}`, async () => {
+          const { status, output } = await withoutRules;
+          assert.equal(status, 1, output);
+          assert.match(output, new RegExp(`^without ${rule}, seed \\d+ FAILED (${caughtBy.join('|')}):`, 'm'));
+        });
+      }
     });
   }
 

@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import type { Random } from '../world/random.js';
 import type { World } from '../world/world.js';
 
@@ -32,4 +33,11 @@ export class Spell<Load extends { burst(spreadMs: number): void }> {
     this.workload.burst(4);
     await this.world.kernel.sleep(this.random.between(1, 10));
   }
+}
+
+/** Those of the faults that are named, or all of them. */
+export function choose<Fault extends { readonly name: string }>(faults: Fault[], names?: readonly string[]): Fault[] {
+  return (
+    names?.map((name) => faults.find((fault) => fault.name === name) ?? assert.fail(`no fault is ${name}`)) ?? faults
+  );
 }

@@ -108,7 +108,7 @@ async function strandTail(storm: GeoStorm, region: GeoRegion, fall: () => void):
   const { world, random, globe, workload } = storm;
   const durationMs = random.scaled(20, 600);
   for (const link of globe.links) {
-    if (link.from === region.name && random.chance(0.65)) link.refuse(world.kernel.nowMs + durationMs + 20);
+    if (link.from === region.name && random.chance(0.65)) cut(storm, link, world.kernel.nowMs + durationMs + 20);
   }
   workload.burst(durationMs);
   await world.kernel.sleep(durationMs);

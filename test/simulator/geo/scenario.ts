@@ -1,4 +1,5 @@
 import { awaitInCalm } from '../calm.js';
+import { choose } from '../faults/spell.js';
 import type { World } from '../world/world.js';
 import type { Acks } from './checkers/acks.js';
 import { believeFeeds } from './checkers/feed-claims.js';
@@ -15,7 +16,10 @@ export class GeoScenario {
   readonly #globe: Globe;
   readonly #workload: GeoWorkload;
 
-  constructor(private readonly world: World) {
+  constructor(
+    private readonly world: World,
+    private readonly faultNames?: readonly string[],
+  ) {
     this.#globe = new Globe(world);
     this.#workload = new GeoWorkload(this.#globe);
     believeFeeds(world, this.#workload.subscriptions);
@@ -50,7 +54,9 @@ export class GeoScenario {
     for (const consumer of this.#workload.consumers) consumer.setSettled(false);
     network.lateShare = random.pick([0, 0, 0.01, 0.1]);
     network.lateMsMax = random.pick([20, 200, 1000]);
-    const mix = Array.from({ length: random.between(1, 5) }, (): GeoFault => random.pick(GEO_FAULTS));
+    const mix = Array.from({ length: random.between(1, 5) }, (): GeoFault =>
+      random.pick(choose(GEO_FAULTS, this.faultNames)),
+    );
     const [gapMsMax, switchShare] = [random.pick([300, 1000, 2000]), random.pick([0.05, 0.15, 0.4])];
     const beats = random.between(8, 16);
     const fatalBeat = random.chance(0.5) ? random.between(2, beats) : 0;

@@ -36,7 +36,18 @@ const isLiving = ({ isDestroyed }: GeoRegion) => !isDestroyed;
 export class Sends {
   readonly #byPayload = new Map<string, Send>();
 
-  constructor(private readonly globe: Globe) {}
+  /** By region: the blocks that its bookies have acknowledged, while the zero-loss policy is on. */
+  readonly #stored = new Map<GeoRegion, Buffer[]>();
+
+  constructor(private readonly globe: Globe) {
+    if (!globe.isZeroLoss) return;
+    globe.world.facts.on('acked', (block) => {
+      const region = globe.living.find(({ bookies }) =>
+        bookies.some(({ process }) => process === globe.world.kernel.current),
+      );
+      if (region) this.#stored.set(region, [block, ...(this.#stored.get(region) ?? [])]);
+    });
+  }
 
   nextLabel(): string {
     return `m${this.#byPayload.size}`;
@@ -70,6 +81,10 @@ export class Sends {
     world.count(isZeroLoss ? 'send receipted under the zero-loss policy' : 'send receipted');
     if (send.sentTo.size > 1) world.count('send repeated in another region');
     send.receiptedBy.add(region);
+    const holds = (blocks: Buffer[]) => blocks.some((block) => block.includes(send.payload));
+    if (isZeroLoss && ![...this.#stored].some(([other, blocks]) => other !== region && holds(blocks))) {
+      world.fail('zero loss', `${region.name} gave a receipt for ${send.label}, which no other region has stored`);
+    }
   }
 
   /** Undefined, and the run has failed, unless the region may deliver it. */
