@@ -129,24 +129,35 @@ const regionDown: GeoFault = async (storm) => {
   });
 };
 
-/** For good, unless only two are left. */
-export const destroyRegion: GeoFault = async (storm) => {
-  const { world, globe, workload, random } = storm;
+async function destroy(storm: GeoStorm, planReturn: (name: string) => number): Promise<void> {
   const region = storm.busyRegion();
   await strandTail(storm, region, () => {
-    if (globe.living.length > 2 && random.chance(0.5)) {
-      world.trace(`FAULT ${region.name} is lost for good`);
-      world.count('region lost');
-      region.destroy(Infinity);
-    } else {
-      const downMs = storm.lasting(`${region.name} is lost, and will be rebuilt empty`, 1000, 8000);
-      world.count('region rebuilt');
-      region.destroy(downMs);
-      world.kernel.after(world.kernel.current, downMs, globe.build.bind(globe, region.name));
-    }
-    for (const acks of workload.subscriptions) acks.onDestroyed(region);
+    region.destroy(planReturn(region.name));
+    for (const acks of storm.workload.subscriptions) acks.onDestroyed(region);
+  });
+}
+
+const rebuildRegion: GeoFault = (storm) =>
+  destroy(storm, (name) => {
+    const { world, globe } = storm;
+    const downMs = storm.lasting(`${name} is lost, and will be rebuilt empty`, 1000, 8000);
+    world.count('region rebuilt');
+    world.kernel.after(world.kernel.current, downMs, globe.build.bind(globe, name));
+    return downMs;
+  });
+
+/** Unless only two are left. */
+const loseRegion: GeoFault = (storm) => {
+  if (storm.globe.living.length < 3) return rebuildRegion(storm);
+  return destroy(storm, (name) => {
+    storm.world.trace(`FAULT ${name} is lost for good`);
+    storm.world.count('region lost');
+    return Infinity;
   });
 };
+
+/** A storm has one of these at most. */
+export const FATAL_FAULTS = [rebuildRegion, loseRegion];
 
 export const GEO_FAULTS = [
   cutOneWay,
@@ -160,4 +171,5 @@ export const GEO_FAULTS = [
   stopNode,
   unloadTopic,
   regionDown,
+  ...FATAL_FAULTS,
 ];

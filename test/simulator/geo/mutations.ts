@@ -4,12 +4,14 @@ import type { Mutation } from '../loader/mutations.js';
 export const GEO_MUTATIONS: Record<string, Mutation> = {
   'entries-are-relayed': {
     caughtBy: ['same messages'],
+    faults: ['loseRegion'],
     file: 'services/broker/replication/relay.ts',
     find: '{{!isHeard}} &&',
     replace: 'false',
   },
   'cursors-are-relayed': {
     caughtBy: ['repeats', 'same cursors'],
+    faults: ['loseRegion'],
     file: 'services/broker/replication/feed.ts',
     find: 'this.#session?.relayedCursors.add(record)',
     replace: 'undefined',

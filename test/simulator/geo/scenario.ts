@@ -4,7 +4,7 @@ import type { World } from '../world/world.js';
 import type { Acks } from './checkers/acks.js';
 import { believeFeeds } from './checkers/feed-claims.js';
 import { Witness } from './clients/witness.js';
-import { destroyRegion, GEO_FAULTS, GeoStorm, type GeoFault } from './faults.js';
+import { FATAL_FAULTS, GEO_FAULTS, GeoStorm, type GeoFault } from './faults.js';
 import { Globe } from './globe.js';
 import { GeoWorkload } from './workload.js';
 
@@ -54,17 +54,18 @@ export class GeoScenario {
     for (const consumer of this.#workload.consumers) consumer.setSettled(false);
     network.lateShare = random.pick([0, 0, 0.01, 0.1]);
     network.lateMsMax = random.pick([20, 200, 1000]);
-    const mix = Array.from({ length: random.between(1, 5) }, (): GeoFault =>
-      random.pick(choose(GEO_FAULTS, this.faultNames)),
-    );
+    const faults = choose(GEO_FAULTS, this.faultNames);
+    const fatal = faults.filter((fault) => FATAL_FAULTS.includes(fault));
+    const mild = faults.filter((fault) => !fatal.includes(fault));
+    const mix = Array.from({ length: mild.length && random.between(1, 5) }, (): GeoFault => random.pick(mild));
     const [gapMsMax, switchShare] = [random.pick([300, 1000, 2000]), random.pick([0.05, 0.15, 0.4])];
     const beats = random.between(8, 16);
-    const fatalBeat = random.chance(0.5) ? random.between(2, beats) : 0;
+    const fatalBeat = fatal.length > 0 && (mix.length === 0 || random.chance(0.5)) ? random.between(2, beats) : 0;
     for (let beat = 1; beat <= beats; beat++) {
       await storm.amidSends();
       this.#stirClients(storm, switchShare);
-      if (beat === fatalBeat) await destroyRegion(storm);
-      else if (random.chance(0.5)) await random.pick(mix)(storm);
+      if (beat === fatalBeat) await random.pick(fatal)(storm);
+      else if (mix.length > 0 && random.chance(0.5)) await random.pick(mix)(storm);
       await kernel.sleep(random.between(10, gapMsMax));
     }
   }
