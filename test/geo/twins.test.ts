@@ -6,6 +6,7 @@ import { batchOf } from '../compaction/batches.js';
 import { eventually } from '../support/eventually.js';
 import { numbered, readAll, receiveMany, sendAll, texts } from '../support/messages.js';
 import { Regions, type Side } from '../support/peering.js';
+import { LiveConsumer } from './live-consumer.js';
 
 const payloadsOf = (bodies: string[]) => bodies.map((body, sequenceId) => payloadOf(sequenceId, body));
 
@@ -129,6 +130,41 @@ describe('a producer that fails over', () => {
     await regions.caughtUp(topic);
     await backlogIs(east, topic, 1);
     assert.deepEqual(texts(await receiveRest(east, topic, await subscribe(east, topic))), ['never acked']);
+  });
+
+  it('costs a reader that moves no repeat, though its last message is the hidden twin there', async () => {
+    const topic = 'acme/geo/reader';
+    const payloads = payloadsOf(['a', 'b', 'c']);
+    regions.isolate(east);
+    for (const side of [east, west]) await send(side, topic, payloads);
+    await rejoin(topic, 6);
+    const reader = await new LiveConsumer({ topic, durable: false, subscription: 'r' }).moveTo(west);
+    assert.deepEqual(texts(await reader.take(2)), ['a', 'b']);
+    await reader.moveTo(east);
+    assert.deepEqual(texts(await reader.take(1)), ['c']);
+    assert.equal(await reader.hasMessageAvailable(), false);
+    await reader.leave();
+  });
+
+  it('loses no message to a cumulative ack that passes a twin of what the consumer was never sent', async () => {
+    const topic = 'acme/geo/passed';
+    const resent = payloadOf(0, 'resent');
+    regions.isolate(east);
+    for (const side of [east, west]) await send(side, topic, [resent]);
+    const consumer = await west.client.subscribe({ topic, subscription: 's', initialPosition: 'latest' });
+    regions.heal();
+    for (const side of [west, north]) regions.cut(side, east);
+    await eventually(async () => {
+      assert.equal((await west.admin.internalStats(topic)).numberOfEntries, 2);
+    });
+    await sendAll(west.client, topic, ['later']);
+    const messages = await receiveMany(consumer, 1);
+    assert.deepEqual(texts(messages), ['later']);
+    await consumer.ackCumulative(messages[0] ?? assert.fail());
+    await consumer.close();
+    await (await subscribe(east, topic)).close();
+    await backlogIs(west, topic, 1);
+    assert.deepEqual(texts(await receiveRest(west, topic, await subscribe(west, topic))), ['resent']);
   });
 
   it('has the acks inside a batch count for its twin', async () => {

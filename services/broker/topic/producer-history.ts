@@ -4,7 +4,6 @@ import type { TopicBlock } from '../../../lib/log/topic-block.js';
 import { FieldReader } from '../../../lib/wire/field-reader.js';
 import type { LogReader } from '../log/log-reader.js';
 import { readMessageFacts, type MessageFacts } from '../protocol/hot-commands.js';
-import type { Twins } from '../twins/twins.js';
 import { Deduplication } from './deduplication.js';
 import { ProducerMarks } from './producer-marks.js';
 import { ResendSearch } from './resend-search.js';
@@ -20,7 +19,6 @@ export class ProducerHistory {
     private readonly origin: number,
     checkpoint: TopicCheckpoint | null,
     isDeduplicated: boolean,
-    private readonly twins?: Pick<Twins, 'marksFor'>,
   ) {
     this.marks = new ProducerMarks(checkpoint);
     // After a restore that lost the log's tail, the ids would vouch for messages that are gone.
@@ -31,8 +29,7 @@ export class ProducerHistory {
   /** Undefined if the producer cannot have stored anything. */
   searchFor(name: string): ResendSearch | undefined {
     const bound = this.marks.boundFor(name, this.reader.endOffset);
-    const bounds = [...(bound ? [bound] : []), ...(this.twins?.marksFor(name, this.origin) ?? [])];
-    return bounds.length > 0 ? new ResendSearch(this.reader, bounds) : undefined;
+    return bound && new ResendSearch(this.reader, this.origin, bound);
   }
 
   noteStored(name: string, facts: MessageFacts, offset: number): void {

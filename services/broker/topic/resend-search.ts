@@ -1,4 +1,5 @@
 import { entryPayload } from '../../../lib/log/entry.js';
+import { tagOf } from '../../../lib/metadata/stamps.js';
 import type { LogReader } from '../log/log-reader.js';
 import type { MessageFacts } from '../protocol/hot-commands.js';
 import type { EntryId } from './message-ids.js';
@@ -11,29 +12,31 @@ export interface Original extends EntryId {
 }
 
 /**
- * Finds the sends that a reconnected producer has stored already, here or in a region that has passed them on.
- * A resend has the bytes of its original, publish time included, and originals are in the log in the order in
- * which they are resent, so one pass finds them all.
+ * Finds the sends that a reconnected producer has stored already. A resend has the bytes of its original, publish time
+ * included, and originals are in the log in the order in which they are resent, so one pass finds them all.
+ * Another region's copy does not count: it may reach a third region after the sends that follow it here, or never.
  */
 export class ResendSearch {
   #nextOffset: number | undefined;
 
   constructor(
     private readonly reader: LogReader,
-    private readonly bounds: readonly ProducerMark[],
+    private readonly origin: number,
+    private readonly bound: ProducerMark,
   ) {}
 
-  mayBeResend(facts: MessageFacts): boolean {
-    return this.#endOffsetFor(facts) > 0;
+  mayBeResend({ sequenceId, publishTime }: MessageFacts): boolean {
+    return sequenceId <= this.bound.highestSequenceId && publishTime <= this.bound.latestPublishTime;
   }
 
-  async findOriginal(payload: Buffer, facts: MessageFacts): Promise<Original | undefined> {
+  async findOriginal(payload: Buffer, { publishTime }: MessageFacts): Promise<Original | undefined> {
     // The log caps times that are ahead of the broker's clock.
     const from =
-      this.#nextOffset ?? (await this.reader.find({ kind: 'time', value: Math.min(facts.publishTime, Date.now()) }));
+      this.#nextOffset ?? (await this.reader.find({ kind: 'time', value: Math.min(publishTime, Date.now()) }));
     // A mark may be of an entry that a restore lost.
-    const endOffset = Math.min(this.#endOffsetFor(facts), this.reader.endOffset);
+    const endOffset = Math.min(this.bound.lastOffset + 1, this.reader.endOffset);
     for await (const block of this.reader.scan(from, endOffset)) {
+      if (tagOf(block.origin) !== tagOf(this.origin)) continue;
       for (let offset = Math.max(from, block.firstOffset); offset < block.endOffset; offset++) {
         if (!entryPayload(block.bytes, block.entryAt(offset)).equals(payload)) continue;
         this.#nextOffset = offset + 1;
@@ -41,14 +44,5 @@ export class ResendSearch {
       }
     }
     return undefined;
-  }
-
-  #endOffsetFor({ sequenceId, publishTime }: MessageFacts): number {
-    let endOffset = 0;
-    for (const { highestSequenceId, latestPublishTime, lastOffset } of this.bounds) {
-      if (sequenceId <= highestSequenceId && publishTime <= latestPublishTime)
-        endOffset = Math.max(endOffset, lastOffset + 1);
-    }
-    return endOffset;
   }
 }

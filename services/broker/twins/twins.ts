@@ -1,11 +1,9 @@
-import { crc32c } from '@node-rs/crc32';
 import type { TopicCheckpoint } from '../../../proto/generated/geminga/TopicCheckpoint.js';
 import type { TwinCheckpoint } from '../../../proto/generated/geminga/TwinCheckpoint.js';
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
 import { messageOf } from '../../../lib/runtime/errors.js';
 import type { TopicCursors } from '../cursors/topic-cursors.js';
 import type { Append, LogGate, TopicLog } from '../log/topic-log.js';
-import type { ProducerMark } from '../topic/producer-marks.js';
 import type { TopicPart } from '../topic/topic-part.js';
 import { LogSpans, unreadBefore } from './log-spans.js';
 import { LostPairs } from './lost-pairs.js';
@@ -66,20 +64,6 @@ export class Twins implements TopicPart, LogGate {
 
   checkpoint(): TwinCheckpoint | null {
     return this.#gate?.spans.toRecord() ?? null;
-  }
-
-  /** Bounds what a producer of this name may have stored under the other origins. */
-  marksFor(name: string, origin: number): ProducerMark[] {
-    const spans = this.#gate?.spans ?? new LogSpans(unreadBefore(this.host.log.end));
-    const { endMs, endOffset } = spans.unread;
-    const reaches = spans.mustRead(origin, 0) ? [{ latestMs: endMs - 1, lastOffset: endOffset - 1 }] : [];
-    for (const [other, ofOrigin] of spans.byOrigin)
-      if (other !== origin) reaches.push(...ofOrigin.leadsFor(crc32c(name)));
-    return reaches.map(({ latestMs, lastOffset }) => ({
-      highestSequenceId: Infinity,
-      latestPublishTime: latestMs,
-      lastOffset,
-    }));
   }
 
   takes(origin: number, entry: Append): boolean {
