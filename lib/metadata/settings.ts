@@ -34,7 +34,6 @@ export interface Grants {
 export interface LevelSettings extends PolicyOverrides, ReplicationSettings, Grants {}
 
 export interface TopicSettings extends LevelSettings, TopicReplicationSettings {
-  /** Set by every write. Policies from a release that kept them in their region stay there until then. */
   isShared?: boolean | null;
 }
 

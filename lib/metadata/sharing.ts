@@ -54,7 +54,7 @@ export function holdersOf(settings: MirroredSettings, setting: string): readonly
       return [...told, ...listedFor(settings, name), ...planOf(settings, TopicName.parse(name)).regions];
     }
     case 'topics':
-      return lastValue(kind, record).isShared ? [...audience, ...listedFor(settings, name)] : [];
+      return [...audience, ...listedFor(settings, name)];
     default:
       return [];
   }

@@ -2,7 +2,7 @@ import type { SettingRecord } from '../../proto/generated/geminga/SettingRecord.
 import type { Placement } from '../../lib/ledger/placement.js';
 import { checkPlainName, TopicName } from '../../lib/log/names.js';
 import type { Mirror } from '../../lib/metadata/mirror.js';
-import { resolvePolicies, type Policies } from '../../lib/metadata/policies.js';
+import { DEFAULT_POLICIES, resolvePolicies, type Policies } from '../../lib/metadata/policies.js';
 import type { Region } from '../../lib/metadata/region.js';
 import { ReplicationPlan } from '../../lib/metadata/replication-plan.js';
 import {
@@ -17,6 +17,10 @@ import {
 import { planOf } from '../../lib/metadata/sharing.js';
 import type { Guard } from '../../lib/metadata/store.js';
 import { BrokerError } from './errors.js';
+
+const { retention, messageTtlSeconds, sizeQuota, ageQuota } = DEFAULT_POLICIES;
+/** For a region that is off a topic's list. It may hold the only copy of what it had not sent. */
+const KEEP_EVERYTHING = { retention, messageTtlSeconds, sizeQuota, ageQuota };
 
 /** Of one kind of topic, or of both. */
 function fullNames(paths: readonly string[], isPersistent: boolean | undefined): string[] {
@@ -50,7 +54,8 @@ export class Catalog {
 
   /** The topic's own policies, over those of its namespace, over the defaults. */
   policiesOf(topic: TopicName): Policies {
-    return resolvePolicies(this.#mirrored('namespaces', topic.namespace), this.#mirrored('topics', topic.base.path));
+    const levels = [this.#mirrored('namespaces', topic.namespace), this.#mirrored('topics', topic.base.path)];
+    return resolvePolicies(...levels, this.isWritable(topic) ? undefined : KEEP_EVERYTHING);
   }
 
   async namespace(name: string): Promise<NamespaceSettings> {

@@ -63,18 +63,6 @@ describe('settings in three regions', () => {
     await answers(east, `persistent/${topic}/zeroDataLoss?applied=true`, false);
   });
 
-  it('keeps in their region the policies that an earlier release stored there, until the next is written', async () => {
-    await east.admin.write('PUT', `persistent/${topic}`);
-    await rewriteSetting(east.region.region, `topics/${topic}`, (record) =>
-      mergeFieldsAt(record, { messageTtlSeconds: 9999, deleted: false }, 'east', Date.now()),
-    );
-    await east.admin.write('PUT', 'tenants/marker');
-    await eventually(() => west.admin.get('tenants/marker'));
-    await answers(west, `persistent/${topic}/messageTTL`, '');
-    await follows(west, east);
-    await answers(west, `persistent/${topic}/messageTTL`, 9999);
-  });
-
   it("sends messages only along their routes, and a topic's routes go before its namespace's", async () => {
     await regions.createNamespace('acme/hub', ['east', 'west', 'north']);
     const routes = { east: ['north'], west: ['north'], north: [] };
@@ -234,6 +222,21 @@ describe('settings in three regions', () => {
     const all = [...numbered(6), 'stranded'].join();
     assert.deepEqual(await held([east, west]), [all, all]);
     assert.deepEqual(await owed(west.client, topic, 's'), ['m1', 'stranded', 'm3', 'm4']);
+  });
+
+  it('removes nothing by retention in a region that is off the list', async () => {
+    await regions.createNamespace('acme/left', ['east', 'west']);
+    topic = 'acme/left/t';
+    await sendAll(east.client, topic, ['kept']);
+    await regions.caughtUp(topic, [east, west]);
+    await east.admin.write('POST', 'namespaces/acme/left/replication', ['east']);
+    const nothing = { retentionTimeInMinutes: 0, retentionSizeInMB: 0 };
+    await east.admin.write('POST', 'namespaces/acme/left/retention', nothing);
+    await answers(west, 'namespaces/acme/left/retention', nothing);
+    await west.admin.write('POST', 'settings/refresh', 'namespaces/acme/left');
+    for (const { admin } of [east, west]) await admin.write('POST', `persistent/${topic}/trim`);
+    assert.deepEqual(await readAll(east.client, topic), []);
+    assert.deepEqual(await readAll(west.client, topic), ['kept']);
   });
 
   it('gives a region that is added later the policies, schemas and empty topics', async () => {

@@ -42,12 +42,12 @@ export function topicPolicyLevel(parts: BrokerParts): PolicyLevel {
       const { topic, exists } = await find(request);
       const isNew = !(await readSetting(region, 'topics', topic.path));
       // Only the guarded write may create the setting, or a topic deleted meanwhile would leave it to its successor.
-      if (!(isNew && (await createSetting(region, 'topics', topic.path, { ...decide({}), isShared: true }, exists)))) {
+      if (!(isNew && (await createSetting(region, 'topics', topic.path, { ...decide({}) }, exists)))) {
         await writeSetting(region, 'topics', topic.path, (current) => {
           if (!current) throw new BrokerError('tryAgain', `${topic.full} was changed or deleted meanwhile`);
           const fields = decide(current);
           checkQuotasFitRetention({ ...current, ...fields });
-          return { ...fields, isShared: true };
+          return { ...fields };
         });
       }
       await spreadSetting(parts, 'topics', topic.path);
