@@ -5,7 +5,6 @@ import type { Client } from '../../client/index.js';
 import type { Admin } from '../../test/support/admin.js';
 import { eventually } from '../../test/support/eventually.js';
 
-const WARM_UP_MS = 2000;
 const TICK_MS = 5;
 const BURST_BYTES = 512 << 10;
 const BURSTS_AT_ONCE = 8;
@@ -28,6 +27,7 @@ export class Loads {
     private readonly east: Side,
     private readonly west: Side,
     private readonly messageBytes: number,
+    private readonly warmUpMs: number,
   ) {}
 
   /** What west stores while east is written to as fast as it takes messages. */
@@ -35,7 +35,7 @@ export class Loads {
     const topic = await this.#newTopic(['east', 'west']);
     let isOver = false;
     const filling = this.#fill(topic, () => !isOver);
-    await sleep(WARM_UP_MS);
+    await sleep(this.warmUpMs);
     const [before, startMs] = [await this.#storedBytes(topic), performance.now()];
     await sleep(durationMs);
     const bytesPerSecond = (1000 * ((await this.#storedBytes(topic)) - before)) / (performance.now() - startMs);
@@ -48,8 +48,8 @@ export class Loads {
   /** For each message, the time from when it was due to be sent until a reader in west has it. */
   async lagsAt(rate: number, durationMs: number): Promise<number[]> {
     const topic = await this.#newTopic(['east', 'west']);
-    const lagsMs = await this.#lags(topic, rate, this.messageBytes, sleep(WARM_UP_MS + durationMs));
-    return lagsMs.slice(Math.floor((rate * WARM_UP_MS) / 1000));
+    const lagsMs = await this.#lags(topic, rate, this.messageBytes, sleep(this.warmUpMs + durationMs));
+    return lagsMs.slice(Math.floor((rate * this.warmUpMs) / 1000));
   }
 
   /** Switches replication on for a topic with history, and meanwhile watches small messages on another. */

@@ -52,7 +52,8 @@ const sideOf = (region: string): Side => {
 };
 const [east, west] = [sideOf('east'), sideOf('west')];
 try {
-  const loads = new Loads(east, west, messageBytes);
+  // The window takes some round trips to open.
+  const loads = new Loads(east, west, messageBytes, Math.max(2000, 10 * roundTripMs));
   const proxies = await Promise.all([startProxy(cluster, 'east', 'west'), startProxy(cluster, 'west', 'east')]);
   const near = { name: 'On loopback', via: [] as string[], rates: [] as number[], lagMs: NaN };
   const far = { name: `With a round trip of ${roundTripMs} ms`, via: proxies, rates: [] as number[], lagMs: NaN };
