@@ -4,7 +4,9 @@ import { numbered, readAll, receiveMany, sendAll } from '../support/messages.js'
 import { Regions, type Side } from '../support/peering.js';
 import { geo } from './geo-command.js';
 
-describe('a migration with a third region', () => {
+describe('a migration with a third region', function () {
+  // They run the command several times.
+  this.timeout(180_000);
   let regions: Regions;
   let east: Side;
   let west: Side;

@@ -10,7 +10,9 @@ import { numbered, owed, readAll, receiveMany, sendAll, texts } from '../support
 import { Regions, type Side } from '../support/peering.js';
 import { geo } from './geo-command.js';
 
-describe('geminga geo migrate', () => {
+describe('geminga geo migrate', function () {
+  // They run the command several times.
+  this.timeout(180_000);
   let regions: Regions;
   let east: Side;
   let west: Side;

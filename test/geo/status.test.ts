@@ -8,7 +8,9 @@ import { numbered, receiveMany, sendAll } from '../support/messages.js';
 import { Regions, type Side } from '../support/peering.js';
 import { geo, statusOf } from './geo-command.js';
 
-describe('geminga geo status', () => {
+describe('geminga geo status', function () {
+  // They run the command several times.
+  this.timeout(180_000);
   let regions: Regions;
   let east: Side;
   let west: Side;
