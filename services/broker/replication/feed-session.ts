@@ -22,6 +22,7 @@ interface Sent {
   readonly bytes: number;
   readonly cursorCount: number;
   readonly hasOwnCursors: boolean;
+  readonly hasEntries: boolean;
   readonly asked: Deferred<TopicReply> | undefined;
 }
 
@@ -128,7 +129,8 @@ export class FeedSession implements EntryStreamHost {
     for (const rider of source.riders) rider.addToUpdate?.(update, this.feed);
     bytes += UPDATE_OVERHEAD_BYTES;
     const cursorCount = update.cursors.length + update.relayedCursors.length;
-    this.#inFlight.set(serial, { bytes, cursorCount, hasOwnCursors: update.cursors.length > 0, asked: this.#asked });
+    const [hasOwnCursors, hasEntries] = [update.cursors.length > 0, update.runs.length > 0];
+    this.#inFlight.set(serial, { bytes, cursorCount, hasOwnCursors, hasEntries, asked: this.#asked });
     this.#inFlightBytes += bytes;
     this.waitingSinceMs ??= performance.now();
     this.#isDue = hasMoreRelayed;
@@ -153,7 +155,7 @@ export class FeedSession implements EntryStreamHost {
     // The peer's own updates may have told of more since this reply was made.
     feed.peerVector = before ? joinVectors(feed.peerVector, vector) : vector;
     this.#judgeRelays(reply.heardRegions);
-    feed.onAnswered(before !== undefined && sent.bytes > UPDATE_OVERHEAD_BYTES);
+    feed.onAnswered(sent.hasEntries);
     for (const rider of this.source.riders) rider.onReply?.(reply, feed);
     sent.asked?.resolve(reply);
     this.carrier.noteReady(this);

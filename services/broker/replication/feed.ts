@@ -181,7 +181,7 @@ export class Feed {
     return this.#session?.onConfirmed(block) ?? Infinity;
   }
 
-  /** A peer that is out of room answers an empty update, and refuses the next. So that alone proves little. */
+  /** A peer that is out of room takes cursors, and refuses entries. So an answer alone proves little. */
   onAnswered(hasStored: boolean): void {
     if (!hasStored && this.#failures > 0 && this.entryBacklog > 0) return;
     this.#failures = 0;
