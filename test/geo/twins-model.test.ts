@@ -179,6 +179,13 @@ describe('twins', () => {
     assert.deepEqual([owedIn(rig).map(textOf), cursor.backlog(rig.log.end.vector)], [['resent'], 1]);
   });
 
+  it('are left out of a cumulative ack only where the consumer began after one of them', async () => {
+    const rig = new TwinsRig(WEST);
+    for (const origin of [WEST, EAST]) await store(rig, origin, [entryOf('a', 10), entryOf('b', 11)]);
+    assert.deepEqual(cursorOf(rig).spareIn(EAST, 1, 3, LOG_START.vector), []);
+    assert.deepEqual(cursorOf(rig).spareIn(EAST, 1, 3, new Map([[WEST, 1]])), [[1, 2]]);
+  });
+
   it('may come in the other order after a restore has lost them', async () => {
     const rig = new TwinsRig(NORTH);
     for (const origin of [WEST, EAST]) await store(rig, origin, [entryOf('resent', 10)]);

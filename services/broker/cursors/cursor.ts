@@ -222,16 +222,15 @@ export class Cursor {
     return count;
   }
 
-  /** The ranges, from the first unacknowledged entry of a half-open one, that dispatch from this start passes as twins. */
-  spareIn(origin: number, firstSequence: number, endSequence: number, start = this.#start): readonly Bounds[] {
+  /**
+   * The ranges, from the first unacknowledged entry of a half-open one, that are not owed because of their twins. Given
+   * where a consumer began, only those of messages from before that: it may have had any other, in some region.
+   */
+  spareIn(origin: number, firstSequence: number, endSequence: number, servedFrom?: Vector): readonly Bounds[] {
     const pairs = this.twins?.pairs;
     if (!pairs) return NO_BOUNDS;
-    return pairs.spare(
-      origin,
-      this.#acks.get(origin)?.firstMissing(firstSequence) ?? firstSequence,
-      endSequence,
-      start,
-    );
+    const first = this.#acks.get(origin)?.firstMissing(firstSequence) ?? firstSequence;
+    return pairs.spare(origin, first, endSequence, servedFrom ?? this.#start, !servedFrom);
   }
 
   /** The acknowledged ranges that come after a hole: how many there are, and the first few. */

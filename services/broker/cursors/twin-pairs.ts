@@ -123,14 +123,15 @@ export class TwinPairs {
   }
 
   /**
-   * The ranges of entries that a cursor is not owed, in order and apart: the hidden ones, and those whose twins are
-   * before its start. That is never an ack, since another region shows the other twin, and may lower the start.
+   * The ranges of entries that a cursor is not owed, in order and apart: those whose twins are before its start, and
+   * if asked the hidden ones. That is never an ack, since another region shows the other twin, and may lower the start.
    */
-  spare(origin: number, firstSequence: number, endSequence: number, start: Vector): Bounds[] {
+  spare(origin: number, firstSequence: number, endSequence: number, start: Vector, withHidden: boolean): Bounds[] {
     const ranges: Bounds[] = [];
     for (const match of this.matches(origin, firstSequence, endSequence).toSorted((a, b) => a.first - b.first)) {
       const first = Math.max(match.first, ranges.at(-1)?.[1] ?? 0);
-      const passedCount = match.isHidden ? Infinity : sequenceIn(start, match.otherOrigin) + 1 - match.otherFirst;
+      const passedCount =
+        match.isHidden && withHidden ? Infinity : sequenceIn(start, match.otherOrigin) + 1 - match.otherFirst;
       const end = Math.min(match.end, match.first + passedCount);
       if (first < end) ranges.push([first, end]);
     }
