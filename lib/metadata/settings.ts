@@ -5,8 +5,6 @@ import type { ReplicationSettings, TopicReplicationSettings } from './replicatio
 import { DELETED, isBookkeeping, isTombstone, nextTimeMs, withFields } from './setting-record.js';
 import { commit, type Guard } from './store.js';
 
-export { isTombstone, mergeSettings } from './setting-record.js';
-
 export interface TenantSettings {
   adminRoles: string[];
   allowedClusters: string[];
@@ -33,9 +31,7 @@ export interface Grants {
 /** What a namespace and a topic can both have. */
 export interface LevelSettings extends PolicyOverrides, ReplicationSettings, Grants {}
 
-export interface TopicSettings extends LevelSettings, TopicReplicationSettings {
-  isShared?: boolean | null;
-}
+export interface TopicSettings extends LevelSettings, TopicReplicationSettings {}
 
 export interface NamespaceSettings extends LevelSettings {
   replicationClusters: string[];

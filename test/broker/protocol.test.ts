@@ -63,13 +63,13 @@ describe("the broker's binary protocol", () => {
     await raw.ask({ ping: {} }, 'pong');
   });
 
-  it('refuses a choice of regions in its turn, and lets no later send overtake the refused one', async () => {
+  it('refuses a send in its turn, and lets no later send overtake the refused one', async () => {
     const raw = await RawClient.producer(broker.serviceUrl, topic);
     raw.send(0, payloadOf(0, 'a'));
-    raw.send(1, payloadOf(1, 'refused', { replicateTo: ['__local__'] }));
+    raw.send(1, payloadOf(1, 'refused', { replicateTo: ['x'.repeat(2000)] }));
     raw.send(2, payloadOf(2, 'b'));
     assert.deepEqual(await raw.receipts(1), [0]);
-    assert.match((await raw.next('sendError')).message, /not supported: choosing regions/);
+    assert.match((await raw.next('sendError')).message, /list of regions is over/);
     await raw.next('closeProducer');
     assert.deepEqual(await readAll(client, topic), ['a']);
   });
@@ -78,7 +78,7 @@ describe("the broker's binary protocol", () => {
     const raw = await RawClient.open(broker.serviceUrl, false);
     await raw.ask({ connect: { clientVersion: 'Pulsar-Go-0.20.0', protocolVersion: 20 } }, 'connected');
     const producer = { topic, producerId: 1, requestId: 1, producerName: 'p' };
-    const payload = payloadOf(0, 'local', { replicateTo: ['__local__'] });
+    const payload = payloadOf(0, 'refused', { replicateTo: ['x'.repeat(2000)] });
     for (let round = 0; round < 2; round++) {
       await raw.ask({ producer }, 'producerSuccess');
       raw.send(0, payload);
@@ -86,7 +86,7 @@ describe("the broker's binary protocol", () => {
     }
     const { error, message } = await raw.ask({ producer }, 'error');
     assert.equal(error, 'ProducerFenced');
-    assert.match(message, /not supported: choosing regions/);
+    assert.match(message, /list of regions is over/);
   });
 
   it('closes the connection of an ack whose set is longer than any batch', async () => {

@@ -133,12 +133,15 @@ describe('geminga geo status', function () {
     assert.deepEqual([local.exitCode, local.localNamespaces.first], [4, ['public/default']]);
   });
 
-  it('calls a failover partial if a subscription is regional', async () => {
+  it('calls a failover partial if a subscription is regional, here or in the peer', async () => {
     const url = `persistent/${namespace}/own/subscription/s`;
     await sendAll(east.client, `${namespace}/own`, ['one']);
     await east.admin.write('PUT', url);
     await east.admin.write('POST', `${url}/replicatedSubscriptionStatus`, false);
     assert.match((await becomes('partial')).peers[0]?.reasons[0] ?? '', /^1 subscription is regional/);
+    await eventually(async () => {
+      assert.equal((await statusOf(west, namespace)).peers[0]?.regionalSubscriptions, 1);
+    });
   });
 
   it('extrapolates a long backlog, and says so', async () => {

@@ -1,3 +1,4 @@
+import type { TopicReply } from '../../../proto/generated/geminga/TopicReply.js';
 import type { TopicName } from '../../../lib/log/names.js';
 import { backoffMs, pause } from '../../../lib/runtime/async.js';
 import type { BrokerParts } from '../parts.js';
@@ -38,34 +39,30 @@ export class Examination {
   }
 
   async #examineFeed(topic: Topic, feed: Feed): Promise<PeerFinding> {
-    const doubt = await this.#hearFrom(feed);
+    const { reply, doubt } = await this.#hearFrom(feed);
     return {
       peer: feed.peer,
       withheldEntries: countWithheld(topic, feed),
-      regionalSubscriptions: topic.regional.names.length,
+      regionalSubscriptions: Math.max(topic.regional.names.length, reply?.regionalSubscriptions ?? 0),
       doubt,
       ...(await lagOf(topic, feed)),
     };
   }
 
-  /** Resolves to why the peer has not answered, if it has not. */
-  async #hearFrom(feed: Feed): Promise<string | undefined> {
+  /** Resolves to the peer's reply, or to why there is none. */
+  async #hearFrom(feed: Feed): Promise<{ reply?: TopicReply; doubt?: string }> {
     const { peer } = feed;
-    const silence = `${peer} does not answer`;
     for (let failures = 0; failures < FAILURES_BORNE; failures++) {
-      if (!this.parts.feedLinks.isOpen(peer)) return `no replicator has a link to ${peer}`;
+      if (!this.parts.feedLinks.isOpen(peer)) return { doubt: `no replicator has a link to ${peer}` };
       if (this.#silentPeers.has(peer)) break;
-      const asking = feed.ask().then(
-        () => true,
-        () => false,
-      );
-      const isAnswered = await within(ANSWER_WAIT_MS, asking);
+      const asking = feed.ask().catch(() => 'failed' as const);
+      const reply = await within(ANSWER_WAIT_MS, asking);
       // A peer that is out of room answers, and takes no entries.
-      if (isAnswered && !feed.failure) return undefined;
-      if (isAnswered !== undefined) await pause(backoffMs(failures + 1));
+      if (typeof reply === 'object' && !feed.failure) return { reply };
+      if (reply) await pause(backoffMs(failures + 1));
       else if (feed.failure) break;
       else this.#silentPeers.add(peer);
     }
-    return feed.failure || silence;
+    return { doubt: feed.failure || `${peer} does not answer` };
   }
 }

@@ -1,10 +1,4 @@
-import {
-  readSetting,
-  settingName,
-  settingValue,
-  writeSetting,
-  type NamespaceSettings,
-} from '../../../lib/metadata/settings.js';
+import { readSetting, settingName, writeSetting, type NamespaceSettings } from '../../../lib/metadata/settings.js';
 import { messageOf } from '../../../lib/runtime/errors.js';
 import { spreadSetting } from '../admin/setting-news.js';
 import { requireTenant } from '../admin/tenant-routes.js';
@@ -86,7 +80,6 @@ export class MigrationSteps {
         return { allowedClusters: [...new Set([...current.allowedClusters, target])] };
       });
     }
-    await this.#shareTopicPolicies();
     await this.#write((settings) => {
       if ((this.#resumable(settings, target)?.phase ?? 'copying') !== 'copying') return {};
       const { replicationClusters: listed } = settings;
@@ -191,16 +184,6 @@ export class MigrationSteps {
     if (!hasTopics || row?.value.audience.includes(target)) return;
     const remedy = `to merge the two, first add ${target} to the namespace's clusters`;
     throw this.#refusal(`${target} has topics in a namespace of the same name: ${remedy}`);
-  }
-
-  /** Those from an earlier release stay in their region until they are written. */
-  async #shareTopicPolicies(): Promise<void> {
-    const { region } = this.parts;
-    for await (const { name, value } of region.settings.scan(settingName('topics', `${this.namespace}/`))) {
-      const policies = settingValue('topics', value);
-      if (!policies || policies.isShared) continue;
-      await writeSetting(region, 'topics', name.slice('topics/'.length), () => ({ isShared: true }));
-    }
   }
 
   #refusal(cause: string): BrokerError {

@@ -18,7 +18,7 @@ export interface PeerFinding extends Lag {
   readonly doubt?: string;
   /** Those that the peer lacks and is not to get, because of a route or of the regions that a message names. */
   readonly withheldEntries: number;
-  /** Those whose acks this region does not send. */
+  /** In this region or in the peer, whichever has more. Their acks do not get there. */
   readonly regionalSubscriptions: number;
 }
 

@@ -1,4 +1,5 @@
 import type { TopicCheckpoint } from '../../../proto/generated/geminga/TopicCheckpoint.js';
+import type { TopicReply } from '../../../proto/generated/geminga/TopicReply.js';
 import type { TopicUpdate } from '../../../proto/generated/geminga/TopicUpdate.js';
 import type { Policies } from '../../../lib/metadata/policies.js';
 import { BrokerError } from '../errors.js';
@@ -78,6 +79,10 @@ export class RegionalSubscriptions implements TopicPart, Rider {
     if (!wantedCursors) return;
     const feeds = this.topic.feeds.all.filter((feed) => feed.peer === peer);
     for (const name of wantedCursors.names) this.#shareWhole(name, feeds);
+  }
+
+  addToReply(reply: TopicReply): undefined {
+    if (this.#names.size > 0) reply.regionalSubscriptions = this.#names.size;
   }
 
   #shareWhole(name: string, feeds: readonly Feed[]): void {

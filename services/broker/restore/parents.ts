@@ -1,8 +1,7 @@
 import type { TopicName } from '../../../lib/log/names.js';
+import { isTombstone, mergeSettings } from '../../../lib/metadata/setting-record.js';
 import {
   deleteSetting,
-  isTombstone,
-  mergeSettings,
   rewriteSetting,
   settingName,
   settingValue,
