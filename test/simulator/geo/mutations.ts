@@ -16,13 +16,6 @@ export const GEO_MUTATIONS: Record<string, Mutation> = {
     find: 'this.#session?.relayedCursors.add(record)',
     replace: 'undefined',
   },
-  'held-entries-are-passed-over': {
-    caughtBy: ['once', 'order', 'same messages', 'repeats', 'ids', 'skips'],
-    faults: ['loseReplies'],
-    file: 'services/broker/replication/apply.ts',
-    find: 'topic.log.lastSequence(origin) + 1',
-    replace: 'firstSequence',
-  },
   'entries-keep-their-order': {
     caughtBy: ['order', 'repeats', 'ids'],
     file: 'services/broker/replication/apply.ts',

@@ -60,7 +60,7 @@ export const MUTATIONS: Record<string, Mutation> = {
     replace: 'false',
   },
   'owner-guard': {
-    caughtBy: ['topic log', 'cursors', 'crash', 'liveness'],
+    caughtBy: ['topic log', 'cursors', 'dispatch', 'crash', 'liveness'],
     faults: ['strandOwner'],
     file: 'services/broker/ownership/tenure.ts',
     find: '[{{tenure.guard}}, ...',
@@ -73,14 +73,14 @@ export const MUTATIONS: Record<string, Mutation> = {
     replace: 'undefined',
   },
   'ack-receipt-after-save': {
-    caughtBy: ['cursors'],
+    caughtBy: ['cursors', 'dispatch'],
     faults: ['killBroker'],
     file: 'services/broker/cursors/cursor-log.ts',
     find: 'return {{(this.#nextWriteDone ??= deferred()).promise}};',
     replace: 'Promise.resolve()',
   },
   'subscribe-confirms-ownership': {
-    caughtBy: ['cursors'],
+    caughtBy: ['cursors', 'dispatch'],
     faults: ['strandOwner'],
     file: 'services/broker/topic/subscriptions.ts',
     find: 'await store?.confirmOwnership()',
