@@ -1,7 +1,7 @@
 import os
 import tempfile
 import uuid
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -9,6 +9,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import S3_ENVIRONMENT, LocalCluster, PulsarCluster, S3Server, connect
+from switchboard import Switchboard
 
 os.environ.update(S3_ENVIRONMENT)
 
@@ -20,7 +21,7 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--pulsar"):
         for item in items:
-            if item.get_closest_marker("ours") or {"two_regions", "lone_region"} & set(item.fixturenames):
+            if item.get_closest_marker("ours") or {"two_regions", "lone_region", "switchboard"} & set(item.fixturenames):
                 item.add_marker(pytest.mark.skip(reason="ours alone"))
 
 
@@ -41,8 +42,9 @@ def pytest_runtest_makereport(item):
     report = yield
     if report.failed and report.when == "call":
         for fixture in item.funcargs.values():
-            if isinstance(fixture, LocalCluster):
-                report.sections.extend((str(name), tail) for name, tail in fixture.log_tails())
+            cluster = fixture.cluster if isinstance(fixture, Switchboard) else fixture
+            if isinstance(cluster, LocalCluster):
+                report.sections.extend((str(name), tail) for name, tail in cluster.log_tails())
     return report
 
 
@@ -70,6 +72,14 @@ def one_region(request):
     kind, size = (PulsarCluster, "--bookies=1") if request.config.getoption("--pulsar") else (LocalCluster, "--brokers=2")
     with local_cluster("--regions", "east", size, kind=kind) as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def switchboard():
+    """A test that cuts the link joins it again."""
+    with closing(Switchboard()) as board, local_cluster(*board.flags()) as board.cluster:
+        board.join_link()
+        yield board
 
 
 @pytest.fixture

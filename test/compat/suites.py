@@ -39,6 +39,11 @@ def chosen_cases(request):
     return [item.callspec.params["case"] for item in items if not item.get_closest_marker("skip")]
 
 
+def switchboard_for(request, cases):
+    """The variable that leads to the two regions. They are started only for cases that have Geo in their names."""
+    return {"SWITCHBOARD_URL": request.getfixturevalue("switchboard").url} if any("Geo" in case for case in cases) else {}
+
+
 def run(command, folder, region, **variables):
     """Returns the exit status and all that was printed. The command's own children end with it."""
     environment = os.environ | {"SERVICE_URL": region["serviceUrl"], "ADMIN_URL": region["adminUrl"]} | variables

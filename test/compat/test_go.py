@@ -6,7 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
-from suites import Results, chosen_cases, each_case, run
+from suites import Results, chosen_cases, each_case, run, switchboard_for
 
 FOLDER = Path(__file__).parent / "go"
 
@@ -16,10 +16,10 @@ def find_cases():
     return {name: why for why, name in re.findall(r"^(?:// Ours: (.+)\n)?func (Test\w+)\(", text, re.MULTILINE)}
 
 
-def run_cases(cases, region):
+def run_cases(cases, region, variables):
     command = ["go", "test", "-json", "-count=1", "-parallel=8", "-vet=off", f"-run=^({'|'.join(cases)})$"]
     # Without cgo, the client needs no C compiler.
-    status, output = run(command, FOLDER, region, CGO_ENABLED="0")
+    status, output = run(command, FOLDER, region, CGO_ENABLED="0", **variables)
     events = [json.loads(line) if line.startswith("{") else {"Output": line} for line in output.splitlines(True)]
     results = Results("".join(event.get("Output", "") for event in events))
     logs = defaultdict(str)
@@ -36,7 +36,8 @@ def run_cases(cases, region):
 
 @pytest.fixture(scope="module")
 def results(request, one_region):
-    return run_cases(chosen_cases(request), one_region.region("east"))
+    cases = chosen_cases(request)
+    return run_cases(cases, one_region.region("east"), switchboard_for(request, cases))
 
 
 @each_case(find_cases())

@@ -6,7 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from suites import Results, chosen_cases, each_case, run
+from suites import Results, chosen_cases, each_case, run, switchboard_for
 
 FOLDER = Path(__file__).parent / "java"
 TEST_ANNOTATION = r"@(?:Parameterized)?Test\b"
@@ -24,11 +24,11 @@ def find_cases():
     return cases
 
 
-def run_cases(cases, region):
+def run_cases(cases, region, variables):
     with tempfile.TemporaryDirectory(prefix="geminga-test-") as reports:
         selection = ",".join(case.replace(".", "#") for case in cases)
         command = ["mvn", "--batch-mode", "--quiet", "test", f"-Dtest={selection}", f"-Dreports={reports}"]
-        status, output = run(command, FOLDER, region)
+        status, output = run(command, FOLDER, region, **variables)
         results = Results(output)
         for report in Path(reports).glob("TEST-*.xml"):
             for variant in ElementTree.parse(report).iter("testcase"):
@@ -43,7 +43,8 @@ def run_cases(cases, region):
 
 @pytest.fixture(scope="module")
 def results(request, one_region):
-    return run_cases(chosen_cases(request), one_region.region("east"))
+    cases = chosen_cases(request)
+    return run_cases(cases, one_region.region("east"), switchboard_for(request, cases))
 
 
 @each_case(find_cases())

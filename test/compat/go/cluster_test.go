@@ -50,6 +50,10 @@ func setUp(t *testing.T) *fixture {
 	t.Parallel()
 	serviceURL, adminURL := os.Getenv("SERVICE_URL"), os.Getenv("ADMIN_URL")
 	require.True(t, serviceURL != "" && adminURL != "", "SERVICE_URL and ADMIN_URL must be set")
+	return connect(t, serviceURL, adminURL)
+}
+
+func connect(t *testing.T, serviceURL, adminURL string) *fixture {
 	logger := slog.New(slog.NewTextHandler(testLog{t}, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	client, err := pulsar.NewClient(pulsar.ClientOptions{URL: serviceURL, Logger: log.NewLoggerWithSlog(logger)})
 	require.NoError(t, err)
