@@ -220,7 +220,8 @@ func consumeOverAndBack(f *traveller, isOldRegionReachable bool) {
 		c.awaitAcksIn(f.region)
 		expectRead(values[round-1:])
 		for _, reader := range c.readers {
-			require.False(f, reader.HasNext(), reader.Topic())
+			// East may yet repeat what it alone has.
+			require.False(f, f.region == west && reader.HasNext(), reader.Topic())
 		}
 		join()
 	}

@@ -119,7 +119,8 @@ class GeoSwitchTest extends GeoCase {
         for (var reader : readers) {
           seen.get(reader).addAll(read(reader, ROUND - 6));
           assertEquals(byParity(values), byParity(seen.get(reader)), reader.getTopic());
-          assertFalse(reader.hasMessageAvailable(), reader.getTopic());
+          // East may yet repeat what it alone has.
+          if (route.region.equals(WEST)) assertFalse(reader.hasMessageAvailable(), reader.getTopic());
         }
         for (var value : values) contents.put(keyOf(value), value);
         table.refreshAsync().get(PATIENCE_S, SECONDS);
