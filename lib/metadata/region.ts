@@ -48,7 +48,14 @@ export function stampReservations(store: MetadataStore, name: string): Table<Sta
 }
 
 export function newRegionRecord(identity: string): RegionRecord {
-  return { formatVersion: FORMAT_VERSION, identity, shardCount: SHARD_COUNT, restoreId: '', isHalfRestored: false };
+  return {
+    formatVersion: FORMAT_VERSION,
+    identity,
+    shardCount: SHARD_COUNT,
+    restoreId: '',
+    isHalfRestored: false,
+    bornAtMs: Date.now(),
+  };
 }
 
 export function checkFormat(name: string, { formatVersion }: RegionRecord): void {
@@ -68,6 +75,8 @@ export class Region {
   readonly identity: string;
   /** Changes with every restore from a backup. */
   readonly restoreId: string;
+  /** It may have forgotten what it, or a namesake, did before this time. 0 if that is not known. */
+  readonly bornAtMs: number;
   readonly shardCount: number;
   readonly tag: number;
   readonly stamps: StampSource;
@@ -118,6 +127,7 @@ export class Region {
     this.pin = { key: stored.key, value: stored.value, explain: (found): string => this.#explainChange(found) };
     this.identity = record.identity;
     this.restoreId = record.restoreId;
+    this.bornAtMs = record.bornAtMs;
     this.shardCount = record.shardCount;
     this.tag = regionTag(name);
     this.stamps = new StampSource(stampReservations(store, name), this.tag);

@@ -118,7 +118,7 @@ async function install(store: MetadataStore, name: string, source: Source, force
   const regions = regionRecords(store, name);
   const found = await regions.get('');
   if (found && !found.value.isHalfRestored) await checkReplaceable(await Region.open(store, name), source, force);
-  const record = { ...source.record, restoreId: randomUUID() };
+  const record = { ...source.record, restoreId: randomUUID(), bornAtMs: Date.now() };
   const write = async (guard: Guard, isHalfRestored: boolean): Promise<Stored> => {
     const put = regions.put('', { ...record, isHalfRestored });
     const revision = await commit(store, { guards: [guard], puts: [put] });

@@ -11,6 +11,9 @@ import { LiveConsumer } from './live-consumer.js';
 const idOf = (messages: Message[], index: number) => messages.at(index)?.id ?? assert.fail();
 const entriesOf = (ids: MessageId[]) => ids.map(({ ledgerId, entryId }) => `${ledgerId}:${entryId}`);
 
+/** A region that does not answer in time causes a floor, and a busy machine must not. */
+const PATIENT = { clockSkewMs: 10_000 };
+
 describe('message ids across regions', () => {
   let regions: Regions;
   let east: Side, west: Side, north: Side;
@@ -47,6 +50,11 @@ describe('message ids across regions', () => {
     regions.heal();
     await caughtUp();
   }
+  /** Resolves once west has all that east has told it: a new subscription travels behind that, and counts as backlog. */
+  async function heardFromEast() {
+    await east.admin.write('PUT', `persistent/${topic}/subscription/behind`);
+    await caughtUp();
+  }
   /** East's log is `a e0 e1 w0 w1`, and west's `a w0 w1 e0 e1`. */
   async function writeInBoth() {
     await send(east, 'a');
@@ -65,6 +73,15 @@ describe('message ids across regions', () => {
       await own.stop();
     }
   }
+  /** Each region gets a message that the other never hears of, and a consumer acknowledges the later one. */
+  async function consumeUnheard(own: Regions, lost: Side, other: Side) {
+    own.isolate(lost);
+    await send(other, 'older');
+    await send(lost, 'stranded');
+    const one = await consumer().moveTo(lost);
+    await one.ackCumulative(idOf(await one.take(1), 0));
+    return one;
+  }
   /** What comes before a message that is sent now. */
   async function rest(one: LiveConsumer, side: Side) {
     const marker = `end ${String(performance.now())}`;
@@ -74,6 +91,7 @@ describe('message ids across regions', () => {
 
   describe('of a consumer', () => {
     it("are the producer's receipts for as long as it stays in one region", async () => {
+      await regions.restartBroker(east, PATIENT);
       const receipts = await send(east, 'a b');
       await caughtUp();
       await send(west, 'c');
@@ -83,6 +101,7 @@ describe('message ids across regions', () => {
       await caughtUp();
       await one.moveTo(east);
       assert.deepEqual(entriesOf((await one.take(2)).map(({ id }) => id)), entriesOf(receipts));
+      await regions.restartBroker(east);
     });
 
     for (const isCutOff of [false, true]) {
@@ -125,6 +144,26 @@ describe('message ids across regions', () => {
       });
     });
 
+    it('rise above those of a region that was lost and rebuilt before anything was heard from it', async () => {
+      await withOwnRegions(async (own, lost, other) => {
+        const one = await consumeUnheard(own, lost, other);
+        await own.rebuildEmpty(lost);
+        own.heal();
+        await own.caughtUp(topic);
+        assert.deepEqual(await rest(await one.moveTo(other), other), ['older']);
+      });
+    });
+
+    it('rise above those of a region that left unheard, for a subscription that only it had', async () => {
+      await withOwnRegions(async (own, lost, other) => {
+        const one = await consumeUnheard(own, lost, other);
+        await other.admin.write('POST', 'namespaces/acme/geo/replication', ['west']);
+        await unload(other);
+        await (await consumer({ subscription: 'first to notice' }).moveTo(other)).leave();
+        assert.deepEqual(await rest(await one.moveTo(other), other), ['older']);
+      });
+    });
+
     it('keep their floor through a takeover, and its last and mark-delete ids are in their terms', async () => {
       await send(east, 'a b c');
       await caughtUp();
@@ -133,7 +172,7 @@ describe('message ids across regions', () => {
       await caughtUp();
       const before = await (await one.moveTo(east)).take(2);
       await one.ackCumulative(idOf(before, 0));
-      await regions.restartBroker(east);
+      await regions.restartBroker(east, PATIENT);
       await caughtUp();
       const after = await (await one.moveTo(east)).take(1);
       const { last, acked } = await one.bounds();
@@ -141,6 +180,7 @@ describe('message ids across regions', () => {
         entriesOf([idOf(after, 0), last, acked]),
         entriesOf([idOf(before, 1), idOf(before, 1), idOf(before, 0)]),
       );
+      await regions.restartBroker(east);
     });
 
     it('rise above those of a region that has left the namespace', async () => {
@@ -225,7 +265,7 @@ describe('message ids across regions', () => {
       await writeInBoth();
       const one = await consumer().moveTo(east);
       const taken = await one.take(4);
-      await caughtUp();
+      await heardFromEast();
       regions.isolate(east);
       await regions.restartBroker(west);
       await one.moveTo(west, () => one.ackCumulative(idOf(taken, 3)));
@@ -243,6 +283,18 @@ describe('message ids across regions', () => {
       await reconnect();
       await one.moveTo(west, () => one.ackCumulative(idOf(taken, 1)));
       assert.deepEqual(await rest(one, west), ['old']);
+    });
+
+    it("cover, if cumulative, no more than their own entries of a subscription that is that region's alone", async () => {
+      await send(east, 'a b c');
+      await east.admin.write('PUT', `persistent/${topic}/subscription/s`, { ledgerId: -1, entryId: -1 });
+      await caughtUp();
+      await east.admin.write('POST', `persistent/${topic}/subscription/s/replicatedSubscriptionStatus`, false);
+      const one = await consumer().moveTo(east);
+      const taken = await one.take(2);
+      await heardFromEast();
+      await one.moveTo(west, () => one.ackCumulative(idOf(taken, 1)));
+      assert.deepEqual(await rest(one, west), ['a', 'c']);
     });
 
     it('take effect when that region returns, if it alone had the messages', async () => {
@@ -357,7 +409,8 @@ describe('message ids across regions', () => {
         await Promise.all(watchers.map((watcher) => watcher.receive()));
       }
       await Promise.all([...producers, ...watchers].map((client) => client.close()));
-      await Promise.all([unload(east), unload(west)]);
+      // East first, or it could tell west's new owner all its marks again.
+      for (const side of [east, west]) await unload(side);
       await caughtUp();
       const taken = await (await reader().moveTo(east)).take(4);
       const resume = () => Promise.all(taken.map(async ({ id }) => (await reader(id).moveTo(west)).takeUntil('m39')));

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import type { Client } from '../../client/index.js';
+import type { BrokerConfig } from '../../services/broker/config.js';
 import type { RunningReplicator } from '../../services/replicator/replicator.js';
 import type { Admin } from './admin.js';
 import { eventually } from './eventually.js';
@@ -83,9 +84,9 @@ export class Regions {
   }
 
   /** A new broker takes over the region's topics. The side gets a new client too. */
-  async restartBroker(side: Side): Promise<void> {
+  async restartBroker(side: Side, settings: Partial<BrokerConfig> = {}): Promise<void> {
     await side.broker.stop();
-    side.broker = await side.region.startBroker();
+    side.broker = await side.region.startBroker(settings);
     side.admin = side.broker.admin;
     side.client = side.region.client(side.broker);
   }

@@ -16,6 +16,8 @@ const ITEMS_A_NOTE_MAX = 1000;
 export interface Answer {
   /** The highest that the peer has shown the subscription. */
   readonly shownStamp: number;
+  /** The peer does not know what it showed before this time. */
+  readonly bornAtMs: number;
   /** Exact at the offsets. */
   readonly trail: Trail;
 }
@@ -128,7 +130,8 @@ export class Exchange {
       if (note.starts.length >= ITEMS_A_NOTE_MAX) break;
       untoldStarts.delete(name);
       const served = this.servings.startOf(name);
-      if (served) note.starts.push(served);
+      // The peer forgets a start along with the cursor, so it would keep for ever one whose cursor it is not sent.
+      if (served && this.topic.cursors.get(name) && this.topic.isReplicated(name)) note.starts.push(served);
     }
     for (const number of unsent) {
       if (note.questions.length >= ITEMS_A_NOTE_MAX) break;
@@ -150,10 +153,11 @@ export class Exchange {
   async noteWithAnswers(peer: string, { questions }: IdsNote): Promise<IdsNote> {
     // A broker that has lost the topic unawares would not know what the new owner has shown.
     if (questions.some(({ subscription }) => subscription !== '')) await this.topic.cursors.confirmOwnership();
+    const { bornAtMs } = this.topic.tenure.region;
     const answers: IdsAnswer[] = [];
     for (const { number, subscription, offsets } of questions) {
       const shownStamp = this.servings.shownStamp(subscription);
-      answers.push({ number, shownStamp, trail: await this.trails.describe(offsets) });
+      answers.push({ number, shownStamp, bornAtMs, trail: await this.trails.describe(offsets) });
     }
     return { ...this.#newsFor(this.#talkWith(peer)), answers };
   }
@@ -167,8 +171,9 @@ export class Exchange {
       talk.toldOffset = talk.toldStamp = 0;
       for (const question of talk.questions.values()) question.onReturn?.();
     }
-    for (const { number, shownStamp, trail: around } of answers) {
-      if (around) this.#take(talk, number)?.onAnswer({ shownStamp, trail: trailFromRecord(around, Infinity) });
+    for (const { number, shownStamp, bornAtMs, trail: around } of answers) {
+      if (around)
+        this.#take(talk, number)?.onAnswer({ shownStamp, bornAtMs, trail: trailFromRecord(around, Infinity) });
     }
   }
 

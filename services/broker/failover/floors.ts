@@ -1,4 +1,4 @@
-import { floorAbove, regionTag, stampAt, stampLater } from '../../../lib/metadata/stamps.js';
+import { floorAbove, stampAt, stampLater } from '../../../lib/metadata/stamps.js';
 import { pause } from '../../../lib/runtime/async.js';
 import type { Cursor } from '../cursors/cursor.js';
 import { timeOfStamp } from '../retention/extents.js';
@@ -60,20 +60,33 @@ export class Floors {
     );
     this.topic.checkOpen();
     // A region that has left cannot be asked, and its clients may be yet to come.
-    const peerTags = this.topic.feeds.all.map(({ peer }) => regionTag(peer));
-    trails.noticeDepartures(peerTags, servings.oweFloors.bind(servings));
+    trails.noticeDepartures(possible, servings.oweFloors.bind(servings));
     const paysDebt = servings.get(subscription).owesFloor;
     const stamp = Math.max(
-      paysDebt ? possible : 0,
+      // A subscription that only that region had owes nothing here, but its consumer has been shown ids there.
+      paysDebt ? possible : trails.highestLeft,
+      this.#forgottenBy(this.topic.tenure.region),
       ...answers.map((answer) => (answer ? this.#shownBy(answer) : possible)),
     );
     return { stamp, paysDebt };
   }
 
-  /** A region that has been rebuilt has forgotten what it showed before. */
-  #shownBy({ shownStamp, trail }: Answer): number {
-    const before = this.parts.trails.stampBefore(trail.life);
-    return Math.max(shownStamp, before > 0 ? stampLater(before, this.clockSkewMs) : 0);
+  /** A region whose topic has begun a new life has forgotten what it showed before. */
+  #shownBy(answer: Answer): number {
+    const before = this.parts.trails.stampBefore(answer.trail.life);
+    return Math.max(
+      answer.shownStamp,
+      this.#forgottenBy(answer),
+      before > 0 ? stampLater(before, this.clockSkewMs) : 0,
+    );
+  }
+
+  /**
+   * A region cannot tell whether it is new or has been rebuilt, and no one need have heard from its predecessor. That
+   * matters only to a topic that is older here, since any other's stamps are all above the predecessor's.
+   */
+  #forgottenBy({ bornAtMs }: Pick<Answer, 'bornAtMs'>): number {
+    return stampAt(bornAtMs + 1) > this.topic.life.origin ? stampAt(bornAtMs + this.clockSkewMs) : 0;
   }
 
   /** Other regions count on no stamp being shown before its time. If that is far off, this region's stamps skip ahead. */

@@ -137,7 +137,9 @@ export class Switching implements TopicPart, Rider {
   }
 
   sweep(): void {
-    this.#made?.trails.storeIfChanged();
+    const trails = this.#parts?.trails;
+    trails?.notePeers();
+    trails?.storeIfChanged();
   }
 
   close(): Promise<void> {

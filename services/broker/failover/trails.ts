@@ -1,6 +1,6 @@
 import type { TrailRecord } from '../../../proto/generated/geminga/TrailRecord.js';
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
-import { tagOf } from '../../../lib/metadata/stamps.js';
+import { regionTag, tagOf } from '../../../lib/metadata/stamps.js';
 import { vectorThrough } from '../log/log-reader.js';
 import type { Topic } from '../topic/topic.js';
 import { Marks } from './marks.js';
@@ -17,6 +17,12 @@ export interface Trail {
   highestStamp: number;
   readonly marks: Marks;
   hasLeft: boolean;
+  /** The highest that its region may have shown by when it last left the topic. */
+  leftStamp: number;
+}
+
+function newTrail(life: number, highestStamp = 0): Trail {
+  return { life, highestStamp, marks: new Marks(), hasLeft: false, leftStamp: 0 };
 }
 
 export function trailFromRecord(record: TrailRecord, marksMax?: number): Trail {
@@ -38,10 +44,11 @@ export class Trails {
     const { life } = topic.ids;
     const stored = (topic.cursors.state.ids?.trails ?? []).map((record) => trailFromRecord(record));
     const own = stored.find((trail) => trail.life === life);
-    this.#own = own ?? { life, highestStamp: life, marks: new Marks(), hasLeft: false };
+    this.#own = own ?? newTrail(life, life);
     this.#others = stored.filter((trail) => tagOf(trail.life) !== tagOf(life));
     this.#markEnd();
     if (!own) this.#store();
+    this.notePeers();
   }
 
   /** No id that this region has shown of the topic has a higher one. */
@@ -51,6 +58,10 @@ export class Trails {
 
   get highestHeard(): number {
     return Math.max(0, ...this.#others.map(({ highestStamp }) => highestStamp));
+  }
+
+  get highestLeft(): number {
+    return Math.max(0, ...this.#others.map(({ leftStamp }) => leftStamp));
   }
 
   /** Undefined unless the stamp is surely of one known life in another region. */
@@ -105,21 +116,36 @@ export class Trails {
 
   hear({ life, highestStamp, marks }: TrailRecord): void {
     const trail = this.#others.find((known) => known.life === life) ?? this.#addLife(life);
-    const isNews = highestStamp > trail.highestStamp || trail.hasLeft;
+    const isNews = highestStamp > trail.highestStamp;
     trail.highestStamp = Math.max(trail.highestStamp, highestStamp);
-    trail.hasLeft = false;
     trail.marks.addRecords(marks);
     this.#hasChanged ||= marks.length > 0;
     // Without the stamp, a new owner could not use even the marks that it has.
     if (isNews) this.#store();
   }
 
-  /** Calls back if a region has been heard from that is no peer now, unless that has been noticed before. */
-  noticeDepartures(peerTags: readonly number[], onDeparture: () => void): void {
+  /** Gives a peer that has never been heard from an empty trail, so that it is missed all the same if it leaves. */
+  notePeers(): void {
+    for (const tag of this.#peerTags) {
+      const lives = this.#others.filter(({ life }) => tagOf(life) === tag);
+      if (lives.length > 0 && !lives.some(({ hasLeft }) => hasLeft)) continue;
+      if (lives.length === 0) this.#others.push(newTrail(tag));
+      for (const trail of lives) trail.hasLeft = false;
+      this.#store();
+    }
+  }
+
+  /** Calls back if a region that has been a peer is none now, unless that has been noticed before. */
+  noticeDepartures(possibleStamp: number, onDeparture: () => void): void {
+    this.notePeers();
+    const peerTags = this.#peerTags;
     const departed = this.#others.filter(({ life, hasLeft }) => !hasLeft && !peerTags.includes(tagOf(life)));
     if (departed.length === 0) return;
     onDeparture();
-    for (const trail of departed) trail.hasLeft = true;
+    for (const trail of departed) {
+      trail.hasLeft = true;
+      trail.leftStamp = possibleStamp;
+    }
     this.#store();
   }
 
@@ -127,11 +153,19 @@ export class Trails {
     if (this.#hasChanged) this.#store();
   }
 
+  get #peerTags(): number[] {
+    return this.topic.feeds.all.map(({ peer }) => regionTag(peer));
+  }
+
   #addLife(life: number): Trail {
-    const trail = { life, highestStamp: 0, marks: new Marks(), hasLeft: false };
+    const trail = newTrail(life);
     const lives = this.#others.filter((known) => tagOf(known.life) === tagOf(life));
-    const oldest = lives.length >= LIVES_PER_REGION_MAX ? lives[0] : undefined;
-    this.#others = [...this.#others.filter((known) => known !== oldest), trail];
+    const [oldest] = lives;
+    if (oldest && (lives.length >= LIVES_PER_REGION_MAX || oldest.life === tagOf(life))) {
+      trail.leftStamp = oldest.leftStamp;
+      this.#others = this.#others.filter((known) => known !== oldest);
+    }
+    this.#others.push(trail);
     return trail;
   }
 
@@ -142,7 +176,13 @@ export class Trails {
 
   #ownRecord(marks: Marks, afterOffset: number): TrailRecord {
     const { life } = this.#own;
-    return { life, highestStamp: this.highestShown, marks: marks.recordsAfter(afterOffset), hasLeft: false };
+    return {
+      life,
+      highestStamp: this.highestShown,
+      marks: marks.recordsAfter(afterOffset),
+      hasLeft: false,
+      leftStamp: 0,
+    };
   }
 
   #store(): void {
