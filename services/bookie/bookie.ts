@@ -7,6 +7,9 @@ import type { BookieConfig } from './config.js';
 import { startBookieNode, type Machine, type RunningBookie } from './node.js';
 import { realDrive } from './real-drive.js';
 
+/** With HTTP/2's own 64 KiB the largest entry takes 80 round trips, and a broker gives up on it after 5 s of them. */
+const WINDOW_BYTES = 1 << 20;
+
 export type { RunningBookie };
 
 export function realMachine(config: BookieConfig): Machine {
@@ -14,9 +17,14 @@ export function realMachine(config: BookieConfig): Machine {
     drive: realDrive(path.resolve(config.dataDir), config.journalDir && path.resolve(config.journalDir)),
     network: new GrpcNetwork(),
     serve: (handlers) =>
-      serveGrpc(config, config.port, (server) => {
-        server.addService(Bookie.service, handlers);
-      }),
+      serveGrpc(
+        config,
+        config.port,
+        (server) => {
+          server.addService(Bookie.service, handlers);
+        },
+        { windowBytes: WINDOW_BYTES },
+      ),
   };
 }
 
