@@ -25,8 +25,8 @@ class GeoRun {
     private readonly workload: GeoWorkload,
   ) {}
 
-  /** The faults inside regions go on for as long as the others do. */
-  async inflictAll(): Promise<void> {
+  /** The faults inside regions go on for as long as the others do. Resolves to the regions that are left. */
+  async inflictAll(): Promise<Place[]> {
     const { run, world, workload } = this;
     let isOver = false;
     const between = [regionFaults, linkFaults, clockFaults].map((faultsIn) =>
@@ -41,25 +41,14 @@ class GeoRun {
     );
     await Promise.all(between);
     isOver = true;
-    await Promise.all(inside);
-  }
-
-  /** Resolves to the regions that are left. */
-  async loseOneForGood(): Promise<Place[]> {
-    const { run, world, workload } = this;
-    const dice = new Dice(`${run.options.seed}/the last loss`);
-    const lost = dice.pick(world.places);
-    lost.fleet.checkNoneHasEnded();
-    await loseRegion({ world, workload, dice, say: run.say }, lost);
-    run.say(`${lost.name} never returns`);
-    const survivors = world.others(lost);
-    for (const place of survivors) await workload.awaitReceipts(place);
-    return survivors;
+    const [lost] = await Promise.all([run.isWell ? this.#loseOneForGood() : undefined, ...inside]);
+    return world.places.filter((place) => place !== lost);
   }
 
   async conclude(survivors: Place[]): Promise<void> {
     const { run, workload } = this;
     const inspectors = survivors.map((place) => new Inspector(place));
+    for (const place of survivors) await workload.awaitReceipts(place);
     await workload.endSends();
     // Whatever does not end is for the checker to explain.
     await run.attempt(() => this.#eachTopic((record) => this.#settle(record, inspectors)));
@@ -92,6 +81,16 @@ class GeoRun {
       });
       run.noteViolations(violations.map((violation) => ({ ...violation, topic })));
     }
+  }
+
+  #loseOneForGood(): Promise<Place> {
+    const { run, world, workload } = this;
+    const dice = new Dice(`${run.options.seed}/the last loss`);
+    return world.claim(dice, async (place) => {
+      await loseRegion({ world, workload, dice, say: run.say }, place);
+      run.say(`${place.name} never returns`);
+      return place;
+    });
   }
 
   #inAnyRegion(faultsIn: (scene: Scene) => Faults, dice: Dice): Faults {
@@ -179,8 +178,8 @@ export async function runInThreeRegions(run: Proceedings): Promise<void> {
   await run.attempt(async () => {
     await workload.start(sendsPerSecond);
     run.say('the load has begun');
-    await geoRun.inflictAll();
-    if (run.isWell) await geoRun.conclude(await geoRun.loseOneForGood());
+    const survivors = await geoRun.inflictAll();
+    if (run.isWell) await geoRun.conclude(survivors);
   });
   await workload.close();
   await world.down();

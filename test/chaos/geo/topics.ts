@@ -1,7 +1,7 @@
 import { MESSAGE_BYTES_MAX } from '../../../lib/wire/frames.js';
 import type { SubscriptionFacts } from '../checker.js';
 import { usualSize, type Sizer } from '../payloads.js';
-import { sequenceOf } from '../violations.js';
+import { producerOf, sequenceOf } from '../violations.js';
 import type { Traits } from './checker.js';
 import { REGIONS } from './sites.js';
 
@@ -55,12 +55,14 @@ const KEY_RUN = 5;
 const NAMING_EVERY = 13;
 
 /** The zero-loss policy refuses a message that stays in its region, so there none names regions. */
-export function traitsOf({ isZeroLoss }: TopicPlan, message: number): Traits {
+export function traitsOf({ isZeroLoss, sizeOf }: TopicPlan, message: number): Traits {
   const sequence = sequenceOf(message);
   const choice = Math.floor(sequence / NAMING_EVERY);
   const isNaming = !isZeroLoss && sequence % NAMING_EVERY === 5;
+  const isChunked = sizeOf(producerOf(message), sequence) > MESSAGE_BYTES_MAX;
   return {
-    key: Math.floor(sequence / KEY_RUN) % KEYS,
+    // A lost region may leave a first chunk that no one can acknowledge, and which would hold up its key.
+    key: isChunked ? KEYS + message : Math.floor(sequence / KEY_RUN) % KEYS,
     isDelayed: sequence % 29 === 7,
     regions: isNaming ? REGIONS.filter((_, index) => (choice >> index) & 1) : undefined,
   };

@@ -79,12 +79,13 @@ export class World {
   }
 
   /** Picks a region whose processes no other fault is working on. There are as many regions as series that ask. */
-  async claim(dice: Dice, fault: (place: Place) => Promise<void>): Promise<void> {
+  async claim<Result>(dice: Dice, fault: (place: Place) => Promise<Result>): Promise<Result> {
     const place = dice.pick(this.places.filter((one) => !this.#claimed.has(one)));
     this.#claimed.add(place);
     place.fleet.checkNoneHasEnded();
-    await fault(place);
+    const result = await fault(place);
     this.#claimed.delete(place);
+    return result;
   }
 
   /** A link heals once no fault holds it down. */
