@@ -33,7 +33,7 @@ export interface Event {
   /** The message's id, as a number that rises along the topic. */
   readonly place?: number;
   readonly subscription?: number;
-  /** New with every `opened`. */
+  /** New with every `opened`. For a receipt, it is the client's stay: see `Whereabouts`. */
   readonly consumer?: number;
   /** Where it happened. A site is one life of one region: a region that is wiped comes back as a new site. */
   readonly site?: number;

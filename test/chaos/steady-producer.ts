@@ -45,7 +45,8 @@ export async function produceSteadily(producer: Producer, role: ProducerRole, si
     try {
       const id = await producer.send(role.compose(sequence));
       const kind = whereabouts.stay === stay ? 'receipted' : 'receiptedAfterMove';
-      history.record({ kind, producer: number, sequence, place: placeOf(id), site: whereabouts.siteOf(id) });
+      const where = { site: whereabouts.siteOf(id), consumer: whereabouts.stay };
+      history.record({ kind, producer: number, sequence, place: placeOf(id), ...where });
       tally.receipted++;
     } catch (error) {
       if (!(role.mayBeRefused && hasCode(error, 'full'))) role.fail(`a send to ${topic} failed: ${messageOf(error)}`);

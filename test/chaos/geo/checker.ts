@@ -32,6 +32,8 @@ class TopicCheck {
   readonly #sent = new Set<number>();
   /** For the messages that are known to have been sent to just one site. In each producer's order. */
   readonly #soleSites = new Map<number, number>();
+  /** For the others that had a receipt: the site that gave it, and the client's stay there. */
+  readonly #resends = new Map<number, { readonly site: number; readonly stay: number }>();
   /** By site: the furthest in its log of those whose receipts it has given so far. */
   readonly #latestReceipted = new Map<SiteLog, number>();
   /** For each reader: its messages in order, each with its turn. */
@@ -95,6 +97,7 @@ class TopicCheck {
     const key = keyOf(event);
     const log = this.#logs.get(site);
     if (kind === 'receipted') this.#soleSites.set(key, site);
+    else this.#resends.set(key, { site, stay: event.consumer ?? 0 });
     if (log) {
       // A resend's id may be that of a hidden twin.
       log.confirm(event, 'had a receipt', kind === 'receipted');
@@ -136,10 +139,10 @@ class TopicCheck {
 
   /** A site that is gone takes only the ends of its streams with it. */
   #checkTails({ region, indexes }: SiteLog): void {
-    const firstMissing = new Map<string | undefined, number>();
+    const firstMissing = new Map<string, number>();
     for (const [key, site] of this.#soleSites) {
       if (this.#logs.has(site)) continue;
-      const stream = this.#streamOf(key);
+      const stream = this.#streamOf(key, site);
       const missing = firstMissing.get(stream);
       if (!indexes.has(key)) firstMissing.set(stream, missing ?? key);
       else if (missing !== undefined && firstMissing.delete(stream)) {
@@ -148,22 +151,24 @@ class TopicCheck {
     }
   }
 
+  /** A resend's copy from another site may overtake what was confirmed before the move, but not the other resends. */
   #checkOrder(keys: Iterable<number>, where: string): void {
     const latest = new Map<string, number>();
     for (const key of keys) {
-      const stream = this.#streamOf(key);
-      if (stream === undefined) continue;
-      const before = latest.get(stream) ?? -1;
+      const resend = this.#resends.get(key);
+      const site = resend?.site ?? this.#soleSites.get(key);
+      if (site === undefined) continue;
+      const stream = this.#streamOf(key, site);
+      const own = resend ? `${stream} ${resend.stay}` : stream;
+      const before = Math.max(latest.get(stream) ?? -1, latest.get(own) ?? -1);
       if (key < before) this.report('reordered', `${where}, ${nameOf(key)} comes after ${nameOf(before)}`);
-      latest.set(stream, key);
+      latest.set(own, key);
     }
   }
 
   /** Order is promised among what one producer sent to one site, for the same regions. */
-  #streamOf(key: number): string | undefined {
-    const site = this.#soleSites.get(key);
-    const regions = this.facts.traitsOf(key).regions?.join() ?? 'all';
-    return site === undefined ? undefined : `${producerOf(key)} ${site} ${regions}`;
+  #streamOf(key: number, site: number): string {
+    return `${producerOf(key)} ${site} ${this.facts.traitsOf(key).regions?.join() ?? 'all'}`;
   }
 }
 
