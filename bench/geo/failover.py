@@ -42,9 +42,10 @@ class Habit:
 
 
 def habits(count):
+    tail = range(count - count // OWED_SHARE, count)
     return [
         Habit("Shared, every 100th unacknowledged", ConsumerType.Shared, range(OWED_SHARE - 1, count, OWED_SHARE)),
-        Habit("Exclusive, cumulative, the last 1% unacknowledged", ConsumerType.Exclusive, range(count - count // OWED_SHARE, count)),
+        Habit("Exclusive, cumulative, the last 1% unacknowledged", ConsumerType.Exclusive, tail),
         Habit("Shared, all acknowledged", ConsumerType.Shared, range(0)),
     ]
 
@@ -130,7 +131,8 @@ def fail_over(cluster, count, ack_age_s):
     with ExitStack() as stack:
         address = stack.enter_context(closing(ServiceAddress()))
         address.move_to(east["serviceUrl"])
-        moving, in_east, in_west = (pulsar.Client(url, logger=quiet) for url in (address.url, east["serviceUrl"], west["serviceUrl"]))
+        urls = (address.url, east["serviceUrl"], west["serviceUrl"])
+        moving, in_east, in_west = (pulsar.Client(url, logger=quiet) for url in urls)
         for client in (moving, in_east, in_west):
             stack.callback(client.shutdown)
         share_namespace(cluster)
