@@ -29,7 +29,10 @@ export function addGeoCommands(program: Command): void {
     .action(async (scope: string, flags: MigrateFlags) => (await import('../geo/migrate.js')).migrate(scope, flags));
   for (const option of [
     new Option('--to <cluster>', 'the target, which must be a peer'),
-    new Option('--to-service-url <url>', "where clients reach the target (default: its cluster record's)"),
+    new Option(
+      '--to-service-url <url>',
+      "where clients reach the target (default: its cluster record's, else its brokers')",
+    ),
     new Option('--to-service-url-tls <url>', 'the same, for clients that use TLS'),
     new Option('--to-admin-url <url>', 'the same, for clients that look topics up over HTTP'),
     new Option('--ack-wait <seconds>', 'for consumers to acknowledge what they hold (default: 10)').argParser(

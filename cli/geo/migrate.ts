@@ -1,6 +1,6 @@
 import { pause } from '../../lib/runtime/async.js';
 import { SetupError } from '../../lib/runtime/errors.js';
-import type { Migration } from '../../services/broker/geo/migration-state.js';
+import { ACK_WAIT_MS_MAX, type Migration } from '../../services/broker/geo/migration-state.js';
 import type { SwitchReport } from '../../services/broker/geo/reports.js';
 import type { AdminFlags } from '../bookie/flags.js';
 import { outwait } from '../bookie/polling.js';
@@ -181,6 +181,8 @@ export async function migrate(scopeText: string, flags: MigrateFlags): Promise<v
   if (scope.topic !== undefined) throw new SetupError('name a tenant or a namespace: a topic moves with its namespace');
   if (flags.force && !flags.abort) throw new SetupError('--force goes with --abort');
   if (target === undefined && !flags.abort) throw new SetupError('name the target with --to');
+  if ((flags.ackWait ?? 0) * 1000 > ACK_WAIT_MS_MAX)
+    throw new SetupError(`--ack-wait is at most ${ACK_WAIT_MS_MAX / 1000} seconds`);
   const { region } = await callAdmin<{ region: string }>(adminUrl, 'GET', 'geo');
   const call: Call = (method, path, body) => outwait(() => callAdmin(adminUrl, method, path, body));
   const namespaces = await namespacesToMove(call, scope, region);
@@ -190,9 +192,13 @@ export async function migrate(scopeText: string, flags: MigrateFlags): Promise<v
   const outcome = { source: region, target, namespaces };
   const names = namespaces.length > 3 ? counted(namespaces.length, 'namespace') : namespaces.join(', ');
   // All are checked before any is begun.
-  await mover.begin(namespaces, true);
+  const planned = await mover.begin(namespaces, true);
+  const urlIn = (all: Map<string, Migration>): string => [...all.values()][0]?.urls.brokerServiceUrl ?? '';
   if (flags.dryRun) {
-    print(flags, { ...outcome, phase: 'checked' }, [`The settings of ${names} allow a move to ${target}.`]);
+    const url = urlIn(planned);
+    print(flags, { ...outcome, phase: 'checked', url }, [
+      `The settings of ${names} allow a move to ${target}, at ${url}.`,
+    ]);
     return;
   }
   const migrations = await mover.begin(namespaces, false);
@@ -207,8 +213,8 @@ export async function migrate(scopeText: string, flags: MigrateFlags): Promise<v
   }
   for (const namespace of inPhase('copying')) await mover.cutOver(namespace);
   const leftBehind = await mover.conclude(namespaces);
-  const url = [...migrations.values()][0]?.urls.brokerServiceUrl ?? '';
-  print(flags, { ...outcome, phase: 'moved', leftBehind }, [
+  const url = urlIn(migrations);
+  print(flags, { ...outcome, phase: 'moved', url, leftBehind }, [
     `Moved ${names} to ${target}. ${region} keeps its data, and sends clients on to ${url}.`,
     ...leftBehind.map((part) => `Left behind: ${part}.`),
     `Give the clients that URL. ${region} goes on replicating until you take it off the list of clusters.`,

@@ -15,6 +15,8 @@ export interface StatusFlags extends AdminFlags {
 
 export interface StatusReport extends Survey {
   readonly region: string;
+  /** In the scope. */
+  readonly namespaces: number;
   /** The worst of the peers'. */
   readonly verdict: Verdict;
 }
@@ -48,11 +50,13 @@ function noteOn({ doubt, withheldEntries, regionalSubscriptions }: TopicLag): st
   return regionalSubscriptions > 0 ? counted(regionalSubscriptions, 'regional subscription') : '';
 }
 
-function outlookLines({ peer, verdict, reasons, worst }: PeerStatus): string[] {
+function outlookLines({ peer, verdict, reasons, worst, namespaces }: PeerStatus, report: StatusReport): string[] {
+  const isPart = report.isComplete && namespaces < report.namespaces;
+  const part = isPart ? `, of the ${namespaces} in ${report.namespaces} namespaces that it has,` : '';
   const rows = worst.map((lag) => [lag.topic, ...lagCells(lag, lag.doubt !== undefined), noteOn(lag)]);
   return [
     '',
-    `A failover to ${peer} now ${OUTLOOKS[verdict]}`,
+    `A failover to ${peer} now${part} ${OUTLOOKS[verdict]}`,
     ...reasons.map((reason) => `  - ${reason}`),
     ...(rows.length > 0
       ? ['', ...table([['WORST TOPICS', ...LAG_HEADINGS, 'NOTE'], ...rows]).map((row) => `  ${row}`)]
@@ -76,7 +80,7 @@ function linesOf(report: StatusReport, { peer }: StatusFlags): string[] {
   return [
     `Region ${region}: ${counted(topics, 'topic')} examined${isComplete ? '' : ' before the time was up (see --timeout)'}.`,
     ...(peers.length > 0 ? ['', ...table([headings, ...peers.map(peerRow)])] : []),
-    ...peers.flatMap(outlookLines),
+    ...peers.flatMap((one) => outlookLines(one, report)),
     ...listed('Replication does not carry:', report.regional, ({ topic, cause }) => `${topic}: ${cause}`),
     ...listed('Sends are refused:', report.sendRefusals, ({ cause }) => cause),
     ...listed(
@@ -97,14 +101,15 @@ export async function status(scopeText: string | undefined, flags: StatusFlags):
     const peers = (await call<string[]>('GET', 'clusters')).filter((name) => name !== region);
     if (!peers.includes(flags.peer)) throw new SetupError(`${flags.peer} is not a peer of ${region}`);
   }
-  const found = await survey(call, await namespacesIn(call, scope), { topic: scope.topic, peer: flags.peer, endMs });
+  const namespaces = await namespacesIn(call, scope);
+  const found = await survey(call, namespaces, { topic: scope.topic, peer: flags.peer, endMs });
   if (scope.topic && found.isComplete && found.peers.length > 0 && found.topics === 0) {
     throw new SetupError(`${region} has no topic ${scopeText ?? ''}`);
   }
   const verdicts = found.peers.map(({ verdict }) => verdict);
   const verdict =
     worstOf<Verdict>(['exact', 'partial', 'unknown', 'behind'], verdicts) ?? (found.isComplete ? 'partial' : 'unknown');
-  const report: StatusReport = { region, verdict, ...found };
+  const report: StatusReport = { region, verdict, namespaces: namespaces.length, ...found };
   print(flags, report, linesOf(report, flags));
   process.exitCode = EXIT_CODES[verdict];
 }

@@ -16,6 +16,8 @@ export interface PeerStatus {
   readonly verdict: Verdict;
   /** Why it is not exact. */
   readonly reasons: readonly string[];
+  /** How many are replicated with it. The verdict is about those alone. */
+  readonly namespaces: number;
   readonly isReachable: boolean;
   readonly settings: Likeness;
   readonly schemas: Likeness;
@@ -50,6 +52,7 @@ function byBadness(one: TopicLag, other: TopicLag): number {
 
 /** Adds up what is found about one peer, in memory that does not grow with the topics. */
 export class PeerTally {
+  #namespaces = 0;
   #lag = NO_LAG;
   #withheldEntries = 0;
   #regionalSubscriptions = 0;
@@ -65,6 +68,7 @@ export class PeerTally {
   constructor(readonly peer: string) {}
 
   addComparison(namespace: string, { settings, schemas, failure }: Comparison): void {
+    this.#namespaces++;
     this.#settings = worseLikeness(this.#settings, settings);
     this.#schemas = worseLikeness(this.#schemas, schemas);
     this.#linkFailure ??= failure;
@@ -108,6 +112,7 @@ export class PeerTally {
       peer: this.peer,
       verdict: objections[0]?.[0] ?? 'exact',
       reasons: objections.map(([, reason]) => reason),
+      namespaces: this.#namespaces,
       isReachable: this.#linkFailure === undefined,
       settings: this.#settings,
       schemas: this.#schemas,

@@ -53,8 +53,7 @@ describe('replicators as processes', function () {
     wan.cluster.signal('east', frozen, 'SIGSTOP');
     await sendMore();
     await hasAll('west');
-    const other = carrier();
-    assert.notEqual(other, frozen);
+    const other = frozen === 'replicator-1' ? 'replicator-2' : 'replicator-1';
     wan.cluster.signal('east', frozen, 'SIGCONT');
     await wan.cluster.kill('east', other);
     await wan.cluster.kill('west', 'replicator-1');

@@ -169,7 +169,7 @@ describe('the link to a peer', () => {
     const peers = gates.map(({ address }) => `west=${address.replace('127.0.0.1', 'localhost')}`);
     await pair.replicator(pair.east, { peers, compression: 'none' });
     await pair.carry(TEXT);
-    const used = gates.findIndex(({ carriedBytes }) => carriedBytes > TEXT_BYTES);
+    const used = (gates[0]?.carriedBytes ?? 0) > (gates[1]?.carriedBytes ?? 0) ? 0 : 1;
     await receivers[used]?.stop();
     await pair.carry(TEXT);
     assert((gates[1 - used]?.carriedBytes ?? 0) > TEXT_BYTES);

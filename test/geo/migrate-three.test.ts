@@ -22,12 +22,12 @@ describe('a migration with a third region', function () {
   after(() => regions.stop());
 
   async function migrate(from: Side, namespace: string, to: Side) {
-    const path = `geo/namespaces/${namespace}`;
     await eventually(async () => {
-      const { comparisons } = await from.admin.get<{ comparisons: { peer: string; settings: string }[] }>(path);
-      assert.notEqual(comparisons.find(({ peer }) => peer === to.name)?.settings, 'unknown');
+      const path = `geo/namespaces/${namespace}/migration?dryRun=true`;
+      const { status, body } = await from.admin.request('PUT', path, { target: to.name });
+      assert.equal(status, 200, JSON.stringify(body));
     });
-    return geo(from, 'migrate', namespace, '--to', to.name, '--to-service-url', to.broker.serviceUrl);
+    return geo(from, 'migrate', namespace, '--to', to.name);
   }
 
   it('ends though that region never stops sending and acknowledging, and leaves its clients where they are', async () => {
@@ -69,9 +69,8 @@ describe('a migration with a third region', function () {
     assert.equal((await migrate(east, 'acme/chain', west)).status, 0);
     await west.admin.write('POST', 'namespaces/acme/chain/replication', ['west']);
     await sendAll(west.client, 'acme/chain/t', ['from west']);
-    await eventually(async () => {
-      assert.equal((await migrate(west, 'acme/chain', north)).status, 0);
-    });
+    const { status, stderr } = await migrate(west, 'acme/chain', north);
+    assert.equal(status, 0, stderr);
     assert.deepEqual(await readAll(north.client, 'acme/chain/t'), ['from east', 'from west']);
   });
 

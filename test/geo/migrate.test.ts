@@ -1,6 +1,8 @@
 import assert from 'node:assert/strict';
 import type { Consumer, Message } from '../../client/index.js';
 import { writeSetting } from '../../lib/metadata/settings.js';
+import { advertisedUrls, urlsForClientsOf } from '../../services/broker/geo/cluster-urls.js';
+import type { Migration } from '../../services/broker/geo/migration-state.js';
 import { PAGE_TOPICS_MAX } from '../../services/broker/geo/owners.js';
 import type { SwitchReport } from '../../services/broker/geo/reports.js';
 import { payloadOf, RawClient } from '../broker/raw-client.js';
@@ -284,7 +286,7 @@ describe('geminga geo migrate', function () {
     await refuses(/the route of east keeps its messages from west/);
     await east.admin.write('DELETE', `namespaces/${namespace}/replicationRoutes`);
     regions.cut(east, west);
-    await eventually(() => refuses(/no replicator has a link to west/));
+    await eventually(() => refuses(/no replicator has a link to west: 127\.0\.0\.1:\d+: \w/));
     assert.deepEqual(await east.admin.get(`namespaces/${namespace}/replication`), ['east']);
     assert.equal((await east.admin.request('GET', path)).status, 204);
   });
@@ -333,11 +335,40 @@ describe('geminga geo migrate', function () {
     assert.equal(await west.admin.get(`persistent/${topic}/messageTTL`), 5000);
   });
 
+  it('sends clients to the URL that was given, else to that of the record as it now is, else to the brokers', async () => {
+    const westward = 'geo/namespaces/acme/western/migration';
+    const urlsAfter = async (given = {}) =>
+      (await eventually(() => succeeds<Migration>(west, 'PUT', westward, { target: 'east', ...given }))).urls;
+    await regions.createNamespace('acme/western', ['west']);
+    assert.deepEqual(await urlsAfter(), { brokerServiceUrl: east.broker.serviceUrl, serviceUrl: east.admin.url });
+    await west.admin.write('POST', 'clusters/east', { brokerServiceUrl: 'pulsar://recorded:1' });
+    assert.deepEqual(await urlsAfter(), { brokerServiceUrl: 'pulsar://recorded:1' });
+    await urlsAfter({ brokerServiceUrl: 'pulsar://given:1' });
+    assert.deepEqual(await urlsAfter(), { brokerServiceUrl: 'pulsar://given:1' });
+    await west.admin.write('POST', 'clusters/east', {});
+  });
+
+  it('takes no URL on loopback from the target unless its own are there too, and none that is malformed', () => {
+    const brokerAt = (host: string) => ({ serviceUrl: `pulsar://${host}:6650`, adminUrl: `http://${host}:8080` });
+    const urlFor = (ours: string, ...theirs: string[]) =>
+      urlsForClientsOf([brokerAt(ours)], advertisedUrls(theirs.map(brokerAt))).brokerServiceUrl;
+    assert.equal(urlFor('10.0.0.1', 'a', '[fd00::1]'), 'pulsar://a:6650,[fd00::1]:6650');
+    assert.equal(urlFor('localhost', '[::1]'), 'pulsar://[::1]:6650');
+    for (const host of ['localhost', '127.0.0.2', '[::1]', 'a\r\nb']) assert.equal(urlFor('10.0.0.1', host), undefined);
+  });
+
+  it('refuses a URL that leads back to itself, and lets a wrong one be corrected after the move', async () => {
+    const own = { target: 'west', brokerServiceUrl: east.broker.serviceUrl.replace('127.0.0.1', 'localhost') };
+    await east.admin.refuses(412, /which is in east, and not to west/, 'PUT', path, own);
+    await begin({ brokerServiceUrl: 'pulsar://mistyped:6650' });
+    await finish();
+    await begin({ brokerServiceUrl: west.broker.serviceUrl });
+    assert.equal((await lookUp(await RawClient.open(east.broker.serviceUrl))).brokerUrl, west.broker.serviceUrl);
+    assert.equal((await east.admin.get<Migration>(path)).phase, 'moved');
+  });
+
   it("keeps a cluster's URLs in its record, and deletes none that is in use", async () => {
     const { admin } = west;
-    await admin.refuses(412, /not known where clients reach east/, 'PUT', 'geo/namespaces/acme/geo/migration', {
-      target: 'east',
-    });
     await admin.write('PUT', 'clusters/south', {
       serviceUrl: 'http://s:8080/',
       peerClusterNames: [],

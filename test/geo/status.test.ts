@@ -25,6 +25,9 @@ describe('geminga geo status', function () {
   beforeEach(async () => {
     regions.heal();
     await regions.createNamespace((namespace = `acme/status-${namespaces++}`), ['east', 'west']);
+    await eventually(async () => {
+      assert.equal((await comparison()).settings, 'same');
+    });
   });
   after(() => regions.stop());
 
@@ -34,7 +37,7 @@ describe('geminga geo status', function () {
   async function cutOff() {
     regions.cut(east, west);
     await eventually(async () => {
-      assert.match((await comparison()).failure ?? '', /no replicator has a link/);
+      assert.match((await comparison()).failure ?? '', /no replicator has a link to west: 127/);
     });
   }
 
@@ -61,7 +64,9 @@ describe('geminga geo status', function () {
     assert.deepEqual(counts, { all: 6, behind: 6, unknown: 6, local: 0 });
     assert(lag.bytes > 50_000 && lag.bytes < 53_000, String(lag.bytes));
     assert(lag.seconds > 0 && lag.seconds <= (Date.now() - sentAtMs) / 1000);
-    assert.deepEqual([worst[0]?.topic, worst[0]?.messages], [`persistent://${namespace}/t4`, 51]);
+    assert.equal(worst.find(({ topic }) => topic === `persistent://${namespace}/t4`)?.messages, 51);
+    assert.equal(worst[0]?.seconds, lag.seconds);
+    assert.match(worst[0].doubt ?? '', /^no replicator has a link to west: 127\.0\.0\.1:\d+: \w/);
 
     const { stdout } = await geo(east, 'status', `persistent://${namespace}/t4`);
     assert.match(stdout, /^west +down +51 +\d+\.\d KiB +\d+\.\d +\? +unknown +unknown +behind$/m);
@@ -101,11 +106,11 @@ describe('geminga geo status', function () {
     const { replication, zeroLossRefusal } = await eventually(async () => {
       const stats = await statsIn(east);
       assert.match(stats.zeroLossRefusal ?? '', /no peer is reachable/);
+      assert(Number(stats.replication.west?.replicationDelayInSeconds) >= 1);
       return stats;
     });
-    const { connected, replicationBacklog, replicationDelayInSeconds, lastError } = replication.west ?? {};
+    const { connected, replicationBacklog, lastError } = replication.west ?? {};
     assert.deepEqual([connected, replicationBacklog, typeof lastError], [false, 2, 'string']);
-    assert(Number(replicationDelayInSeconds) >= 1);
     assert.deepEqual((await statusOf(east, namespace)).sendRefusals.first, [
       { topic: `persistent://${topic}`, cause: zeroLossRefusal },
     ]);
@@ -142,6 +147,14 @@ describe('geminga geo status', function () {
     await eventually(async () => {
       assert.equal((await statusOf(west, namespace)).peers[0]?.regionalSubscriptions, 1);
     });
+  });
+
+  it('says so if its verdict is about only some of the namespaces', async () => {
+    await east.admin.write('PUT', 'tenants/mixed', { allowedClusters: ['east', 'west'] });
+    await regions.createNamespace('mixed/both', ['east', 'west']);
+    await regions.createNamespace('mixed/here', ['east']);
+    const { stdout } = await geo(east, 'status', 'mixed');
+    assert.match(stdout, /^A failover to west now, of the 1 in 2 namespaces that it has, /m);
   });
 
   it('extrapolates a long backlog, and says so', async () => {

@@ -8,7 +8,7 @@ import { BrokerError } from '../errors.js';
 import { clusterUrlsSchema, givenUrls } from '../geo/cluster-urls.js';
 import { Examination } from '../geo/examination.js';
 import { compareWith } from '../geo/fingerprints.js';
-import { migrationFrom } from '../geo/migration-state.js';
+import { ACK_WAIT_MS_MAX, migrationFrom } from '../geo/migration-state.js';
 import { MigrationSteps } from '../geo/migration-steps.js';
 import { answerEach, askOwners, PAGE_TOPICS_MAX, pageOfTopics } from '../geo/owners.js';
 import { within } from '../geo/patience.js';
@@ -20,7 +20,6 @@ import { ADMIN, flag, namespaceOf, parse } from './http.js';
 const NAMESPACE_PATH = `${ADMIN}/geo/namespaces/:tenant/:namespace`;
 const EXAMINE_PATH = `${ADMIN}/geo/examine`;
 const PROGRESS_MS = 500;
-const ACK_WAIT_MS_MAX = 600_000;
 
 const pageSchema = z.object({ topic: z.string().optional(), after: z.string().optional() });
 const migrationSchema = z.strictObject({

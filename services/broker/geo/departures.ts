@@ -7,6 +7,7 @@ import type { BrokerParts } from '../parts.js';
 import type { ClientLink } from '../topic/client-link.js';
 import type { ServedTopic } from '../topic/served-topic.js';
 import { Handover, movedAway, tellMigrated } from './handover.js';
+import { linkFailure } from './link-failure.js';
 import { departureFrom, migrationFrom, type Departure, type Migration } from './migration-state.js';
 import { within } from './patience.js';
 
@@ -74,7 +75,10 @@ export class Departures {
       handover.done.then(() => true),
     );
     if (isDone) return;
-    throw new BrokerError('tryAgain', `${name.full} is moving to cluster ${migration.target}: ${handover.hindrance}`);
+    const { target } = migration;
+    const failure = await linkFailure(this.parts.region, target);
+    const cause = failure ? `, and the link is down: ${failure}` : '';
+    throw new BrokerError('tryAgain', `${name.full} is moving to cluster ${target}: ${handover.hindrance}${cause}`);
   }
 
   /** A region that is off the list hears of no new topics or partitions, and a client must not be left to miss them. */

@@ -6,6 +6,7 @@ import type { Feed } from '../replication/feed.js';
 import { requirePersistent } from '../topic/served-topic.js';
 import type { Topic } from '../topic/topic.js';
 import { countWithheld, lagOf } from './lag.js';
+import { whyNoLink } from './link-failure.js';
 import { within } from './patience.js';
 import type { PeerFinding, TopicFinding } from './reports.js';
 
@@ -23,6 +24,8 @@ function regionalPartOf({ compaction, reader, isTerminated }: Topic): string | u
 export class Examination {
   /** Those that have let one topic wait in vain, and are not waited for again. */
   readonly #silentPeers = new Set<string>();
+  /** By peer, so that it is read once for all the topics. */
+  readonly #linkFailures = new Map<string, Promise<string>>();
 
   constructor(private readonly parts: BrokerParts) {}
 
@@ -53,7 +56,7 @@ export class Examination {
   async #hearFrom(feed: Feed): Promise<{ reply?: TopicReply; doubt?: string }> {
     const { peer } = feed;
     for (let failures = 0; failures < FAILURES_BORNE; failures++) {
-      if (!this.parts.feedLinks.isOpen(peer)) return { doubt: `no replicator has a link to ${peer}` };
+      if (!this.parts.feedLinks.isOpen(peer)) return { doubt: await this.#whyNoLink(peer) };
       if (this.#silentPeers.has(peer)) break;
       const asking = feed.ask().catch(() => 'failed' as const);
       const reply = await within(ANSWER_WAIT_MS, asking);
@@ -64,5 +67,11 @@ export class Examination {
       else this.#silentPeers.add(peer);
     }
     return { doubt: feed.failure || `${peer} does not answer` };
+  }
+
+  #whyNoLink(peer: string): Promise<string> {
+    const failure = this.#linkFailures.get(peer) ?? whyNoLink(this.parts.region, peer);
+    this.#linkFailures.set(peer, failure);
+    return failure;
   }
 }

@@ -8,6 +8,8 @@ import { readSetting, settingName, settingValue } from '../../../lib/metadata/se
 import { backoffMs, pause } from '../../../lib/runtime/async.js';
 import { messageOf } from '../../../lib/runtime/errors.js';
 import type { BrokerParts } from '../parts.js';
+import { advertisedUrls } from './cluster-urls.js';
+import { whyNoLink } from './link-failure.js';
 import { within } from './patience.js';
 import type { Comparison } from './reports.js';
 
@@ -49,14 +51,15 @@ export async function fingerprintsOf(region: Region, namespace: string, peer: st
     if (versions.length > 0 && isShared(name)) schemas.update(JSON.stringify([name, versions]));
   }
   const hasTopics = (await region.topics.first(`${namespace}/`)) !== undefined;
-  return { settings: settings.digest('hex'), schemas: schemas.digest('hex'), hasTopics };
+  const urls = advertisedUrls((await region.nodes('broker').list()).map(({ value }) => value));
+  return { settings: settings.digest('hex'), schemas: schemas.digest('hex'), hasTopics, ...urls };
 }
 
 /** Over the replication link. Rejects with the reason why there is no answer. */
 export async function askFingerprints(parts: BrokerParts, namespace: string, peer: string): Promise<Fingerprints> {
   for (let failures = 0; ; failures++) {
     const link = parts.feedLinks.to(peer);
-    if (!link) throw new Error(`no replicator has a link to ${peer}`);
+    if (!link) throw new Error(await whyNoLink(parts.region, peer));
     const reply = await within(ANSWER_WAIT_MS, link.askAbout(namespace));
     if (reply?.fingerprints) return reply.fingerprints;
     if (!reply) throw new Error(`${peer} does not answer`);

@@ -19,6 +19,8 @@ export interface Migration {
   readonly startedAtMs: number;
   readonly target: string;
   readonly urls: ClusterUrls & { readonly brokerServiceUrl: string };
+  /** Those that were given for this migration. The others are looked up again each time that the copy is resumed. */
+  readonly givenUrls: ClusterUrls;
   readonly phase: Phase;
   /** How long consumers have to acknowledge what they hold. */
   readonly ackWaitMs: number;
@@ -27,6 +29,8 @@ export interface Migration {
   /** The target has itself been migrated from, and sends its clients on. */
   readonly isReturn: boolean;
 }
+
+export const ACK_WAIT_MS_MAX = 600_000;
 
 const FIELD_PREFIX = 'migration ';
 

@@ -1,17 +1,18 @@
+import type { NodeRecord } from '../../../proto/generated/geminga/NodeRecord.js';
 import { readSetting, settingName, writeSetting, type NamespaceSettings } from '../../../lib/metadata/settings.js';
 import { messageOf } from '../../../lib/runtime/errors.js';
 import { spreadSetting } from '../admin/setting-news.js';
 import { requireTenant } from '../admin/tenant-routes.js';
 import { BrokerError } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
-import { givenUrls } from './cluster-urls.js';
+import { givenUrls, ownAddressIn, urlsForClientsOf } from './cluster-urls.js';
 import { askFingerprints, compareWith } from './fingerprints.js';
 import { migrationField, migrationFrom, type ClusterUrls, type Migration } from './migration-state.js';
 import { findObstacle } from './obstacles.js';
 
 export interface MigrationRequest {
   readonly target: string;
-  /** Over those of the target's cluster record. */
+  /** Over those of the target's cluster record, and those that its brokers advertise. */
   readonly urls: ClusterUrls;
   readonly ackWaitMs?: number;
 }
@@ -42,18 +43,13 @@ export class MigrationSteps {
     if (!cluster) throw this.#refusal(`${target} is not a peer of ${this.#source}`);
     const settings = await this.#read();
     const current = this.#resumable(settings, target);
-    if (current && current.phase !== 'copying') return current;
-    await this.#checkUnobstructed(settings, target);
-    if (!current) await this.#checkTargetIsFree(target);
-    const { brokerServiceUrl, ...otherUrls } = {
-      ...givenUrls(cluster),
-      ...current?.urls,
-      ...request.urls,
-    };
-    if (!brokerServiceUrl) {
-      const remedy = `give its service URL, or set brokerServiceUrl in the record of cluster ${target}`;
-      throw this.#refusal(`it is not known where clients reach ${target}: ${remedy}`);
+    const given = { ...current?.givenUrls, ...request.urls };
+    if (current && current.phase !== 'copying') {
+      return { ...current, urls: this.#checkUrls(target, { ...current.urls, ...request.urls }), givenUrls: given };
     }
+    await this.#checkUnobstructed(settings, target);
+    const advertised = current ? await this.#advertisedNow(current) : await this.#checkTargetIsFree(target);
+    const known = { ...givenUrls(cluster), ...given };
     return {
       version: 1,
       startedAtMs: Date.now(),
@@ -62,15 +58,19 @@ export class MigrationSteps {
       hasListedTarget: !settings.replicationClusters.includes(target),
       isReturn: migrationFrom(target, settings) !== undefined,
       ...current,
-      urls: { ...otherUrls, brokerServiceUrl },
+      urls: this.#checkUrls(target, known.brokerServiceUrl ? known : { ...advertised, ...known }),
+      givenUrls: given,
       ackWaitMs: request.ackWaitMs ?? current?.ackWaitMs ?? ACK_WAIT_MS_DEFAULT,
     };
   }
 
-  /** Starts the copy. Clients notice nothing. */
+  /** Starts the copy, which clients do not notice. After the cut-over it only corrects the URLs. */
   async begin(request: MigrationRequest): Promise<Migration> {
     const migration = await this.plan(request);
-    if (migration.phase !== 'copying') return migration;
+    if (migration.phase !== 'copying') {
+      if (Object.keys(request.urls).length > 0) await this.#correctUrls(migration);
+      return migration;
+    }
     const { target } = migration;
     const { region } = this.parts;
     const [tenant = ''] = this.namespace.split('/');
@@ -139,6 +139,12 @@ export class MigrationSteps {
     });
   }
 
+  #correctUrls(corrected: Migration): Promise<void> {
+    return this.#write((settings) =>
+      migrationField(this.#source, { ...corrected, phase: this.#require(settings, corrected).phase }),
+    );
+  }
+
   async #read(): Promise<NamespaceSettings> {
     return this.#existing(await readSetting(this.parts.region, 'namespaces', this.namespace));
   }
@@ -174,16 +180,37 @@ export class MigrationSteps {
     if (obstacle) throw this.#refusal(obstacle);
   }
 
-  /** A namesake's topics and policies would be merged with these. */
-  async #checkTargetIsFree(target: string): Promise<void> {
+  /** A namesake's topics and policies would be merged with these. Resolves to the URLs that the target advertises. */
+  async #checkTargetIsFree(target: string): Promise<ClusterUrls> {
     const { parts, namespace } = this;
-    const { hasTopics } = await askFingerprints(parts, namespace, target).catch((error: unknown) => {
+    const theirs = await askFingerprints(parts, namespace, target).catch((error: unknown) => {
       throw this.#refusal(messageOf(error));
     });
     const row = await parts.region.settings.get(settingName('namespaces', namespace));
-    if (!hasTopics || row?.value.audience.includes(target)) return;
+    if (!theirs.hasTopics || row?.value.audience.includes(target)) return urlsForClientsOf(this.#brokers, theirs);
     const remedy = `to merge the two, first add ${target} to the namespace's clusters`;
     throw this.#refusal(`${target} has topics in a namespace of the same name: ${remedy}`);
+  }
+
+  /** A copy can be resumed while the link is down. */
+  #advertisedNow({ target, urls }: Migration): Promise<ClusterUrls> {
+    return askFingerprints(this.parts, this.namespace, target).then(
+      (theirs) => urlsForClientsOf(this.#brokers, theirs),
+      () => urls,
+    );
+  }
+
+  #checkUrls(target: string, urls: ClusterUrls): Migration['urls'] {
+    const { brokerServiceUrl } = urls;
+    const remedy = `give its service URL (--to-service-url), or set brokerServiceUrl in the record of cluster ${target}`;
+    if (!brokerServiceUrl) throw this.#refusal(`it is not known where clients reach ${target}: ${remedy}`);
+    const own = ownAddressIn(this.#brokers, urls);
+    if (own) throw this.#refusal(`clients would be sent to ${own}, which is in ${this.#source}, and not to ${target}`);
+    return { ...urls, brokerServiceUrl };
+  }
+
+  get #brokers(): NodeRecord[] {
+    return this.parts.shardMap.brokers.rows().map(({ value }) => value);
   }
 
   #refusal(cause: string): BrokerError {
