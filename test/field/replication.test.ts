@@ -32,6 +32,8 @@ describe('replication through the faults that have stopped it elsewhere', () => 
     await east.admin.write('DELETE', `persistent/${topic}/subscription/s`);
     await sendAll(west.client, topic, ['x'.repeat(100_000)]);
     await post(west, 'backlogQuota', { limitSize: 50_000, policy: 'producer_request_hold' });
+    // It answers once the backlog has been measured against the quota.
+    await post(west, 'trim');
     await regions.caughtUp(topic);
   }
 

@@ -187,6 +187,36 @@ describe('cursors between two regions, while a third is down', () => {
     assert.deepEqual(await statusIn(east), [true]);
   });
 
+  it('merge on request, though the request for the whole cursor is lost', async () => {
+    await sendAll(east.client, topic, numbered(3));
+    await caughtUp();
+    await post(east, 'subscription/s/replicatedSubscriptionStatus', false);
+    await ackWhere(west, 3, (_, index) => index === 1);
+    await caughtUp();
+    const gate = regions.gate(east, west);
+    gate.blackHole();
+    await post(east, 'subscription/s/replicatedSubscriptionStatus', true);
+    gate.shut();
+    gate.heal();
+    await eventually(async () => {
+      assert.equal(await backlogIn(east), 2);
+    });
+  });
+
+  it('stay regional in a partition that is added', async () => {
+    topic += '-parts';
+    await east.admin.write('PUT', `persistent/${topic}/partitions`, 1);
+    for (const name of ['s', 'shared']) await east.admin.write('PUT', `persistent/${topic}/subscription/${name}`);
+    await post(east, 'subscription/s/replicatedSubscriptionStatus', false);
+    await post(east, 'partitions', 2);
+    const statusOf = async (name: string) =>
+      Object.values(
+        await east.admin.get<object>(`persistent/${topic}/subscription/${name}/replicatedSubscriptionStatus`),
+      );
+    assert.deepEqual(await statusOf('s'), [false, false]);
+    assert.deepEqual(await statusOf('shared'), [true, true]);
+  });
+
   it('leave the shared subscription alone when a regional one of its name is deleted', async () => {
     await sendAll(east.client, topic, numbered(3));
     await caughtUp();

@@ -147,6 +147,25 @@ describe('deleting a replicated topic', () => {
     assert.deepEqual(await owed(north.client, topic, 's'), ['w1', 'w3']);
   });
 
+  it('keeps a regional subscription regional in the region whose messages outlive it', async () => {
+    const status = `persistent/${topic}/subscription/s/replicatedSubscriptionStatus`;
+    await sendAll(east.client, topic, ['seen']);
+    await subscribe(east, 's');
+    await regions.caughtUp(topic);
+    await west.admin.write('POST', status, false);
+    regions.isolate(west);
+    await sendAll(west.client, topic, ['unseen']);
+    await west.admin.write('POST', `persistent/${topic}/subscription/s/skip_all`);
+    await remove(east);
+    await east.admin.write('PUT', `persistent/${topic}`);
+    await subscribe(east, 's');
+    regions.heal();
+    await applied();
+    await regions.caughtUp(topic);
+    assert.deepEqual(Object.values(await west.admin.get<object>(status)), [false]);
+    assert.deepEqual(await owed(east.client, topic, 's'), ['unseen']);
+  });
+
   it('removes what either had seen when two regions delete it at once', async () => {
     await sendAll(east.client, topic, ['all']);
     await regions.caughtUp(topic);

@@ -140,6 +140,20 @@ describe('three regions', () => {
     await holds(west, topic, ['west', 'north']);
   });
 
+  it('take no messages against a route that their sender has not heard of', async () => {
+    await east.admin.write('PUT', `persistent/${topic}`);
+    await regions.caughtUp(topic);
+    for (const to of [east, north]) regions.cut(west, to);
+    await west.admin.write('POST', `persistent/${topic}/replicationRoutes`, { east: ['north'] });
+    await sendAll(east.client, topic, ['not for the west']);
+    await eventually(async () => {
+      assert.match(JSON.stringify((await east.admin.stats(topic)).replication.west), /no route brings/);
+    });
+    regions.heal();
+    await regions.caughtUp(topic);
+    assert.deepEqual(await readAll(west.client, topic), []);
+  });
+
   it('give a region that is added the messages of one that has left', async () => {
     await regions.createNamespace('acme/moving', ['east', 'west']);
     topic = 'acme/moving/t';

@@ -62,7 +62,12 @@ export async function bury(catalog: Catalog, topic: Topic, applied: readonly num
   }
   for (const deletion of due) await keepTopicSettings(catalog, name, deletion);
   if (due.length > 0 && holdsCovered) {
+    // The topic has stopped, so it makes no checkpoint of its own.
+    const { checkpoint } = topic.cursors.state;
+    if (checkpoint) topic.cursors.checkpoint({ ...checkpoint, ...topic.regional.checkpoint() });
     await topic.cursors.save();
+    // Its next load would record them, and only a topic's present life may.
+    await topic.log.segments.recordGaps();
     const origin = await tenure.region.stamps.mint(life.origin);
     const rebirth = { deletions, predecessor: life.origin, covered: vectorToRecord(covered) };
     await rewriteRecord(topic, () => ({ origin, resumptions: [], hasInherited: true, rebirth }));
@@ -73,7 +78,8 @@ export async function bury(catalog: Catalog, topic: Topic, applied: readonly num
 
 /** The entries keep their origins and sequences, so acks still hold, and other regions' copies are not repeated. */
 async function copyUncovered(from: Topic, to: Topic, covered: Vector): Promise<void> {
-  for (const record of from.cursors.all().flatMap((cursor) => cursor.toRecords()))
+  await to.regional.adopt(from.regional.names);
+  for (const record of [...from.cursors.state.cursors.values()].flatMap((cursor) => cursor.toRecords()))
     to.subscriptions.mergeFromPeer(record);
   let unconfirmedBytes = 0;
   for await (const block of from.reader.scan(

@@ -9,7 +9,7 @@ import { commitAsOwner } from './tenure.js';
 const STALE_COUNT_MS = 120_000;
 
 interface Stats {
-  readonly subscriptions: Record<string, { readonly isDurable: boolean }>;
+  readonly subscriptions: Record<string, { readonly isDurable: boolean; readonly isReplicated: boolean }>;
 }
 
 /**
@@ -18,7 +18,7 @@ interface Stats {
  */
 export async function inheritSubscriptions(
   parts: Pick<BrokerParts, 'catalog' | 'shardMap'>,
-  { name, reader, cursors, subscriptions, tenure }: Topic,
+  { name, reader, cursors, subscriptions, regional, tenure }: Topic,
 ): Promise<void> {
   if (reader.endOffset > 0 || !parts.catalog.isAddedPartition(name)) return;
   const { topics } = tenure.region;
@@ -33,6 +33,9 @@ export async function inheritSubscriptions(
   const missing = Object.entries((stats as Stats).subscriptions).filter(
     ([subscription, { isDurable }]) => isDurable && !cursors.state.cursors.has(subscription),
   );
+  if (parts.catalog.peersOf(name).length > 0) {
+    await regional.adopt(missing.filter(([, { isReplicated }]) => !isReplicated).map(([subscription]) => subscription));
+  }
   const startOffset = (): Promise<number> => Promise.resolve(0);
   await Promise.all(
     missing.map(([subscription]) => subscriptions.open({ name: subscription, isDurable: true, startOffset })),

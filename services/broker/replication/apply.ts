@@ -19,6 +19,7 @@ function applyRun(topic: Topic, feed: Feed, run: EntryRun): Promise<void> | unde
   if (tagOf(origin) === regionTag(feed.peer)) feed.heardAtMs = performance.now();
   if (lastSequence < nextSequence) return undefined;
   if (topic.sideOrigins.isWritten(origin)) throw new Error(`origin ${origin} is this region's own`);
+  if (!feed.isExpected(origin)) throw new Error(`no route brings the messages of origin ${origin} here`);
   if (firstSequence > nextSequence) throw new Error(`sequence ${firstSequence} came where ${nextSequence} was due`);
   if (removedCount > 0) return topic.log.skipThrough(origin, lastSequence);
   for (const entry of entries.slice(nextSequence - firstSequence)) {

@@ -11,6 +11,8 @@ export interface EntryStreamHost {
   readonly meter: Meter;
   /** The sequence through which the peer holds an origin. Infinity for one that is not to be sent now. */
   heldThrough(origin: number): number;
+  /** Where the entries of a block that may be sent end. `heldThrough` then holds back the rest of their origin. */
+  sendableEnd(block: TopicBlock, fromOffset: number): number;
   /** A read has ended, with this error if it failed. */
   onRead(error?: unknown): void;
 }
@@ -89,13 +91,15 @@ export class EntryStream {
   }
 
   #takeBlock(block: TopicBlock, into: EntryRun[]): number {
-    const { origin, endOffset } = block;
+    const { origin } = block;
     const offset = this.#firstLacked(block);
-    this.#nextOffset = endOffset;
+    const endOffset = this.host.sendableEnd(block, offset);
+    this.#nextOffset = block.endOffset;
     this.#isPassing = offset >= endOffset;
     if (this.#isPassing) return 0;
     this.reader.readAhead(offset, this.host.readerName);
-    const entries = block.bytes.subarray(block.entryAt(offset));
+    const endAt = endOffset < block.endOffset ? block.entryAt(endOffset) : undefined;
+    const entries = block.bytes.subarray(block.entryAt(offset), endAt);
     into.push({ origin, firstSequence: block.sequenceAt(offset), entries, removedCount: 0 });
     this.#taken.set(origin, block.sequenceAt(endOffset - 1));
     this.host.meter.add(countMessages(entries), entries.length);

@@ -24,6 +24,8 @@ interface Sent {
   readonly hasOwnCursors: boolean;
   readonly hasEntries: boolean;
   readonly asked: Deferred<TopicReply> | undefined;
+  /** What the peer was known to hold by then, once it has answered. */
+  readonly known: Vector | undefined;
 }
 
 const ENTRY_CREDIT_BYTES = 48 << 20;
@@ -43,6 +45,8 @@ export class FeedSession implements EntryStreamHost {
   waitingSinceMs: number | undefined;
   readonly #entries: EntryStream;
   readonly #relay = new Relay();
+  /** By origin: the void entry at which its relaying has stopped. */
+  #voids: Map<number, number> | undefined;
   readonly #inFlight = new Map<number, Sent>();
   #inFlightBytes = 0;
   /** As of the last reply. */
@@ -73,14 +77,31 @@ export class FeedSession implements EntryStreamHost {
     return count;
   }
 
+  /** Leaves out those that the peer is to get from a third region. */
+  get owesEntries(): boolean {
+    return [...this.source.reader.vector].some(([origin, sequence]) => sequence > this.heldThrough(origin));
+  }
+
   get owesOwnCursors(): boolean {
     return this.cursors.size > 0 || [...this.#inFlight.values()].some(({ hasOwnCursors }) => hasOwnCursors);
   }
 
   heldThrough(origin: number): number {
     const { feed } = this;
-    const isSent = feed.isMeant(origin) && (!feed.thirdRegionOf(origin) || this.#relay.relays(origin));
+    const region = feed.thirdRegionOf(origin);
+    const isSent = feed.isMeant(origin) && (!region || (this.#relay.relays(region) && !this.#voids?.has(origin)));
     return isSent ? sequenceIn(feed.peerVector, origin) : Infinity;
+  }
+
+  /** A void is not relayed: the peer would keep it for good, and the entry's own region may still have the real one. */
+  sendableEnd(block: TopicBlock, fromOffset: number): number {
+    if (!this.feed.thirdRegionOf(block.origin)) return block.endOffset;
+    for (let offset = fromOffset; offset < block.endOffset; offset++) {
+      if (!block.isVoidAt(offset)) continue;
+      (this.#voids ??= new Map()).set(block.origin, block.sequenceAt(offset));
+      return offset;
+    }
+    return block.endOffset;
   }
 
   onRead(error?: unknown): void {
@@ -90,6 +111,7 @@ export class FeedSession implements EntryStreamHost {
   }
 
   onPlan(): void {
+    this.#voids = undefined;
     this.#entries.rewind();
     this.onTick();
   }
@@ -130,7 +152,8 @@ export class FeedSession implements EntryStreamHost {
     bytes += UPDATE_OVERHEAD_BYTES;
     const cursorCount = update.cursors.length + update.relayedCursors.length;
     const [hasOwnCursors, hasEntries] = [update.cursors.length > 0, update.runs.length > 0];
-    this.#inFlight.set(serial, { bytes, cursorCount, hasOwnCursors, hasEntries, asked: this.#asked });
+    const known = this.isAnswered ? this.feed.peerVector : undefined;
+    this.#inFlight.set(serial, { bytes, cursorCount, hasOwnCursors, hasEntries, asked: this.#asked, known });
     this.#inFlightBytes += bytes;
     this.waitingSinceMs ??= performance.now();
     this.#isDue = hasMoreRelayed;
@@ -144,7 +167,7 @@ export class FeedSession implements EntryStreamHost {
     if (this.#hasEnded || !sent) return;
     const vector = vectorFromRecord(reply.vector);
     const before = this.#replied;
-    if (reply.failure || (before && !covers(vector, before))) {
+    if (reply.failure || [before, sent.known].some((held) => held && !covers(vector, held))) {
       feed.fail(reply.failure || `${feed.peer} holds less than it did`);
       return;
     }
@@ -170,12 +193,20 @@ export class FeedSession implements EntryStreamHost {
 
   #judgeRelays(heardRegions: readonly string[]): void {
     const { feed } = this;
-    const { vector } = this.source.reader;
-    for (const [origin, sequence] of vector) {
+    const heldByRegion = new Map<string, Map<number, number>>();
+    for (const [origin, sequence] of this.source.reader.vector) {
       const region = feed.thirdRegionOf(origin);
       if (!region || !feed.isMeant(origin)) continue;
-      if (this.#relay.judge(origin, vector, feed.peerVector, heardRegions.includes(region))) this.#entries.rewind();
+      heldByRegion.set(region, (heldByRegion.get(region) ?? new Map<number, number>()).set(origin, sequence));
       if (sequence > sequenceIn(feed.peerVector, origin)) this.carrier.noteLater(this);
+    }
+    for (const [region, held] of heldByRegion) {
+      if (this.#relay.judge(region, held, feed.peerVector, heardRegions.includes(region))) this.#entries.rewind();
+    }
+    for (const [origin, sequence] of this.#voids ?? []) {
+      if (sequence > sequenceIn(feed.peerVector, origin)) continue;
+      this.#voids?.delete(origin);
+      this.#entries.rewind();
     }
   }
 }

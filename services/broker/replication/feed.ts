@@ -105,6 +105,11 @@ export class Feed {
     return this.plan.carries(origin, this.peer) && this.source.sideOrigins.admits(origin, this.peer);
   }
 
+  /** Whether this region is to have them. The peer may not have heard of a route yet. */
+  isExpected(origin: number): boolean {
+    return this.plan.carries(origin, this.source.region);
+  }
+
   /** The origin's region, if that is another which feeds the peer itself. */
   thirdRegionOf(origin: number): string | undefined {
     const region = this.plan.regionOf(origin);
@@ -183,7 +188,7 @@ export class Feed {
 
   /** A peer that is out of room takes cursors, and refuses entries. So an answer alone proves little. */
   onAnswered(hasStored: boolean): void {
-    if (!hasStored && this.#failures > 0 && this.entryBacklog > 0) return;
+    if (!hasStored && this.#failures > 0 && this.#session?.owesEntries) return;
     this.#failures = 0;
     this.failure = '';
     this.#downSinceMs = undefined;

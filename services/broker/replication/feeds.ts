@@ -69,7 +69,11 @@ export class Feeds {
   takeProgress(): { progress: PeerProgress[]; hasMoved: boolean } {
     return {
       progress: this.#all.map((feed) => ({ region: feed.peer, vector: vectorToRecord(feed.peerVector) })),
-      hasMoved: this.#all.some((feed) => !covers(this.#checkpointed(feed.peer), feed.peerVector)),
+      hasMoved: this.#all.some(({ peer, peerVector }) => {
+        const saved = this.#checkpointed(peer);
+        // Back too: retention must keep what a peer has lost.
+        return !covers(saved, peerVector) || !covers(peerVector, saved);
+      }),
     };
   }
 

@@ -8,21 +8,30 @@ import type { Topic } from '../topic/topic.js';
 import type { Feed } from './feed.js';
 import type { Rider } from './rider.js';
 
+const IGNORED_MAX = 10_000;
+
 /**
  * The subscriptions that are this region's own: their changes are not sent, and those of a peer's namesake are ignored.
  * One stays so when the policy goes, since merging it would skip here whatever had been acknowledged elsewhere.
  */
 export class RegionalSubscriptions implements TopicPart, Rider {
-  hasChanged = false;
+  #hasChanged = false;
   readonly #names: Set<string>;
-  /** By feed: the cursors that its peer is still to be asked for. */
-  #wanted: WeakMap<Feed, Set<string>> | undefined;
+  /** By feed: the cursors that its peer is to be asked for, each with the serial of the update that asks, or 0. */
+  #wanted: WeakMap<Feed, Map<string, number>> | undefined;
+  /** Those that a peer has shared while the policy was still on here. */
+  #ignored: Set<string> | undefined;
 
   constructor(
     private readonly topic: Topic,
     checkpoint: TopicCheckpoint | null,
   ) {
     this.#names = new Set(checkpoint?.regional?.names);
+  }
+
+  get hasChanged(): boolean {
+    if (this.topic.policies.areSubscriptionsRegional) this.#addAll();
+    return this.#hasChanged;
   }
 
   get names(): string[] {
@@ -44,38 +53,56 @@ export class RegionalSubscriptions implements TopicPart, Rider {
     await topic.saveCheckpoint();
   }
 
+  /** For copies of subscriptions that were regional where they come from. */
+  async adopt(names: readonly string[]): Promise<void> {
+    for (const name of names) this.#names.add(name);
+    if (names.length > 0) await this.topic.saveCheckpoint();
+  }
+
   /** Also for one that has been deleted here, so that its namesake comes back whole, and not from its next change on. */
   rejoin(name: string): void {
     if (!this.#names.delete(name)) return;
-    this.hasChanged = true;
+    this.#hasChanged = true;
     this.#shareWhole(name, this.topic.feeds.all);
-    for (const feed of this.topic.feeds.all) {
-      this.#wanted ??= new WeakMap();
-      this.#wanted.set(feed, (this.#wanted.get(feed) ?? new Set<string>()).add(name));
-      feed.nudge();
-    }
+    this.#want(name);
   }
 
   onPolicies(previous: Policies): void {
-    if (previous.areSubscriptionsRegional || this.topic.policies.areSubscriptionsRegional) this.#addAll();
-  }
-
-  sweep(): void {
-    this.onPolicies(this.topic.policies);
+    if (!previous.areSubscriptionsRegional || this.topic.policies.areSubscriptionsRegional) return;
+    this.#addAll();
+    for (const name of this.#ignored ?? []) if (!this.has(name)) this.#want(name);
+    this.#ignored = undefined;
   }
 
   checkpoint(): Pick<TopicCheckpoint, 'regional'> {
     const { names } = this;
-    this.hasChanged = false;
+    this.#hasChanged = false;
     return names.length > 0 ? { regional: { names } } : {};
   }
 
   addToUpdate(update: TopicUpdate, feed: Feed): void {
-    const names = this.#wanted?.get(feed);
-    if (names && this.#wanted?.delete(feed)) update.wantedCursors = { names: [...names] };
+    const wanted = this.#wanted?.get(feed);
+    for (const [name, serial] of wanted ?? []) {
+      if (serial !== 0) continue;
+      wanted?.set(name, update.serial);
+      (update.wantedCursors ??= { names: [] }).names.push(name);
+    }
   }
 
-  onUpdate({ wantedCursors }: TopicUpdate, peer: string): void {
+  onReply(reply: TopicReply, feed: Feed): void {
+    const wanted = this.#wanted?.get(feed);
+    for (const [name, serial] of wanted ?? []) if (serial === reply.serial) wanted?.delete(name);
+  }
+
+  onSession(feed: Feed): void {
+    const wanted = this.#wanted?.get(feed);
+    for (const name of wanted?.keys() ?? []) wanted?.set(name, 0);
+  }
+
+  onUpdate({ cursors, relayedCursors, wantedCursors }: TopicUpdate, peer: string): void {
+    if (this.topic.policies.areSubscriptionsRegional && (this.#ignored?.size ?? 0) < IGNORED_MAX) {
+      for (const { name } of [...cursors, ...relayedCursors]) (this.#ignored ??= new Set()).add(name);
+    }
     if (!wantedCursors) return;
     const feeds = this.topic.feeds.all.filter((feed) => feed.peer === peer);
     for (const name of wantedCursors.names) this.#shareWhole(name, feeds);
@@ -83,6 +110,14 @@ export class RegionalSubscriptions implements TopicPart, Rider {
 
   addToReply(reply: TopicReply): undefined {
     if (this.#names.size > 0) reply.regionalSubscriptions = this.#names.size;
+  }
+
+  #want(name: string): void {
+    for (const feed of this.topic.feeds.all) {
+      this.#wanted ??= new WeakMap();
+      this.#wanted.set(feed, (this.#wanted.get(feed) ?? new Map<string, number>()).set(name, 0));
+      feed.nudge();
+    }
   }
 
   #shareWhole(name: string, feeds: readonly Feed[]): void {
@@ -95,6 +130,6 @@ export class RegionalSubscriptions implements TopicPart, Rider {
   #addAll(): void {
     const sizeBefore = this.#names.size;
     for (const { name } of this.topic.cursors.all()) this.#names.add(name);
-    this.hasChanged ||= this.#names.size > sizeBefore;
+    this.#hasChanged ||= this.#names.size > sizeBefore;
   }
 }

@@ -10,33 +10,33 @@ export const RELAY_AFTER_MS = 3000;
 export class Relay {
   /** By origin: a sequence that was held here and not there, and since when. */
   readonly #lacked = new Map<number, { readonly sequence: number; readonly sinceMs: number }>();
-  /** By origin: until when it is relayed, unless a reply says more. */
-  readonly #untilMs = new Map<number, number>();
+  /** By region: until when it is relayed, unless a reply says more. All its origins go together, to keep their order. */
+  readonly #untilMs = new Map<string, number>();
 
   get isOn(): boolean {
     return this.#untilMs.size > 0;
   }
 
-  relays(origin: number): boolean {
-    const untilMs = this.#untilMs.get(origin);
-    return untilMs !== undefined && (performance.now() < untilMs || !this.#untilMs.delete(origin));
+  relays(region: string): boolean {
+    const untilMs = this.#untilMs.get(region);
+    return untilMs !== undefined && (performance.now() < untilMs || !this.#untilMs.delete(region));
   }
 
-  /** For each origin of a third region, after each reply. Says whether its relaying has just begun. */
-  judge(origin: number, held: Vector, peerVector: Vector, isHeard: boolean): boolean {
+  /** For each third region and what is held of it, after each reply. Says whether its relaying has just begun. */
+  judge(region: string, held: Vector, peerVector: Vector, isHeard: boolean): boolean {
     const nowMs = performance.now();
-    const peerSequence = sequenceIn(peerVector, origin);
-    const lacked = this.#lacked.get(origin);
-    const isStillLacked = lacked !== undefined && lacked.sequence > peerSequence;
-    if (!isStillLacked) {
-      const sequence = sequenceIn(held, origin);
-      if (sequence > peerSequence) this.#lacked.set(origin, { sequence, sinceMs: nowMs });
+    let sinceMs = nowMs;
+    for (const [origin, sequence] of held) {
+      const peerSequence = sequenceIn(peerVector, origin);
+      const lacked = this.#lacked.get(origin);
+      if (lacked && lacked.sequence > peerSequence) sinceMs = Math.min(sinceMs, lacked.sinceMs);
+      else if (sequence > peerSequence) this.#lacked.set(origin, { sequence, sinceMs: nowMs });
       else this.#lacked.delete(origin);
     }
-    const wasRelayed = this.relays(origin);
-    const isRelayed = !isHeard && (wasRelayed || (isStillLacked && nowMs - lacked.sinceMs >= RELAY_AFTER_MS));
-    if (isRelayed) this.#untilMs.set(origin, nowMs + RELAY_AFTER_MS);
-    else this.#untilMs.delete(origin);
+    const wasRelayed = this.relays(region);
+    const isRelayed = !isHeard && (wasRelayed || nowMs - sinceMs >= RELAY_AFTER_MS);
+    if (isRelayed) this.#untilMs.set(region, nowMs + RELAY_AFTER_MS);
+    else this.#untilMs.delete(region);
     return isRelayed && !wasRelayed;
   }
 }
