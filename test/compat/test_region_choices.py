@@ -42,7 +42,7 @@ def test_a_message_goes_only_to_the_regions_that_it_names(switchboard, name, cli
 def test_a_batch_goes_to_the_regions_that_its_first_message_names(switchboard, name, clients):
     topic = f"persistent://public/{name}/topic"
     east, west = clients
-    producer = east.create_producer(topic, batching_enabled=True, batching_max_publish_delay_ms=60_000)
+    producer = east.create_producer(topic, batching_enabled=True, batching_max_messages=2, batching_max_publish_delay_ms=60_000)
     producer.send_async(b"local", None, disable_replication=True)
     producer.send(b"behind local")
     producer.send_async(b"west", None, replication_clusters=["west"])
