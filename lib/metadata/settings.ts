@@ -104,8 +104,9 @@ export function fieldsUnder<Settings extends object, Prefix extends string>(
   settings: Settings,
   prefix: Prefix,
 ): [string, NonNullable<Settings[`${Prefix}${string}` & keyof Settings]>][] {
-  return Object.entries(settings).flatMap(([name, value]) =>
-    name.startsWith(prefix) && value !== null ? [[name.slice(prefix.length), value]] : [],
+  const fields = Object.entries(settings) as [string, Settings[`${Prefix}${string}` & keyof Settings]][];
+  return fields.flatMap(([name, value]) =>
+    name.startsWith(prefix) && value !== null && value !== undefined ? [[name.slice(prefix.length), value]] : [],
   );
 }
 

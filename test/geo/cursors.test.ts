@@ -156,7 +156,9 @@ describe('cursors between two regions, while a third is down', () => {
 
   it('stay apart under the regional policy, after it too, and merge on request', async () => {
     const statusIn = async ({ admin }: Side) =>
-      Object.values(await admin.get<object>(`persistent/${topic}/subscription/s/replicatedSubscriptionStatus`));
+      Object.values(
+        await admin.get<Record<string, boolean>>(`persistent/${topic}/subscription/s/replicatedSubscriptionStatus`),
+      );
     await caughtUp();
     await post(east, 'regionalSubscriptions', true);
     await eventually(async () => {
@@ -211,7 +213,9 @@ describe('cursors between two regions, while a third is down', () => {
     await post(east, 'partitions', 2);
     const statusOf = async (name: string) =>
       Object.values(
-        await east.admin.get<object>(`persistent/${topic}/subscription/${name}/replicatedSubscriptionStatus`),
+        await east.admin.get<Record<string, boolean>>(
+          `persistent/${topic}/subscription/${name}/replicatedSubscriptionStatus`,
+        ),
       );
     assert.deepEqual(await statusOf('s'), [false, false]);
     assert.deepEqual(await statusOf('shared'), [true, true]);

@@ -162,7 +162,7 @@ describe('deleting a replicated topic', () => {
     regions.heal();
     await applied();
     await regions.caughtUp(topic);
-    assert.deepEqual(Object.values(await west.admin.get<object>(status)), [false]);
+    assert.deepEqual(Object.values(await west.admin.get<Record<string, boolean>>(status)), [false]);
     assert.deepEqual(await owed(east.client, topic, 's'), ['unseen']);
   });
 

@@ -85,6 +85,28 @@ describe('the zero-data-loss policy', () => {
     assert.deepEqual(await producer.receipts(1), [1]);
   });
 
+  it('is not needed for the receipt of a chunk to wait for a peer, the last chunk, or a pause', async () => {
+    await east.admin.write('PUT', `persistent/${topic}`);
+    await east.admin.write('POST', `persistent/${topic}/zeroDataLoss`, false);
+    const producer = await attach();
+    regions.isolate(east);
+    const sendChunk = (sequenceId: number, chunkIndex: number) => {
+      producer.send(
+        sequenceId,
+        payloadOf(sequenceId, 'part', { chunkUuid: `p-${sequenceId}`, chunkIndex, chunkCount: 2 }),
+      );
+    };
+    const sentAtMs = performance.now();
+    sendChunk(0, 0);
+    assert.deepEqual(await producer.receipts(1), [0]);
+    assert(performance.now() - sentAtMs >= 2000);
+    sendChunk(0, 1);
+    sendChunk(1, 0);
+    sendChunk(1, 1);
+    producer.send(2, payloadOf(2, 'whole'));
+    assert.deepEqual(await producer.receipts(4), [1, 2, 3, 4]);
+  });
+
   it('refuses a message that is to stay in its region, and a topic that has no peer', async () => {
     const producer = await attach();
     producer.send(0, payloadOf(0, 'home', { replicateTo: ['__local__'] }));

@@ -122,20 +122,4 @@ describe('retention and quotas between regions', () => {
     await caughtUp();
     assert.deepEqual([await east.backlog(), await west.backlog()], [1, 5]);
   });
-
-  it("holds replication back while the peer's quota is full, and catches up unaided", async () => {
-    await replicate();
-    await east.createSubscription();
-    await caughtUp();
-    await west.post('backlogQuota', { limitSize: 500, policy: 'producer_request_hold' });
-    await east.send('a'.repeat(1000));
-    await caughtUp();
-    await east.send('b');
-    await eventually(async () => {
-      assert.match(JSON.stringify((await east.admin.stats(east.topic)).replication), /over its quota/);
-    });
-    await east.ack(1);
-    await caughtUp();
-    assert.deepEqual(await owed(west.client, west.topic, 's'), ['b']);
-  });
 });

@@ -53,7 +53,10 @@ export async function applyUpdate(topic: Topic, peer: string, update: TopicUpdat
     if (skip) writes.push(skip);
   }
   if (cursors.length + relayedCursors.length > 0) writes.push(topic.cursors.save());
-  await Promise.all([...writes, topic.log.settle()]);
+  // Not for other regions' entries, which a search for twins may be holding back.
+  for (const tag of new Set([regionTag(peer), ...runs.map(({ origin }) => tagOf(origin))]))
+    writes.push(topic.log.settle(tag));
+  await Promise.all(writes);
   const reply: TopicReply = { topic: update.topic, serial, failure: '', vector: [], heardRegions: [] };
   for (const rider of riders) {
     const adding = rider.addToReply?.(reply, update, peer);

@@ -57,7 +57,15 @@ export class ZeroLoss implements TopicPart, Rider {
 
   /** Whether a receipt for the entry may go. */
   isSafe(origin: number, sequence: number): boolean {
-    if (!this.isOn) return true;
+    return !this.isOn || this.isCopied(origin, sequence);
+  }
+
+  /** Whether any peer is to have the origin's entries. */
+  isReplicated(origin: number): boolean {
+    return this.topic.feeds.all.some((feed) => feed.isMeant(origin));
+  }
+
+  isCopied(origin: number, sequence: number): boolean {
     for (const { peerVector } of this.topic.feeds.all) if (sequenceIn(peerVector, origin) >= sequence) return true;
     return false;
   }

@@ -14,10 +14,18 @@ export interface Receipt {
 }
 
 const RECEIPT_BYTES = 200;
+/** A client may wait for receipts before it sends a message's further chunks. */
+const NEXT_CHUNK_MS = 2000;
 
-/** One producer's receipts that wait for a second region, in order. They count against its connection's limit. */
+/**
+ * One producer's receipts that wait for a second region, in order. They count against its connection's limit.
+ * Those of an unfinished message's chunks wait under any policy: a client that fails over resends only what has none.
+ */
 export class HeldReceipts {
   readonly #receipts: Receipt[] = [];
+  /** How many of the last receipts are for chunks of a message that is unfinished. */
+  #unfinishedCount = 0;
+  #lastChunkAtMs = 0;
   #emptied: Deferred<void> | undefined;
 
   constructor(
@@ -35,16 +43,22 @@ export class HeldReceipts {
     return this.#receipts[0]?.origin ?? 0;
   }
 
-  add(receipt: Receipt): void {
+  add(receipt: Receipt, isUnfinished: boolean): void {
     this.link.hold(RECEIPT_BYTES);
-    if (this.#receipts.push(receipt) === 1 && !this.sendSafe()) this.policy.noteHolding(this);
+    const mayGo = this.#receipts.push(receipt) === 1 || this.#unfinishedCount > 0;
+    this.#unfinishedCount = isUnfinished ? this.#unfinishedCount + 1 : 0;
+    if (isUnfinished) this.#lastChunkAtMs = performance.now();
+    if (mayGo && !this.sendSafe()) this.policy.noteHolding(this);
   }
 
   /** Says whether that was all of them. */
   sendSafe(): boolean {
+    const isChunkDue = this.#unfinishedCount > 0 && performance.now() - this.#lastChunkAtMs < NEXT_CHUNK_MS;
+    const finishedCount = this.#receipts.length - (isChunkDue ? this.#unfinishedCount : 0);
     let count = 0;
     for (const { command, stamp, offset, origin, sequence } of this.#receipts) {
       if (!this.policy.isSafe(origin, sequence)) break;
+      if (count >= finishedCount && !this.policy.isCopied(origin, sequence)) break;
       this.link.outbox.sendReceipt(command.producerId, command.sequenceId, command.highestSequenceId, stamp, offset);
       count++;
     }

@@ -193,7 +193,7 @@ export class Producer {
   }
 
   #sendReceipt(
-    { command, origin }: Send,
+    { command, origin, facts }: Send,
     stamp: number,
     offset: number,
     original?: Pick<Receipt, 'origin' | 'sequence'>,
@@ -201,13 +201,14 @@ export class Producer {
     if (this.#isClosed) return;
     const { link } = this.identity;
     const { zeroLoss } = this.host;
-    if (!zeroLoss?.isOn) {
+    const isUnfinished = facts.isUnfinished && zeroLoss?.isReplicated(origin) === true;
+    if (!zeroLoss || (!zeroLoss.isOn && !isUnfinished && this.#heldReceipts?.isEmpty !== false)) {
       link.outbox.sendReceipt(command.producerId, command.sequenceId, command.highestSequenceId, stamp, offset);
       return;
     }
     const { origin: storedOrigin, sequence } = original ?? { origin, sequence: zeroLoss.lastSequence(origin) };
     this.#heldReceipts ??= new HeldReceipts(zeroLoss, link, this.#closeFor.bind(this));
-    this.#heldReceipts.add({ command, stamp, offset, origin: storedOrigin, sequence });
+    this.#heldReceipts.add({ command, stamp, offset, origin: storedOrigin, sequence }, isUnfinished);
   }
 
   async #drainQueue(): Promise<void> {
