@@ -36,13 +36,13 @@ export class Loads {
     let isOver = false;
     const filling = this.#fill(topic, () => !isOver);
     await sleep(this.warmUpMs);
-    const [before, startMs] = [await this.#storedBytes(topic), performance.now()];
+    const [before, startMs] = [await this.#storedEntries(topic), performance.now()];
     await sleep(durationMs);
-    const bytesPerSecond = (1000 * ((await this.#storedBytes(topic)) - before)) / (performance.now() - startMs);
+    const entriesPerSecond = (1000 * ((await this.#storedEntries(topic)) - before)) / (performance.now() - startMs);
     isOver = true;
     const count = await filling;
     await this.#awaitCopied(topic);
-    return (bytesPerSecond * count) / (await this.#storedBytes(topic));
+    return (entriesPerSecond * count) / (await this.#storedEntries(topic));
   }
 
   /** For each message, the time from when it was due to be sent until a reader in west has it. */
@@ -81,14 +81,14 @@ export class Loads {
     return POOL.subarray(this.#poolOffset - bytes, this.#poolOffset);
   }
 
-  async #storedBytes(topic: string): Promise<number> {
-    return (await this.west.admin.stats(topic)).storageSize;
+  async #storedEntries(topic: string): Promise<number> {
+    return (await this.west.admin.internalStats(topic)).numberOfEntries;
   }
 
   async #awaitCopied(topic: string): Promise<void> {
     const { numberOfEntries } = await this.east.admin.internalStats(topic);
     await eventually(async () => {
-      assert.equal((await this.west.admin.internalStats(topic)).numberOfEntries, numberOfEntries);
+      assert.equal(await this.#storedEntries(topic), numberOfEntries);
     }, PATIENCE_MS);
   }
 
