@@ -61,11 +61,17 @@ try {
     await cluster.up({ via });
     // They would only put second copies on this disk.
     for (const region of ['east', 'west']) cluster.signal(region, 'offloader-1', 'SIGSTOP');
+    // The replicators have just been restarted, and their code is not yet compiled.
+    await loads.flatOut(1000);
   };
   // In this order, a machine that grows faster or slower favours neither.
-  for (const leg of [near, far, far, near]) {
+  for (const [leg, rounds] of [
+    [near, 2],
+    [far, 4],
+    [near, 2],
+  ] as const) {
     await switchTo(leg);
-    leg.rates.push(await loads.flatOut(1000 * seconds));
+    for (let round = 0; round < rounds; round++) leg.rates.push(await loads.flatOut(1000 * seconds));
   }
   const halfRate = mean(near.rates) / 2;
   for (const leg of [near, far]) {

@@ -43,7 +43,7 @@ export async function storageOf({ region }: BrokerParts, topic: Topic): Promise<
     }
     const open = topic.log.segments.all.find((segment) => segment.ledgerId === ledgerId);
     const entries = open ? (open.end ?? topic.log.end).offset - open.start.offset : 0;
-    const size = entries > 0 && !open?.end ? topic.log.openLedgerBytes : 0;
+    const size = entries === 0 ? 0 : open?.end ? open.sizeBytes : topic.log.openLedgerBytes;
     return { ledgerId, entries, size, offloaded: false, bookkeeperDeleted: false };
   });
   const archivedBytes = root?.sizeBytes ?? 0;

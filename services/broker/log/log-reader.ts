@@ -75,22 +75,22 @@ export class LogReader {
   }
 
   /** The block that holds an offset. Those after it are cached too. `reader` names one who goes on in sequence. */
-  fetch(offset: number, reader = ''): Promise<TopicBlock> {
+  fetch(offset: number, reader = '', bytes = FETCH_BYTES): Promise<TopicBlock> {
     const block = this.cached(offset);
     if (block) return Promise.resolve(block);
     const fetching =
-      this.#fetches.get(offset) ?? this.#read(offset, reader).finally(() => this.#fetches.delete(offset));
+      this.#fetches.get(offset) ?? this.#read(offset, reader, bytes).finally(() => this.#fetches.delete(offset));
     this.#fetches.set(offset, fetching);
     return fetching;
   }
 
   /** Keeps one read ahead of a reader that is catching up. */
-  readAhead(offset: number, reader: string): void {
+  readAhead(offset: number, reader: string, bytes = FETCH_BYTES): void {
     const span = this.cache.spanAt(offset);
     if (!span?.wantsReadAhead) return;
     span.wantsReadAhead = false;
     // The reader meets any failure itself when it gets there.
-    if (span.endOffset < this.endOffset) this.fetch(span.endOffset, reader).catch(() => undefined);
+    if (span.endOffset < this.endOffset) this.fetch(span.endOffset, reader, bytes).catch(() => undefined);
   }
 
   /** Like `fetch`, but undefined if retention has removed the entry. */
@@ -175,8 +175,8 @@ export class LogReader {
     return (this.#onlyRun = { origin, firstOffset: 0, firstSequence: 1, endOffset: Infinity, vectorBefore: new Map() });
   }
 
-  async #read(offset: number, reader: string): Promise<TopicBlock> {
-    const blocks = await this.stored.read({ kind: 'offset', value: offset }, FETCH_BYTES, reader);
+  async #read(offset: number, reader: string, bytes: number): Promise<TopicBlock> {
+    const blocks = await this.stored.read({ kind: 'offset', value: offset }, bytes, reader);
     if (!this.#isClosed) this.cache.addHistory(blocks);
     for (const block of blocks) this.learn(block);
     return blocks[0];

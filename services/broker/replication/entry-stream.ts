@@ -19,6 +19,7 @@ export interface EntryStreamHost {
 
 /** What the notice of a gap counts for. */
 const GAP_BYTES = 256;
+const READ_AHEAD_BYTES = { min: 1 << 20, max: 4 << 20 };
 
 function countMessages(entries: Buffer): number {
   let count = 0;
@@ -82,6 +83,11 @@ export class EntryStream {
     return bytes;
   }
 
+  /** A busy topic reads more at a time: one read is under way at once, and has to outrun the producers. */
+  get #readAheadBytes(): number {
+    return Math.min(READ_AHEAD_BYTES.max, Math.max(READ_AHEAD_BYTES.min, Math.floor(this.host.meter.bytes / 4)));
+  }
+
   #sentThrough(origin: number): number {
     return Math.max(this.host.heldThrough(origin), sequenceIn(this.#taken, origin));
   }
@@ -97,7 +103,7 @@ export class EntryStream {
     this.#nextOffset = block.endOffset;
     this.#isPassing = offset >= endOffset;
     if (this.#isPassing) return 0;
-    this.reader.readAhead(offset, this.host.readerName);
+    this.reader.readAhead(offset, this.host.readerName, this.#readAheadBytes);
     const endAt = endOffset < block.endOffset ? block.entryAt(endOffset) : undefined;
     const entries = block.bytes.subarray(block.entryAt(offset), endAt);
     into.push({ origin, firstSequence: block.sequenceAt(offset), entries, removedCount: 0 });
