@@ -10,6 +10,7 @@ import { eventually } from '../support/eventually.js';
 import { MAIN } from '../support/geminga.js';
 import { readAll, receiveMany, sendAll } from '../support/messages.js';
 import * as story from './story.js';
+import { writeFailover } from './write-failover.js';
 import { writeDeduplicated, writeMessaging } from './write-messaging.js';
 
 const [dir = assert.fail('name a folder'), main = MAIN] = process.argv.slice(2);
@@ -43,7 +44,7 @@ async function acknowledge(client: Client, count: number) {
   await consumer.close();
 }
 
-await run('SIGTERM', async (east) => {
+await run('SIGTERM', async (east, west) => {
   await admin.write('PUT', 'tenants/shop', { allowedClusters: ['east', 'west'] });
   await admin.write('PUT', `namespaces/${story.NAMESPACE}`, { replication_clusters: ['east', 'west'] });
   await admin.write('PUT', `namespaces/${story.NAMESPACE}/offloadDeletionLagMs`, 0);
@@ -59,6 +60,12 @@ await run('SIGTERM', async (east) => {
   await sendAll(east, story.TOPIC, story.SEALED, true);
   await acknowledge(east, 40);
   await writeMessaging(east, admin, dir);
+  await writeFailover(
+    east,
+    west,
+    admin,
+    [0, 1].map((step) => `pulsar://127.0.0.1:${port + step}`),
+  );
 });
 // Each start that writes adds a ledger of deltas, and the fifth folds them into a snapshot.
 for (let start = 0; start < 4; start++) {

@@ -152,5 +152,21 @@ for (const name of readdirSync(SAMPLES)) {
         raw.send(story.LAST_SEQUENCE_ID, payloadOf(story.LAST_SEQUENCE_ID, 'twice'));
         assert.deepEqual(await raw.receipts(1), [-1]);
       }));
+
+    if (Number(name) < story.FIRST_WITH_FAILOVER) return;
+
+    it('keeps twins hidden, a local message at home, a subscription regional, and a deleted life gone', () =>
+      using(async (east, west, admin) => {
+        for (const topic of [story.RESENT, story.REBORN]) await sendAll(east, topic, ['new']);
+        await eventually(async () => {
+          assert.deepEqual(await readAll(west, story.RESENT), [story.TWIN, 'new']);
+          assert.deepEqual(await readAll(west, story.REBORN), [story.SECOND_LIFE, 'new']);
+        });
+        assert.deepEqual(await owed(east, story.RESENT, 's'), [story.TWIN, story.AT_HOME, 'new']);
+        const status = await admin.get<Record<string, boolean>>(
+          `persistent/${story.RESENT}/subscription/own/replicatedSubscriptionStatus`,
+        );
+        assert.deepEqual(Object.values(status), [false]);
+      }));
   });
 }

@@ -52,3 +52,15 @@ export const SCHEMAS = [[ID_FIELD], [ID_FIELD, { name: 'note', type: 'string', d
 export const DEDUPLICATED = `${LOCAL_NAMESPACE}/deduplicated`;
 export const PRODUCER = { topic: DEDUPLICATED, producerId: 1, requestId: 1, producerName: 'p' };
 export const LAST_SEQUENCE_ID = 41;
+
+/** From this sample on, both regions also have the topics below. */
+export const FIRST_WITH_FAILOVER = 3;
+
+/** One message was sent to both regions, and another was to stay in the east. The east's `own` is regional. */
+export const RESENT = `${NAMESPACE}/resent`;
+export const TWIN = 'sent twice';
+export const AT_HOME = 'at home';
+
+/** It was deleted, and its name used again. */
+export const REBORN = `${NAMESPACE}/reborn`;
+export const SECOND_LIFE = 'after the deletion';
