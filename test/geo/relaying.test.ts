@@ -69,6 +69,7 @@ describe('three regions', () => {
 
   it('send a message only to the regions that it names, in order with the rest', async () => {
     await sendNaming(east, topic, [['a'], ['home', ['__local__']], ['w', ['west']], ['b'], ['n', ['north', 'east']]]);
+    await regions.caughtUp(topic);
     await unload(east);
     await unload(west);
     await sendNaming(east, topic, [['w2', ['east', 'west']], ['nowhere', ['south']], ['c']]);

@@ -25,14 +25,12 @@ export async function createAdminServer(parts: BrokerParts): Promise<FastifyInst
   const app = Fastify({
     bodyLimit: BODY_BYTES_MAX,
     requestTimeout: REQUEST_TIMEOUT_MS,
-    forceCloseConnections: true,
     // Pulsar's admin clients encode names as forms do.
     rewriteUrl: ({ url = '' }) => url.replaceAll('+', '%20'),
     routerOptions: { maxParamLength: 2048, ignoreTrailingSlash: true },
   });
-  // Fastify closes only a server that it has itself made listen.
-  app.addHook('onClose', () => {
-    app.server.close();
+  // Fastify ends connections only on a server that it has itself made listen, and would wait for them to time out.
+  app.addHook('preClose', () => {
     app.server.closeAllConnections();
     return Promise.resolve();
   });

@@ -23,7 +23,7 @@ describe('the skewed clocks', () => {
         assert.match(a.stdout, /-3\n$/);
         assert.match(b.stdout, /^(0\n)+$/);
       });
-      assert.equal(clocks.greatestLeadMs('a'), 2 * DAY_MS);
+      assert.equal(clocks.greatestLeadMs, 2 * DAY_MS);
     } finally {
       await Promise.all([a.stop(), b.stop()]);
     }

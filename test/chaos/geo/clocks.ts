@@ -5,7 +5,8 @@ import { pathToFileURL } from 'node:url';
 /** Each region's `Date.now`, in the services that are started with `environment`. */
 export class Clocks {
   readonly environment: NodeJS.ProcessEnv;
-  readonly #greatestLeadsMs = new Map<string, number>();
+  /** The furthest that any of them has been ahead. */
+  greatestLeadMs = 0;
 
   constructor(
     private readonly folder: string,
@@ -20,13 +21,9 @@ export class Clocks {
 
   /** The region's processes follow one by one, within a moment. */
   set(region: string, skewMs: number): void {
-    this.#greatestLeadsMs.set(region, Math.max(skewMs, this.greatestLeadMs(region)));
+    this.greatestLeadMs = Math.max(skewMs, this.greatestLeadMs);
     const file = path.join(this.folder, `${region}.skew`);
     writeFileSync(`${file}.new`, String(skewMs));
     renameSync(`${file}.new`, file);
-  }
-
-  greatestLeadMs(region: string): number {
-    return this.#greatestLeadsMs.get(region) ?? 0;
   }
 }

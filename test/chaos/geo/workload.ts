@@ -134,7 +134,8 @@ export class GeoWorkload {
       const { type } = facts;
       const sight = (message: Message) => {
         const delivery = record.sight('delivered', message);
-        const regionNowMs = Date.now() + this.world.clocks.greatestLeadMs(message.id.provenance?.region ?? '');
+        // One that was due by the clock of the region that stored it is due everywhere.
+        const regionNowMs = Date.now() + this.world.clocks.greatestLeadMs;
         const isEarly = type.endsWith('Shared') && regionNowMs < Number(message.properties.dueMs);
         if (isEarly) record.record({ ...delivery, kind: 'early', subscription });
         return delivery;
