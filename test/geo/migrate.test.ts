@@ -132,7 +132,8 @@ describe('geminga geo migrate', function () {
     await east.admin.refuses(409, /have been sent to west/, 'DELETE', path);
 
     await regions.restartBroker(east);
-    await raw.next('closeProducer');
+    await raw.closed();
+    assert(!raw.received.some(({ type }) => type === 'topicMigrated'));
     const late = sendAll(east.client, topic, ['late']);
     assert.equal((await cutOver()).migration.phase, 'switching');
     regions.heal();
