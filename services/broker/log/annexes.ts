@@ -6,9 +6,10 @@ import type { Placement } from '../../../lib/ledger/placement.js';
 import { segmentName } from '../../../lib/metadata/region.js';
 import { stampName } from '../../../lib/metadata/stamps.js';
 import type { Guard } from '../../../lib/metadata/store.js';
-import { commitAsOwner, guarded, type Tenure } from '../ownership/tenure.js';
+import { commitAsOwner, type Tenure } from '../ownership/tenure.js';
 import { BulkWriter } from './bulk-writer.js';
 import type { TopicLife } from './offloaders.js';
+import { addLedger } from './topic-ledgers.js';
 
 export type AnnexKind = 'delays' | 'compacted';
 export type Annex = Readonly<AnnexRecord>;
@@ -129,16 +130,15 @@ export class Annexes {
 
   async #create(kind: AnnexKind, placement: Partial<Placement>): Promise<BulkWriter> {
     const { region, ledgers, signal } = this.tenure;
-    const writer = await BulkWriter.create(ledgers, {
-      after: this.installed.at(-1)?.ledgerId ?? this.life.origin,
-      placement,
-      signal,
-      reference: (ledgerId) => {
-        const put = region.annexes.put(segmentName(this.life.origin, ledgerId), { ...this.life, ledgerId, kind });
-        const notDeleted = region.trash.guard(stampName(this.life.origin), undefined);
-        return guarded(this.tenure, { referrer: put.key, guards: [notDeleted], puts: [put] });
-      },
-    });
+    const writer = await addLedger(this.tenure, this.life, (refer) =>
+      BulkWriter.create(ledgers, {
+        after: this.installed.at(-1)?.ledgerId ?? this.life.origin,
+        placement,
+        signal,
+        reference: (ledgerId) =>
+          refer(region.annexes.put(segmentName(this.life.origin, ledgerId), { ...this.life, ledgerId, kind })),
+      }),
+    );
     this.#writers.add(writer);
     return writer;
   }

@@ -3,7 +3,6 @@ import type { SegmentRecord } from '../../../proto/generated/geminga/SegmentReco
 import type { LedgerWriter, WriterListener } from '../../../lib/ledger/ledgers.js';
 import type { Placement } from '../../../lib/ledger/placement.js';
 import { countRemoved, gapAt, gapsFromRecords, heldFrom, joinGaps, type Gap } from '../../../lib/log/gaps.js';
-import { TopicName } from '../../../lib/log/names.js';
 import { positionFromRecord, positionToRecord, type Position } from '../../../lib/log/position.js';
 import { encodeLedgerHeader, FIRST_TOPIC_ENTRY, TopicBlock } from '../../../lib/log/topic-block.js';
 import { segmentName } from '../../../lib/metadata/region.js';
@@ -12,9 +11,10 @@ import { stampName } from '../../../lib/metadata/stamps.js';
 import { outwaitOutage } from '../../../lib/metadata/store.js';
 import type { Row } from '../../../lib/metadata/table.js';
 import { BrokerError } from '../errors.js';
-import { commitAsOwner, guarded, type Tenure } from '../ownership/tenure.js';
+import { commitAsOwner, type Tenure } from '../ownership/tenure.js';
 import { recordInRoot } from './gap-records.js';
 import type { TopicLife } from './offloaders.js';
+import { addLedger } from './topic-ledgers.js';
 
 export interface Segment {
   readonly ledgerId: number;
@@ -96,24 +96,17 @@ export class SegmentList {
 
   async create(listener: WriterListener): Promise<LedgerWriter> {
     const { region, ledgers, signal } = this.tenure;
-    const { path } = TopicName.parse(this.life.topic);
-    const topic = await outwaitOutage(signal, () => region.topics.get(path));
-    if (topic?.value.origin !== this.life.origin)
-      throw new BrokerError('tryAgain', `${this.life.topic} has been deleted`);
-    // Written again, so that an attempt which reaches the store late cannot bring back a ledger deleted meanwhile.
-    const rewrite = region.topics.put(path, topic.value);
-    // Another broker may have minted the last resumption, from a later reservation than ours.
-    const sendOrigin = topic.value.resumptions.at(-1)?.origin ?? this.life.origin;
-    const writer = await ledgers.create({
-      after: Math.max(sendOrigin, this.lastStamp, this.#lastCreated),
-      placement: this.placement,
-      listener,
-      signal,
-      reference: (ledgerId) => {
-        const put = region.segments.put(segmentName(this.life.origin, ledgerId), { ...this.life, ledgerId });
-        return guarded(this.tenure, { referrer: put.key, guards: [topic], puts: [put, rewrite] });
-      },
-    });
+    const writer = await addLedger(this.tenure, this.life, (refer, { resumptions }) =>
+      ledgers.create({
+        // Another broker may have minted the last resumption, from a later reservation than ours.
+        after: Math.max(resumptions.at(-1)?.origin ?? this.life.origin, this.lastStamp, this.#lastCreated),
+        placement: this.placement,
+        listener,
+        signal,
+        reference: (ledgerId) =>
+          refer(region.segments.put(segmentName(this.life.origin, ledgerId), { ...this.life, ledgerId })),
+      }),
+    );
     this.#lastCreated = writer.ledgerId;
     return writer;
   }
