@@ -39,7 +39,7 @@ const LISTED_RANGES_MAX = 32;
 /** Further messages are not counted until some of these are acknowledged. */
 const REDELIVERY_COUNTS_MAX = 200_000;
 
-export function epochOf(record: CursorRecord): Epoch {
+export function epochOf(record: Pick<CursorRecord, 'epochCounter' | 'epochRegion'>): Epoch {
   return { counter: record.epochCounter, region: record.epochRegion };
 }
 

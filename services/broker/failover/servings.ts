@@ -3,12 +3,8 @@ import type { ServedStart } from '../../../proto/generated/geminga/ServedStart.j
 import type { ServingRecord } from '../../../proto/generated/geminga/ServingRecord.js';
 import { joinVectors, vectorFromRecord, vectorToRecord, type Vector } from '../../../lib/log/vector.js';
 import { tagOf } from '../../../lib/metadata/stamps.js';
-import { compareEpochs, type Cursor, type Epoch } from '../cursors/cursor.js';
+import { compareEpochs, epochOf, type Cursor } from '../cursors/cursor.js';
 import type { Topic } from '../topic/topic.js';
-
-function epochOf({ epochCounter, epochRegion }: ServedStart): Epoch {
-  return { counter: epochCounter, region: epochRegion };
-}
 
 /** The later epoch wins, and within one the higher start. */
 function withStart(starts: readonly ServedStart[], added: ServedStart): ServedStart[] {

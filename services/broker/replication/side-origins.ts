@@ -4,7 +4,7 @@ import { entryPayload } from '../../../lib/log/entry.js';
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
 import { regionTag, tagOf } from '../../../lib/metadata/stamps.js';
 import { DELIMITED, FieldReader, tag } from '../../../lib/wire/field-reader.js';
-import { METADATA_AT } from '../../../lib/wire/payload.js';
+import { METADATA_AT, metadataEnd } from '../../../lib/wire/payload.js';
 import { BrokerError } from '../errors.js';
 
 /** Every block names each origin of its log, so they are kept few. */
@@ -15,7 +15,7 @@ const LOCAL_ONLY = '__local__';
 
 /** Empty for a message that goes to every region. */
 function regionsNamedIn(payload: Buffer): string[] {
-  const reader = new FieldReader().reset(payload, METADATA_AT, METADATA_AT + payload.readUInt32BE(METADATA_AT - 4));
+  const reader = new FieldReader().reset(payload, METADATA_AT, metadataEnd(payload));
   const regions: string[] = [];
   while (reader.at < reader.end) {
     const fieldTag = reader.number();
