@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import type { Stats } from 'node:fs';
-import { access, constants, mkdir, open, readdir, rename, rm, rmdir, stat, type FileHandle } from 'node:fs/promises';
+import { access, constants, mkdir, readdir, rename, rm, rmdir, stat } from 'node:fs/promises';
 import path from 'node:path';
+import { BulkFile } from '../runtime/bulk-file.js';
 import { messageOf, SetupError } from '../runtime/errors.js';
 import { syncPath } from '../runtime/files.js';
 import {
@@ -40,14 +41,14 @@ export class FolderStore implements ObjectStore {
     const file = this.#fileOf(key);
     // A key may be overwritten many times, and no try that was cut off may stand in the next one's way.
     const partial = (overwrite ? `${file}~${randomUUID()}` : file) + PARTIAL;
-    const handle = await this.#attempt(key, () => this.#create(key, partial));
+    const written = await this.#attempt(key, () => this.#create(key, partial));
     try {
       // No rival can come between this and the rename, since it would need the same partial file.
       if (!overwrite && (await this.#unlessGone(key, () => stat(file))))
         throw new ObjectError('taken', key, `it is already in ${this.#root}`);
-      for await (const bytes of content) await this.#attempt(key, () => handle.appendFile(bytes));
+      await this.#write(key, written, content);
       await this.#attempt(key, async () => {
-        await handle.sync();
+        await written.handle.sync();
         await rename(partial, file);
         // Any of the folders may be new, and whoever made it may not have synced it yet.
         await this.#syncUp(path.dirname(file), this.#root);
@@ -56,26 +57,22 @@ export class FolderStore implements ObjectStore {
       await rm(partial, { force: true });
       throw error;
     } finally {
-      await handle.close();
+      await written.close();
     }
   }
 
   read(key: string, range?: ReadRange): Promise<Buffer> {
     return this.#attempt(key, async () => {
-      const handle = await open(this.#fileOf(key), 'r').catch((error: unknown) => {
+      const file = await BulkFile.open(this.#fileOf(key), 'r').catch((error: unknown) => {
         throw codeOf(error) === 'ENOENT' ? new ObjectError('missing', key, `it is not in ${this.#root}`) : error;
       });
       try {
-        if (!range) return await handle.readFile();
+        if (!range) return await file.handle.readFile();
         const bytes = range.into ?? Buffer.allocUnsafe(range.sizeBytes);
-        for (let filled = 0; filled < bytes.length;) {
-          const { bytesRead } = await handle.read(bytes, filled, bytes.length - filled, range.at + filled);
-          if (bytesRead === 0) throw new ObjectError('damaged', key, `it ends before byte ${range.at + bytes.length}`);
-          filled += bytesRead;
-        }
-        return bytes;
+        if ((await file.read(range.at, bytes)) === bytes.length) return bytes;
+        throw new ObjectError('damaged', key, `it ends before byte ${range.at + bytes.length}`);
       } finally {
-        await handle.close();
+        await file.close();
       }
     });
   }
@@ -136,17 +133,31 @@ export class FolderStore implements ObjectStore {
     }
   }
 
-  async #create(key: string, file: string): Promise<FileHandle> {
+  async #create(key: string, file: string): Promise<BulkFile> {
     for (let triesLeft = 8; ; triesLeft--) {
       try {
         await mkdir(path.dirname(file), { recursive: true });
-        return await open(file, 'wx');
+        return await BulkFile.open(file, 'wx');
       } catch (error) {
         if (codeOf(error) === 'EEXIST') throw new ObjectError('taken', key, `it is being written in ${this.#root}`);
         // A removal may prune the folders while they are still empty.
         if (codeOf(error) !== 'ENOENT' || triesLeft === 0) throw error;
       }
     }
+  }
+
+  async #write(key: string, file: BulkFile, content: ObjectContent): Promise<void> {
+    let failure: { readonly error: unknown } | undefined;
+    // A failure of the content is not the store's.
+    async function* untilFailure(): AsyncGenerator<Buffer> {
+      try {
+        yield* content;
+      } catch (error) {
+        failure = { error };
+      }
+    }
+    await this.#attempt(key, () => file.write(0, untilFailure()));
+    if (failure) throw failure.error;
   }
 
   async #syncUp(from: string, top: string): Promise<void> {

@@ -55,7 +55,7 @@ async function* intoParts(content: ObjectContent): AsyncGenerator<Buffer, void> 
       heldBytes = 0;
       yield part;
     }
-    held.push(bytes);
+    held.push(Buffer.from(bytes));
     heldBytes += bytes.length;
   }
   yield Buffer.concat(held);

@@ -50,6 +50,7 @@ export interface PutOptions {
   readonly overwrite?: boolean;
 }
 
+/** A store is done with each buffer before it asks for the next, so the same memory may carry them all. */
 export type ObjectContent = AsyncIterable<Buffer> | Iterable<Buffer>;
 
 /** A bucket, or a folder in its place. A failure of the store itself is an ObjectError. */

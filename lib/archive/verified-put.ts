@@ -1,7 +1,8 @@
 import { crc32c } from '@node-rs/crc32';
+import { borrowBuffer, returnBuffer } from '../runtime/spare-buffers.js';
 import { ObjectError, type ObjectContent, type ObjectStore, type PutOptions } from './store.js';
 
-const READ_BACK_BYTES = 8 << 20;
+const READ_BACK_BYTES = 4 << 20;
 
 /** Reads the whole object back: a checksum header proves nothing on a server that ignores it. */
 export async function putVerified(
@@ -22,9 +23,12 @@ export async function putVerified(
   await store.put(key, measured(), options);
 
   let stored = 0;
-  for (let at = 0; at < sizeBytes; at += READ_BACK_BYTES) {
-    stored = crc32c(await store.read(key, { at, sizeBytes: Math.min(READ_BACK_BYTES, sizeBytes - at) }), stored);
+  const room = borrowBuffer(Math.min(READ_BACK_BYTES, sizeBytes));
+  for (let at = 0; at < sizeBytes; at += room.length) {
+    const into = room.subarray(0, sizeBytes - at);
+    stored = crc32c(await store.read(key, { at, sizeBytes: into.length, into }), stored);
   }
+  returnBuffer(room);
   if (stored !== written) {
     throw new ObjectError('damaged', key, 'it reads back differently from how it was written');
   }

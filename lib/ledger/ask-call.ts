@@ -1,10 +1,10 @@
-import type { ClientDuplexStream } from '@grpc/grpc-js';
+import { Bookie } from '../../proto/bookie.js';
 import type { Answer as Answered } from '../../proto/generated/geminga/Answer.js';
-import type { Answers } from '../../proto/generated/geminga/Answers.js';
 import type { Question, QuestionInput } from '../../proto/generated/geminga/Question.js';
-import type { QuestionsInput } from '../../proto/generated/geminga/Questions.js';
 import { toError } from '../runtime/errors.js';
 import { TurnBatch } from '../runtime/turn.js';
+import type { DataCall, OpenCall } from './data-call.js';
+import { frameHead, KINDS } from './data-frames.js';
 import type { Answer } from './network.js';
 
 export const CALL_TIMEOUT_MS = 10_000;
@@ -12,7 +12,6 @@ export const CLOSED = 'the connection is closed';
 const QUESTIONS_PER_MESSAGE_MAX = 1024;
 
 type Kind = 'read' | 'fence';
-type Stream = ClientDuplexStream<QuestionsInput, Answers>;
 
 interface Pending {
   readonly deadlineMs: number;
@@ -24,14 +23,14 @@ export class AskCall {
   /** Oldest first. */
   readonly #pending = new Map<number, Pending>();
   readonly #gathered = new TurnBatch<QuestionInput & { id: number }>(this.#send.bind(this));
-  #stream: Stream | undefined;
+  #stream: DataCall | undefined;
   #nextId = 0;
   #heardAtMs = 0;
   #timer: NodeJS.Timeout | undefined;
   #isClosed = false;
 
   constructor(
-    private readonly open: () => Stream,
+    private readonly open: OpenCall,
     private readonly timeoutMs = CALL_TIMEOUT_MS,
   ) {}
 
@@ -59,27 +58,23 @@ export class AskCall {
     const questions = gathered.filter(({ id }) => this.#pending.has(id));
     try {
       while (questions.length > 0) {
-        (this.#stream ??= this.#openStream()).write({ questions: questions.splice(0, QUESTIONS_PER_MESSAGE_MAX) });
+        const message = Bookie.service.Ask.requestSerialize({
+          questions: questions.splice(0, QUESTIONS_PER_MESSAGE_MAX),
+        });
+        this.#stream ??= this.open('Ask', { received: this.#received.bind(this), broke: this.#reset.bind(this) });
+        this.#stream.write([frameHead(KINDS.message, message)]);
       }
     } catch (error) {
       this.#reset(toError(error));
     }
   }
 
-  #openStream(): Stream {
-    const stream = this.open();
-    const broke = (cause: Error): void => {
-      if (this.#stream === stream) this.#reset(cause);
-    };
-    stream.on('data', ({ answers }: Answers) => {
-      this.#heardAtMs = performance.now();
-      for (const answered of answers) this.#take(answered.id)?.settle(answered);
-    });
-    stream.on('error', broke);
-    stream.on('status', ({ details }) => {
-      broke(new Error(`the bookie ended the call: ${details}`));
-    });
-    return stream;
+  #received(message: Buffer, blocks: Buffer): void {
+    this.#heardAtMs = performance.now();
+    // Small answers share a copy, so that none of them is a view of a buffer that another's reader may return.
+    const answers = this.#stream?.decode(Bookie.service.Ask.responseDeserialize, Buffer.from(message))?.answers ?? [];
+    if (blocks.length > 0 && answers[0]?.read) answers[0].read.blocks = blocks;
+    for (const answered of answers) this.#take(answered.id)?.settle(answered);
   }
 
   #take(id: number): Pending | undefined {

@@ -1,10 +1,9 @@
-import { status } from '@grpc/grpc-js';
 import type { LedgerRecord } from '../../proto/generated/geminga/LedgerRecord.js';
 import type { ReadReply } from '../../proto/generated/geminga/ReadReply.js';
-import { GRPC_MESSAGE_BYTES_MAX, statusOf } from '../runtime/grpc.js';
 import { blockFirstEntry, blockLastEntry, blockLedgerId, blockSize, isIntact } from './block.js';
 import type { BookieLink } from './bookie-link.js';
 import { ticksIn, type Ticking } from './clock.js';
+import { DATA_FRAME_BYTES_MAX } from './data-frames.js';
 import type { Environment } from './environment.js';
 import { locate } from './fragments.js';
 import { LedgerError, type ReadRange } from './ledgers.js';
@@ -13,7 +12,7 @@ import { LedgerError, type ReadRange } from './ledgers.js';
 export const READ_PATIENCE_MS = 500;
 /** A bookie that takes this long is still waited for, but the next reads prefer another. */
 export const SLOW_READ_MS = 200;
-const READ_BYTES_MAX = GRPC_MESSAGE_BYTES_MAX / 2;
+const READ_BYTES_MAX = DATA_FRAME_BYTES_MAX / 2;
 /** A prime, because the low bits of a ledger's id are the same throughout a region. */
 const SPREAD_MODULUS = 1021;
 
@@ -34,7 +33,6 @@ export function verifiedBlocks(reply: ReadReply, ledgerId: number, firstEntry: n
 
 /** Why a reply held no good block. */
 export function describeMiss(reply: ReadReply | Error): string {
-  if (statusOf(reply) === status.FAILED_PRECONDITION) return 'another bookie has its address';
   if (reply instanceof Error) return reply.message;
   return reply.outcome === 'found' ? 'damaged' : reply.outcome;
 }

@@ -1,39 +1,21 @@
+import { Bookie } from '../../proto/bookie.js';
 import type { TurnScheduler, TurnTask } from '../runtime/turn.js';
+import { FRAME_HEADER_BYTES, KINDS, NO_BYTES, writeFrameHead } from './data-frames.js';
 import type { Frame } from './network.js';
 
-/** gRPC puts a compression flag and a 32-bit length before each message. */
-export const MESSAGE_PREFIX_BYTES = 5;
-// The protobuf tags of AddFrame's fields.
-const BLOCKS_TAG = 0x0a;
-const RECOVERY_TAG = 0x10;
-const HEAD_BYTES_MAX = MESSAGE_PREFIX_BYTES + 8;
+const RECOVERY = Bookie.service.Add.requestSerialize({ recovery: true });
 /** A smaller block is cheaper to copy than to write on its own. */
 const UNCOPIED_BYTES_MIN = 16 << 10;
 const REMEMBERED_FRAMES_MAX = 16;
 
-/** Writes all that comes before the blocks, and returns its size. */
-function writeHead(bytes: Buffer, { sizeBytes, recovery }: Frame): number {
-  let at = MESSAGE_PREFIX_BYTES;
-  if (recovery) {
-    bytes[at++] = RECOVERY_TAG;
-    bytes[at++] = 1;
-  }
-  bytes[at++] = BLOCKS_TAG;
-  let length = sizeBytes;
-  for (; length > 0x7f; length >>>= 7) bytes[at++] = (length & 0x7f) | 0x80;
-  bytes[at++] = length;
-  bytes[0] = 0;
-  bytes.writeUInt32BE(at - MESSAGE_PREFIX_BYTES + sizeBytes, 1);
-  return at;
-}
-
 function encode(frame: Frame): Buffer[] {
-  let copiedBytes = HEAD_BYTES_MAX;
+  const message = frame.recovery ? RECOVERY : NO_BYTES;
+  let copiedBytes = FRAME_HEADER_BYTES + message.length;
   for (const { bytes } of frame.blocks) if (bytes.length < UNCOPIED_BYTES_MIN) copiedBytes += bytes.length;
   const copies = Buffer.allocUnsafe(copiedBytes);
   const chunks: Buffer[] = [];
   let start = 0;
-  let end = writeHead(copies, frame);
+  let end = writeFrameHead(copies, KINDS.message, message, frame.sizeBytes);
   for (const { bytes } of frame.blocks) {
     if (bytes.length < UNCOPIED_BYTES_MIN) {
       copies.set(bytes, end);
@@ -57,7 +39,7 @@ function isSame(one: Frame, other: Frame): boolean {
 }
 
 /**
- * Turns a frame into the chunks of one gRPC message that holds an AddFrame. Large blocks are not copied, and small ones
+ * Turns a frame into the chunks that carry it on a data stream. Large blocks are not copied, and small ones
  * only once for all bookies that get the same frame in a turn.
  */
 export class FrameEncoder implements TurnTask {

@@ -11,6 +11,7 @@ import type { InternalTls } from '../runtime/internal-tls.js';
 import { atTurnEnd } from '../runtime/turn.js';
 import { AddCall } from './add-call.js';
 import { AskCall, CALL_TIMEOUT_MS, CLOSED } from './ask-call.js';
+import { DataCall, type OpenCall } from './data-call.js';
 import { FrameEncoder } from './frame-encoder.js';
 import type { AddStream, AddStreamListener, Answer, BookieConnection, Network } from './network.js';
 
@@ -20,22 +21,24 @@ class GrpcConnection implements BookieConnection {
   /** Each has a stream of its own, so that it does not wait for the larger answers of the next. */
   readonly #asks: Record<'fences' | 'recoveryReads' | 'reads', AskCall>;
   readonly #lists = new Set<ClientUnaryCall>();
+  readonly #open: OpenCall;
   #isClosed = false;
 
   constructor(
-    private readonly bookie: string,
-    private readonly address: string,
+    bookie: string,
+    address: string,
     private readonly encoder: FrameEncoder,
-    private readonly tls: InternalTls | undefined,
+    tls: InternalTls | undefined,
   ) {
     this.#client = dial(Bookie, address, tls);
     this.#metadata = headers({ [BOOKIE_HEADER]: bookie });
-    const open = (): ReturnType<BookieClient['ask']> => this.#client.ask(this.#metadata);
+    const open: OpenCall = (name, listener) => new DataCall(name, { bookie, address, tls }, listener);
+    this.#open = open;
     this.#asks = { fences: new AskCall(open), recoveryReads: new AskCall(open), reads: new AskCall(open) };
   }
 
   openAdds(listener: AddStreamListener): AddStream {
-    return new AddCall(this.bookie, this.address, this.encoder, listener, this.tls);
+    return new AddCall(this.#open, this.encoder, listener);
   }
 
   read(request: ReadRequest, answer: Answer<ReadReply>): void {

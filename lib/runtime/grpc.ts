@@ -63,6 +63,8 @@ export interface GrpcListenerOptions {
   readonly windowBytes?: number;
   readonly overrides?: ChannelOptions;
   readonly onSocket?: (socket: Socket) => void;
+  /** For a port that serves more than gRPC. It gets each connection, after any TLS, and passes on those that are. */
+  readonly sort?: (socket: Socket, toGrpc: (socket: Socket) => void) => void;
 }
 
 /** grpc-js applies `flow_control_window` to clients only, and has no public way to its HTTP/2 server. */
@@ -79,7 +81,7 @@ export async function serveGrpc(
   config: ListenerConfig,
   port: number,
   addServices: (server: Server) => void,
-  { tls, tlsFlag, windowBytes, overrides, onSocket }: GrpcListenerOptions = {},
+  { tls, tlsFlag, windowBytes, overrides, onSocket, sort }: GrpcListenerOptions = {},
 ): Promise<GrpcListener> {
   checkServiceListener(config, tls !== undefined, tlsFlag);
   const server = new Server({ ...channelOptions, ...overrides });
@@ -87,7 +89,11 @@ export async function serveGrpc(
   // Our own socket gives one way of reporting a taken port for every listener.
   const injector = server.createConnectionInjector(ServerCredentials.createInsecure());
   if (windowBytes) widenWindows(server, windowBytes);
-  const inject = injector.injectConnection.bind(injector);
+  const toGrpc = injector.injectConnection.bind(injector);
+  const inject = (socket: Socket): void => {
+    if (sort) sort(socket, toGrpc);
+    else toGrpc(socket);
+  };
   const accept = tls?.guard(inject) ?? inject;
   const sockets = new Set<Socket>();
   const socketServer = createServer({ noDelay: true }, (socket) => {

@@ -4,7 +4,7 @@ import type { ChannelCredentials } from '@grpc/grpc-js';
 import type { Logger } from 'pino';
 import { messageOf } from './errors.js';
 import type { InternalTlsConfig } from './internal-tls-settings.js';
-import { joinAddress } from './listen.js';
+import { joinAddress, splitAddress } from './listen.js';
 import { LiveTlsFiles } from './live-tls-files.js';
 import { MutualTls, type Scrutiny } from './mutual-tls.js';
 import { isServiceOf, servicesName } from './service-names.js';
@@ -61,11 +61,9 @@ export class InternalTls {
     return this.#tls.guard(accept);
   }
 
-  /** For a client on `node:http2`. */
+  /** For a stream that is not gRPC. */
   connect(address: string): TLSSocket {
-    const colon = address.lastIndexOf(':');
-    const [host, port] = [address.slice(0, colon).replace(/^\[|\]$/g, ''), Number(address.slice(colon + 1))];
-    return this.#call(address, { host, port }).socket;
+    return this.#call(address, { ...splitAddress(address), ALPNProtocols: [] }).socket;
   }
 
   /** Logs the cause of a failure itself, since most callers just try again or try another. */

@@ -15,6 +15,11 @@ export function joinAddress(host: string, port: number): string {
   return isIPv6(host) ? `[${host}]:${port}` : `${host}:${port}`;
 }
 
+export function splitAddress(address: string): { host: string; port: number } {
+  const colon = address.lastIndexOf(':');
+  return { host: address.slice(0, colon).replace(/^\[|\]$/g, ''), port: Number(address.slice(colon + 1)) };
+}
+
 export function checkListener({ host, advertisedHost = host, insecure }: ListenerConfig): void {
   if (!insecure && !isLoopback(host)) {
     throw new SetupError(`refusing to listen on ${host} without authentication: pass --insecure to allow it`);

@@ -87,8 +87,8 @@ export class MutualTls {
   /** What is written to the socket leaves only once the server has passed. */
   connect(target: ConnectionOptions, faultOfServer: Scrutiny): TLSSocket {
     return connect({
-      ...target,
       ...HTTP2_ONLY,
+      ...target,
       secureContext: this.#context,
       rejectUnauthorized: true,
       checkServerIdentity(_host, { raw }) {

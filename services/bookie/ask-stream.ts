@@ -1,6 +1,7 @@
 import type { ServerDuplexStream } from '@grpc/grpc-js';
 import pLimit from 'p-limit';
 import { messageOf } from '../../lib/runtime/errors.js';
+import { returnBuffer } from '../../lib/runtime/spare-buffers.js';
 import { TurnBatch } from '../../lib/runtime/turn.js';
 import type { AnswerInput } from '../../proto/generated/geminga/Answer.js';
 import type { AnswersInput } from '../../proto/generated/geminga/Answers.js';
@@ -47,7 +48,10 @@ export function serveQuestions(call: ServerDuplexStream<Questions, AnswersInput>
   function write(outgoing: Outgoing[]): void {
     if (call.cancelled) return;
     call.write({ answers: outgoing.map(({ answer }) => answer) }, () => {
-      for (const { written } of outgoing) written();
+      for (const { answer, written } of outgoing) {
+        if (answer.read?.blocks instanceof Uint8Array) returnBuffer(answer.read.blocks);
+        written();
+      }
     });
   }
   const gathered = new TurnBatch(write);

@@ -7,8 +7,10 @@ import {
   isFramed,
   isIntact,
 } from '../../lib/ledger/block.js';
+import { NO_BYTES } from '../../lib/ledger/data-frames.js';
 import type { ReadRange } from '../../lib/ledger/ledgers.js';
 import { messageOf } from '../../lib/runtime/errors.js';
+import { borrowBuffer, returnBuffer } from '../../lib/runtime/spare-buffers.js';
 import type { ReadReplyInput } from '../../proto/generated/geminga/ReadReply.js';
 import { copyInto } from './copy.js';
 import { DamageError, isDamage } from './disk.js';
@@ -17,16 +19,17 @@ import type { Ledger } from './ledger.js';
 import type { Storage } from './storage.js';
 
 const EXTENTS_PER_LOOKUP = 32;
+const GROWTH_FACTOR = 8;
 
 export type ReadResult = ReadReplyInput & { blocks?: Buffer };
 
 /** Consecutive blocks, gathered up to a request's limits. */
 class Gathering {
-  readonly parts: Buffer[] = [];
   nextEntry: number;
   isFull = false;
   /** If the step under way fails, so would a read of any entry up to this one. */
   doubtedThrough = 0;
+  #bytes = NO_BYTES;
   #sizeBytes = 0;
 
   constructor(private readonly range: ReadRange) {
@@ -39,10 +42,29 @@ class Gathering {
     return !this.isFull;
   }
 
+  /** The caller may return the buffer once it is done with it. */
+  get bytes(): Buffer {
+    return this.#bytes.subarray(0, this.#sizeBytes);
+  }
+
+  /** The place behind the gathered blocks, so that an extent is read to where most of it stays. */
+  readonly roomFor = (sizeBytes: number): Buffer => {
+    const end = this.#sizeBytes + sizeBytes;
+    if (end > this.#bytes.length) {
+      const grown = borrowBuffer(Math.max(end, Math.min(GROWTH_FACTOR * end, this.range.bytesMax)));
+      this.bytes.copy(grown);
+      returnBuffer(this.#bytes);
+      this.#bytes = grown;
+    }
+    return this.#bytes.subarray(this.#sizeBytes, end);
+  };
+
   add(block: Buffer): void {
-    this.parts.push(block);
-    this.#sizeBytes += block.length;
     this.nextEntry = blockLastEntry(block) + 1;
+    const place = this.roomFor(block.length);
+    if (block.buffer !== place.buffer) copyInto(place, 0, block);
+    else if (block.byteOffset !== place.byteOffset) block.copy(place);
+    this.#sizeBytes += block.length;
     this.isFull = this.nextEntry > this.range.lastEntry;
   }
 }
@@ -61,7 +83,7 @@ export class BlockReader {
         // A block leaves the cache only once it is in the index, so looking in this order cannot miss it.
         const cached = this.storage.findCached(ledger, blocks.nextEntry);
         if (!cached) await this.#readStored(ledger.id, blocks);
-        else if (blocks.hasRoomFor(cached.length)) blocks.add(copyInto(Buffer.allocUnsafe(cached.length), 0, cached));
+        else if (blocks.hasRoomFor(cached.length)) blocks.add(cached);
       }
     } catch (error) {
       if (!isDamage(error)) blocks.doubtedThrough = 0;
@@ -73,9 +95,9 @@ export class BlockReader {
         );
       }
     }
-    const [first, second] = blocks.parts;
-    if (!first) return { outcome: 'unknown', unreadableThrough: blocks.doubtedThrough };
-    return { outcome: 'found', blocks: second ? Buffer.concat(blocks.parts) : first };
+    const { bytes } = blocks;
+    if (bytes.length === 0) return { outcome: 'unknown', unreadableThrough: blocks.doubtedThrough };
+    return { outcome: 'found', blocks: bytes };
   }
 
   /** Adds at least one block, or finds the gathering full, or throws. */
@@ -91,7 +113,7 @@ export class BlockReader {
       }
     }
     try {
-      for await (const bytes of this.storage.logs.read(wanted())) takeBlocks(bytes, ledgerId, blocks);
+      for await (const bytes of this.storage.logs.read(wanted(), blocks.roomFor)) takeBlocks(bytes, ledgerId, blocks);
     } catch (error) {
       // Compaction may have moved the extent, and deleted its log, since the look-up.
       if ((error as NodeJS.ErrnoException).code !== 'ENOENT' || isRetry) throw error;
@@ -102,8 +124,10 @@ export class BlockReader {
 }
 
 function takeBlocks(extent: Buffer, ledgerId: number, blocks: Gathering): void {
-  for (let at = 0; at < extent.length && !blocks.isFull; at += blockSize(extent, at)) {
+  for (let at = 0, sizeBytes; at < extent.length && !blocks.isFull; at += sizeBytes) {
     if (!isFramed(extent, at)) throw new DamageError('its extent is damaged');
+    // Read first, since adding the block may move it over its own header.
+    sizeBytes = blockSize(extent, at);
     if (blockLastEntry(extent, at) < blocks.nextEntry) continue;
     const isWanted = blockLedgerId(extent, at) === ledgerId && blockFirstEntry(extent, at) <= blocks.nextEntry;
     if (!isWanted || !isIntact(extent, at)) {
@@ -112,7 +136,6 @@ function takeBlocks(extent: Buffer, ledgerId: number, blocks: Gathering): void {
       blocks.doubtedThrough = Math.min(blocks.doubtedThrough, lastDamaged);
       throw new DamageError('its block is damaged');
     }
-    const sizeBytes = blockSize(extent, at);
     if (blocks.hasRoomFor(sizeBytes)) blocks.add(extent.subarray(at, at + sizeBytes));
   }
 }

@@ -1,8 +1,8 @@
 export interface DiskFile {
   size(): Promise<number>;
-  /** Every byte asked for, or an error. */
-  read(position: number, sizeBytes: number): Promise<Buffer>;
-  write(position: number, parts: Buffer[]): Promise<void>;
+  /** Every byte asked for, or an error. `into` is of that size, and is filled in place of a new buffer. */
+  read(position: number, sizeBytes: number, into?: Buffer): Promise<Buffer>;
+  write(position: number, parts: Iterable<Buffer>): Promise<void>;
   truncate(sizeBytes: number): Promise<void>;
   sync(): Promise<void>;
   close(): Promise<void>;
@@ -26,7 +26,8 @@ export interface JournalDevice {
   readonly mark: Buffer;
   /**
    * Writes from `start` to `end`, then zeros up to `zerosEnd`, and syncs. Only then it writes `mark` over the start of
-   * the mark's file, which it does not sync. One at a time.
+   * the mark's file, which it does not sync. One at a time. It may write whole pages: the buffer's bytes before `start`,
+   * and zeros after `end`.
    */
   commit(side: Side, start: number, end: number, zerosEnd: number, done: (error?: Error) => void): void;
   stop(): Promise<void>;

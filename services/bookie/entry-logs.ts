@@ -84,12 +84,12 @@ export class EntryLogs {
     return { logId, offset };
   }
 
-  /** Has `write` fill the room that was set aside, and syncs it. */
-  async write({ logId, offset }: LogPlace, write: (file: DiskFile) => Promise<void>): Promise<void> {
+  /** Fills the room that was set aside, and syncs it. */
+  async write({ logId, offset }: LogPlace, parts: Iterable<Buffer>): Promise<void> {
     const isNew = offset === LOG_HEADER_BYTES;
     await withFile(isNew ? this.folder.create(logName(logId)) : this.folder.open(logName(logId)), async (file) => {
       if (isNew) await file.write(0, [headerOf(logId)]);
-      await write(file);
+      await file.write(offset, parts);
       await file.sync();
     });
   }
@@ -129,7 +129,7 @@ export class EntryLogs {
   }
 
   /** The bytes of each extent, read only when they are asked for. */
-  async *read(extents: Iterable<Extent>): AsyncGenerator<Buffer> {
+  async *read(extents: Iterable<Extent>, roomFor?: (sizeBytes: number) => Buffer): AsyncGenerator<Buffer> {
     let open: { logId: number; file: DiskFile } | undefined;
     try {
       for (const { logId, offset, sizeBytes } of extents) {
@@ -138,7 +138,7 @@ export class EntryLogs {
           open = undefined;
           open = { logId, file: await this.folder.open(logName(logId)) };
         }
-        yield await open.file.read(offset, sizeBytes);
+        yield await open.file.read(offset, sizeBytes, roomFor?.(sizeBytes));
       }
     } finally {
       await open?.file.close();

@@ -1,6 +1,6 @@
 import { blockFirstEntry, blockLastEntry, blockSize } from '../../lib/ledger/block.js';
 import type { Move } from './compactor.js';
-import type { DiskFile, SortedStore } from './disk.js';
+import type { SortedStore } from './disk.js';
 import type { EntryLogs, LogPlace } from './entry-logs.js';
 import {
   CHECKPOINT_KEY,
@@ -18,8 +18,6 @@ import type { WriteCache } from './write-cache.js';
 
 /** What a read of one entry may have to fetch, unless its block is larger. */
 export const EXTENT_BYTES_MAX = 256 << 10;
-/** The system's limit on one vectored write. It also keeps each turn of a flush short. */
-const WRITE_PARTS_MAX = 1024;
 
 type IndexBatch = ReturnType<SortedStore['batch']>;
 
@@ -83,48 +81,34 @@ export class Flush {
       batch.del(ledgerKey(id));
     }
     for (const { ledger, extent } of this.moves) batch.del(extentKey(ledger.id, extent.lastEntry));
-    if (this.#place) await this.#writeLog(this.#place, batch);
+    if (this.#place) await this.logs.write(this.#place, this.#logParts(this.#place, batch));
     else for (const { key, record } of this.#changes) batch.put(key, record);
     batch.put(CHECKPOINT_KEY, this.#checkpoint);
     await batch.write({ sync: true });
     for (const logId of this.#deadLogs) await this.logs.remove(logId);
   }
 
-  async #writeLog(place: LogPlace, batch: IndexBatch): Promise<void> {
+  /** The bytes that go into the log, each indexed as its turn comes, so that no turn of the event loop is long. */
+  *#logParts({ logId, offset: start }: LogPlace, batch: IndexBatch): Generator<Buffer> {
     const { image } = this.cache;
-    await this.logs.write(place, async (file) => {
-      let parts: Buffer[] = [];
-      let writtenEnd = place.offset;
-      let end = place.offset;
-      for (const change of this.#changes) {
-        batch.put(change.key, change.record);
-        this.#indexExtents(change, place.logId, end, batch);
-        for (const offset of change.offsets) {
-          const sizeBytes = blockSize(image, offset);
-          end += sizeBytes;
-          if (parts.push(image.subarray(offset, offset + sizeBytes)) < WRITE_PARTS_MAX) continue;
-          await file.write(writtenEnd, parts);
-          writtenEnd = end;
-          parts = [];
-        }
+    let end = start;
+    for (const change of this.#changes) {
+      batch.put(change.key, change.record);
+      this.#indexExtents(change, logId, end, batch);
+      for (const offset of change.offsets) {
+        const block = image.subarray(offset, offset + blockSize(image, offset));
+        end += block.length;
+        yield block;
       }
-      if (parts.length > 0) await file.write(writtenEnd, parts);
-      await this.#writeMoves(file, place.logId, end, batch);
-    });
-  }
-
-  async #writeMoves(file: DiskFile, logId: number, start: number, batch: IndexBatch): Promise<void> {
-    let offset = start;
-    const parts: Buffer[] = [];
+    }
     for (const { ledger, pieces } of this.moves) {
       for (const { firstEntry, lastEntry, bytes } of pieces) {
         const key = extentKey(ledger.id, lastEntry);
-        batch.put(key, encodeExtent(key, { firstEntry, lastEntry, logId, offset, sizeBytes: bytes.length }));
-        offset += bytes.length;
-        parts.push(bytes);
+        batch.put(key, encodeExtent(key, { firstEntry, lastEntry, logId, offset: end, sizeBytes: bytes.length }));
+        end += bytes.length;
+        yield bytes;
       }
     }
-    if (offset > start) await file.write(start, [Buffer.concat(parts)]);
   }
 
   #indexExtents({ ledgerId, offsets }: Change, logId: number, start: number, batch: IndexBatch): void {

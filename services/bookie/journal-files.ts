@@ -10,7 +10,7 @@ import {
 } from './journal-format.js';
 
 /** Files grow by this many zeros at a time, since a sync that changes no file size is far cheaper. */
-const GROWTH_BYTES = 256 << 10;
+export const GROWTH_BYTES = 256 << 10;
 
 /** The life of the two journal files, apart from the writing of batches. */
 export class JournalFiles {

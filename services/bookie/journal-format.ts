@@ -1,6 +1,7 @@
 import { crc32c } from '@node-rs/crc32';
-import { blockSize, isFramed, isIntact } from '../../lib/ledger/block.js';
+import { blockChecksum, blockSize, isFramed, isIntact } from '../../lib/ledger/block.js';
 import { readUint53, writeUint53 } from '../../lib/runtime/uint53.js';
+import { joinChecksums } from './crc-join.js';
 import { DamageError, type Pair, type Side } from './disk.js';
 
 /*
@@ -33,6 +34,7 @@ const FILE_MAGIC = Buffer.from('GMJF').readUInt32LE();
 const BATCH_MAGIC = Buffer.from('GMJB').readUInt32LE();
 const MARK_MAGIC = Buffer.from('GMJM').readUInt32LE();
 const FORMAT_VERSION = 1;
+const JOINED_BYTES_MIN = 8 << 10;
 
 export interface BatchPlace {
   readonly generation: number;
@@ -64,6 +66,20 @@ export function fenceRecord(ledgerId: number): Buffer {
   record.writeUInt32LE(FENCE_BYTES, 4);
   writeUint53(record, 8, ledgerId);
   return record;
+}
+
+/** Each block was verified on its way in, so a large one's own checksum can stand for its bytes. */
+function checksumOfRecords(records: Buffer): number {
+  let checksum = 0;
+  let summedEnd = 0;
+  for (let at = 0, sizeBytes; at < records.length; at += sizeBytes) {
+    sizeBytes = blockSize(records, at);
+    if (sizeBytes < JOINED_BYTES_MIN) continue;
+    checksum = crc32c(records.subarray(summedEnd, at + 4), checksum);
+    checksum = joinChecksums(checksum, blockChecksum(records, at), sizeBytes - 4);
+    summedEnd = at + sizeBytes;
+  }
+  return summedEnd < records.length ? crc32c(records.subarray(summedEnd), checksum) : checksum;
 }
 
 export class JournalFormat {
@@ -100,7 +116,7 @@ export class JournalFormat {
     bytes.writeUInt32LE(start, start + 20);
     bytes.writeUInt32LE(previousEnd, start + 24);
     bytes.writeUInt32LE(records.length, start + 28);
-    bytes.writeUInt32LE(crc32c(records), start + 32);
+    bytes.writeUInt32LE(checksumOfRecords(records), start + 32);
     bytes.writeUInt32LE(this.#checksum(bytes, start, BATCH_HEADER_BYTES), start);
   }
 

@@ -1,8 +1,10 @@
 import { once } from 'node:events';
 import path from 'node:path';
 import { Worker } from 'node:worker_threads';
+import { PAGE_BYTES, pageCeiling, pageMemory } from '../../lib/runtime/page-memory.js';
 import { packageFolder } from '../../proto/load.js';
 import type { JournalDevice, Pair, Side } from './disk.js';
+import { GROWTH_BYTES } from './journal-files.js';
 import { JOURNAL_FILES, MARK_BYTES, MARK_FILE } from './journal-format.js';
 import type { JournalWorkerData } from './journal-worker.js';
 
@@ -28,12 +30,13 @@ export class JournalThread implements JournalDevice {
   }
 
   static async start(folder: string, bufferBytes: number): Promise<JournalThread> {
-    const shared = (sizeBytes: number): Buffer => Buffer.from(new SharedArrayBuffer(sizeBytes));
+    const shared = pageMemory(2 * pageCeiling(bufferBytes) + GROWTH_BYTES + 2 * PAGE_BYTES, 'shared');
     const buffers = [shared(bufferBytes), shared(bufferBytes)] as const;
-    const mark = shared(MARK_BYTES);
+    const [lastPage, zeros, mark] = [shared(PAGE_BYTES), shared(GROWTH_BYTES), shared(MARK_BYTES)];
     const paths = [path.join(folder, JOURNAL_FILES[0]), path.join(folder, JOURNAL_FILES[1])] as const;
     const command = new Int32Array(new SharedArrayBuffer(5 * Int32Array.BYTES_PER_ELEMENT));
-    const workerData: JournalWorkerData = { paths, buffers, markPath: path.join(folder, MARK_FILE), mark, command };
+    const markPath = path.join(folder, MARK_FILE);
+    const workerData: JournalWorkerData = { paths, buffers, lastPage, zeros, markPath, mark, command };
     const worker = new Worker(WORKER_FILE, {
       workerData,
       execArgv: [],

@@ -1,23 +1,50 @@
 // The journal's thread. It sleeps until the main thread posts a command in shared memory, and replies with a message.
-import { fdatasyncSync, openSync, writeSync } from 'node:fs';
+import { constants, fdatasyncSync, openSync, writevSync } from 'node:fs';
 import { parentPort, workerData } from 'node:worker_threads';
 import type { Pair, Side } from './disk.js';
 
+/** All its buffers but the mark start on a page. */
 export interface JournalWorkerData {
   readonly paths: Pair<string>;
   readonly buffers: Pair<Uint8Array>;
+  /** One page, for the end of a batch: what lies behind it in the image is still changing. */
+  readonly lastPage: Uint8Array;
+  readonly zeros: Uint8Array;
   readonly markPath: string;
   readonly mark: Uint8Array;
   /** 1 while a command waits, then the arguments of `JournalDevice.commit`. */
   readonly command: Int32Array;
 }
 
-const { paths, buffers, markPath, mark, command } = workerData as JournalWorkerData;
-const files = [openSync(paths[0], 'r+'), openSync(paths[1], 'r+')] as const;
+const { paths, buffers, lastPage, zeros, markPath, mark, command } = workerData as JournalWorkerData;
+const { O_RDWR, O_DIRECT = 0 } = constants as { O_RDWR: number; O_DIRECT?: number };
 const markFile = openSync(markPath, 'r+');
+let flags = O_RDWR | O_DIRECT;
+let files: number[] = [];
 
-function writeAll(file: number, bytes: Uint8Array, position: number): void {
-  for (let done = 0; done < bytes.length;) done += writeSync(file, bytes, done, bytes.length - done, position + done);
+function writeAll(file: number, parts: Uint8Array[], position: number): void {
+  let done = writevSync(file, parts, position);
+  let at = position;
+  for (const part of parts) {
+    while (done < at - position + part.length) {
+      done += writevSync(file, [part.subarray(position + done - at)], position + done);
+    }
+    at += part.length;
+  }
+}
+
+/** Past the page cache, which halves the CPU that a sync takes, unless the file system refuses that. */
+function writePages(side: Side, pages: Uint8Array[], position: number): number {
+  try {
+    const file = (files[side] ??= openSync(paths[side], flags));
+    writeAll(file, pages, position);
+    return file;
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== 'EINVAL' || flags === O_RDWR) throw error;
+    flags = O_RDWR;
+    files = [];
+    return writePages(side, pages, position);
+  }
 }
 
 for (;;) {
@@ -28,8 +55,16 @@ for (;;) {
   const start = Atomics.load(command, 2);
   const end = Atomics.load(command, 3);
   const zerosEnd = Atomics.load(command, 4);
-  writeAll(files[side], buffers[side].subarray(start, end), start);
-  if (zerosEnd > end) writeAll(files[side], new Uint8Array(zerosEnd - end), end);
-  fdatasyncSync(files[side]);
-  writeAll(markFile, mark, 0);
+  const firstPageAt = start - (start % lastPage.length);
+  const lastPageAt = end - (end % lastPage.length);
+  const pages = lastPageAt > firstPageAt ? [buffers[side].subarray(firstPageAt, lastPageAt)] : [];
+  if (end > lastPageAt) {
+    lastPage.set(buffers[side].subarray(lastPageAt, end));
+    lastPage.set(zeros.subarray(end - lastPageAt, lastPage.length), end - lastPageAt);
+    pages.push(lastPage);
+  }
+  const pagesEnd = end > lastPageAt ? lastPageAt + lastPage.length : end;
+  if (zerosEnd > pagesEnd) pages.push(zeros.subarray(0, zerosEnd - pagesEnd));
+  fdatasyncSync(writePages(side, pages, firstPageAt));
+  writeAll(markFile, [mark], 0);
 }

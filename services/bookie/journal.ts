@@ -113,6 +113,7 @@ export class Journal implements TurnTask {
     if (!batch || this.#failure) return;
     if (batch === this.#gathering) this.#gathering = undefined;
     const side = sideOf(batch.generation);
+    if (batch.sequence === 0) this.device.buffers[side].set(this.files.format.fileHeader(batch.generation));
     this.files.format.sealBatch(this.device.buffers[side], batch);
     this.files.format.sealMark(this.device.mark, batch);
     this.#commitStartMs = performance.now();

@@ -1,6 +1,7 @@
-import { mkdir, open, readdir, rm, stat, statfs, type FileHandle } from 'node:fs/promises';
+import { mkdir, readdir, rm, stat, statfs } from 'node:fs/promises';
 import path from 'node:path';
 import { ClassicLevel } from 'classic-level';
+import { BulkFile } from '../../lib/runtime/bulk-file.js';
 import { messageOf } from '../../lib/runtime/errors.js';
 import { makeFolder, syncPath } from '../../lib/runtime/files.js';
 import { DamageError, IndexDamageError, type DiskFile, type Drive, type Folder, type Space } from './disk.js';
@@ -9,32 +10,28 @@ import { JournalThread } from './journal-thread.js';
 
 type Level = ClassicLevel<Buffer, Buffer>;
 
-function realFile(handle: FileHandle, name: string): DiskFile {
+function realFile(file: BulkFile, name: string): DiskFile {
+  const { handle } = file;
   return {
     size: async () => (await handle.stat()).size,
-    async read(position, sizeBytes): Promise<Buffer> {
-      const { buffer, bytesRead } = await handle.read(Buffer.allocUnsafe(sizeBytes), 0, sizeBytes, position);
+    async read(position, sizeBytes, into = Buffer.allocUnsafe(sizeBytes)): Promise<Buffer> {
+      const bytesRead = await file.read(position, into);
       if (bytesRead < sizeBytes) throw new DamageError(`${name} ends before byte ${position + sizeBytes}`);
-      return buffer;
+      return into;
     },
-    async write(position, parts): Promise<void> {
-      const { bytesWritten } = await handle.writev(parts, position);
-      const sizeBytes = parts.reduce((sum, part) => sum + part.length, 0);
-      if (bytesWritten < sizeBytes)
-        throw new Error(`${name} took ${bytesWritten} of ${sizeBytes} bytes: no space left`);
-    },
+    write: (position, parts) => file.write(position, parts),
     truncate: (sizeBytes) => handle.truncate(sizeBytes),
     sync: () => handle.datasync(),
-    close: () => handle.close(),
+    close: () => file.close(),
   };
 }
 
 function realFolder(folder: string): Folder {
   return {
     list: () => readdir(folder),
-    open: async (name) => realFile(await open(path.join(folder, name), 'r+'), name),
+    open: async (name) => realFile(await BulkFile.open(path.join(folder, name), 'r+'), name),
     async create(name): Promise<DiskFile> {
-      const file = realFile(await open(path.join(folder, name), 'w+'), name);
+      const file = realFile(await BulkFile.open(path.join(folder, name), 'w+'), name);
       await syncPath(folder);
       return file;
     },

@@ -5,6 +5,7 @@ import { putVerified } from '../../lib/archive/verified-put.js';
 import { blockLastEntry } from '../../lib/ledger/block.js';
 import { positionFromRecord } from '../../lib/log/position.js';
 import { readSetting } from '../../lib/metadata/settings.js';
+import { returnBuffer } from '../../lib/runtime/spare-buffers.js';
 import type { ManifestEntry } from '../../proto/generated/geminga/ManifestEntry.js';
 import type { SegmentRecord } from '../../proto/generated/geminga/SegmentRecord.js';
 import type { Life } from './catalog.js';
@@ -15,6 +16,17 @@ const LEDGER_READ_BYTES = 1 << 20;
 
 /** A new copy of a listed object would not fit the manifest. */
 export class MisfitError extends Error {}
+
+/** The blocks of one read lie end to end, so they need no copy to become one piece. */
+function joinNeighbours(views: Buffer[]): Buffer[] {
+  const pieces: { memory: ArrayBufferLike; start: number; end: number }[] = [];
+  for (const { buffer: memory, byteOffset: start, length } of views) {
+    const last = pieces.at(-1);
+    if (last?.memory === memory && last.end === start) last.end += length;
+    else pieces.push({ memory, start, end: start + length });
+  }
+  return pieces.map(({ memory, start, end }) => Buffer.from(memory, start, end - start));
+}
 
 /**
  * Streams a sealed ledger into an object, and verifies it. To mend an object that is `listed`, it writes one of the same
@@ -44,7 +56,8 @@ export async function copySegment(
     for (let firstEntry = 0; firstEntry <= lastEntry;) {
       const blocks = await ledgers.read(ledgerId, { firstEntry, lastEntry, bytesMax: LEDGER_READ_BYTES });
       for (const block of blocks) firstEntry = blockLastEntry(block) + 1;
-      yield Buffer.concat(blocks.map((block) => encoder.add(block)));
+      yield* joinNeighbours(blocks.map((block) => encoder.add(block)));
+      if (blocks[0]) returnBuffer(blocks[0]);
     }
     const footer = encoder.finish();
     footerBytes = footer.length;

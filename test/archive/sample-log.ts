@@ -102,7 +102,9 @@ export class MemoryStore implements ObjectStore {
   close = () => Promise.resolve();
 
   async put(key: string, content: ObjectContent) {
-    this.objects.set(key, Buffer.concat(await collect(content)));
+    const copies = [];
+    for await (const bytes of content) copies.push(Buffer.from(bytes));
+    this.objects.set(key, Buffer.concat(copies));
   }
 
   read(key: string, range?: ByteRange) {

@@ -22,15 +22,16 @@ function fileIn({ files }: Directory, name: string): File {
 function handleOn(disk: Disk, process: Process, file: File, name: string): DiskFile {
   return {
     size: () => Promise.resolve(file.bytes.length),
-    read: (position, sizeBytes) =>
+    read: (position, sizeBytes, into = Buffer.alloc(sizeBytes)) =>
       disk.later(process, () => {
         const end = position + sizeBytes;
         if (end > file.bytes.length) throw new DamageError(`${name} ends before byte ${end}`);
-        return Buffer.from(file.bytes.subarray(position, end));
+        into.set(file.bytes.subarray(position, end));
+        return into;
       }),
     write: (position, parts) =>
       disk.change(process, () => {
-        const bytes = Buffer.concat(parts);
+        const bytes = Buffer.concat([...parts]);
         disk.needRoom(position + bytes.length - file.bytes.length);
         file.write(position, bytes);
       }),
