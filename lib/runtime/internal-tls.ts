@@ -63,7 +63,10 @@ export class InternalTls {
 
   /** For a stream that is not gRPC. */
   connect(address: string): TLSSocket {
-    return this.#call(address, { ...splitAddress(address), ALPNProtocols: [] }).socket;
+    const { socket } = this.#call(address, { ...splitAddress(address), ALPNProtocols: [] });
+    // A write that is under way would take a failed handshake's error, and lose its cause.
+    socket.cork();
+    return socket.once('secureConnect', socket.uncork.bind(socket));
   }
 
   /** Logs the cause of a failure itself, since most callers just try again or try another. */

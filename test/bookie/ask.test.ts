@@ -1,15 +1,19 @@
 import assert from 'node:assert/strict';
+import { connect } from 'node:net';
 import { AskCall } from '../../lib/ledger/ask-call.js';
+import { DataCall } from '../../lib/ledger/data-call.js';
+import { frameHead, KINDS } from '../../lib/ledger/data-frames.js';
 import { GrpcNetwork } from '../../lib/ledger/grpc-network.js';
 import type { Answer } from '../../lib/ledger/network.js';
 import { deferred } from '../../lib/runtime/async.js';
-import { dial, serveGrpc } from '../../lib/runtime/grpc.js';
+import { splitAddress } from '../../lib/runtime/listen.js';
 import { Bookie } from '../../proto/bookie.js';
 import type { BookieHandlers } from '../../proto/generated/geminga/Bookie.js';
 import type { FenceReply } from '../../proto/generated/geminga/FenceReply.js';
 import type { ReadReply } from '../../proto/generated/geminga/ReadReply.js';
 import { serveQuestions, type Answerer } from '../../services/bookie/ask-stream.js';
 import { bookieConfigSchema } from '../../services/bookie/config.js';
+import { serveBookie } from '../../services/bookie/listener.js';
 import { eventually } from '../support/eventually.js';
 import { blocks, TestBookie } from './harness.js';
 
@@ -35,14 +39,12 @@ describe("a bookie's Ask call", () => {
       served.calls++;
       serveQuestions(call, answerer as Answerer);
     };
-    const listener = await serveGrpc(bookieConfigSchema.parse({ dataDir: 'unused' }), 0, (server) => {
-      server.addService(Bookie.service, { Ask });
-    });
-    const client = dial(Bookie, listener.address);
-    const asks = new AskCall(() => client.ask(), timeoutMs);
-    cleanUp.push(listener.close.bind(listener), client.close.bind(client), asks.close.bind(asks));
+    const listener = await serveBookie(bookieConfigSchema.parse({ dataDir: 'unused', port: 0 }), { Ask } as never);
+    const { address } = listener;
+    const asks = new AskCall((name, heard) => new DataCall(name, { bookie: 'any', address }, heard), timeoutMs);
+    cleanUp.push(listener.close.bind(listener), asks.close.bind(asks));
     const read = (ledgerId: number) => answerOf<ReadReply>(asks.ask.bind(asks, 'read', readOf(ledgerId)) as never);
-    return { served, client, read };
+    return { served, address, read };
   }
 
   it('gives each of many questions its own answer', async () => {
@@ -98,16 +100,17 @@ describe("a bookie's Ask call", () => {
   it('stops reading blocks for a client that does not take them', async () => {
     const reply = { outcome: 'found', blocks: Buffer.alloc(1 << 20) } as const;
     let readCount = 0;
-    const { client, read } = await serve({
+    const { address, read } = await serve({
       read({ ledgerId }) {
         if (ledgerId === 1) readCount++;
         return Promise.resolve(reply);
       },
     });
-    const deaf = client.ask().on('error', () => undefined);
-    cleanUp.push(deaf.cancel.bind(deaf));
-    deaf.once('data', () => deaf.pause());
-    deaf.write({ questions: Array.from({ length: 1000 }, (_, id) => ({ id, read: readOf(1) })) });
+    const deaf = connect(splitAddress(address)).on('error', () => undefined);
+    cleanUp.push(deaf.destroy.bind(deaf));
+    const questions = Array.from({ length: 1000 }, (_, id) => ({ id, read: readOf(1) }));
+    deaf.write(frameHead(KINDS.Ask, Buffer.from('any')));
+    deaf.write(frameHead(KINDS.message, Bookie.service.Ask.requestSerialize({ questions })));
     for (let round = 0; round < 100; round++) assert.equal(failureOf(await read(2)), 'no failure');
     assert(readCount >= 32 && readCount < 120, `it read ${readCount} blocks`);
   });

@@ -163,12 +163,14 @@ describe("a bookie's journal", () => {
   it('does not replay what an earlier generation left in a reused file', async () => {
     const root = temporaryFolder();
     const first = await open(root);
-    for (const one of blocks(2, 4)) await first.add(one);
+    // The first batch ends with its page, so no zeros part it from the old second batch.
+    const bodyBytes = 4000;
+    for (const one of blocks(2, 4, bodyBytes)) await first.add(one);
     first.storage.collect(2);
     for (let turn = 0; turn < 2; turn++) await first.storage.checkpoint();
-    await first.add(block(3, 0));
+    await first.add(block(3, 0, { bodyBytes }));
     await first.crash();
-    assert.ok(readFileSync(first.file).includes(block(2, 1)));
+    assert.ok(readFileSync(first.file).includes(block(2, 1, { bodyBytes })));
     const second = await open(root);
     assert.deepEqual([...second.storage.ledgers.byId.keys()], [3]);
     await second.crash();

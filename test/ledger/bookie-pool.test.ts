@@ -68,7 +68,7 @@ describe("a bookie's Add stream", () => {
     assert.match(world.fragments(ledger), /^0:abc \d+:abd$/);
   });
 
-  it('encodes any frame as the AddFrame of its blocks, once for all bookies in a turn', () => {
+  it('encodes any frame for a data stream, once for all bookies in a turn', () => {
     const sizes = fc.array(fc.oneof(fc.nat(200), fc.nat(40_000), fc.constant(1 << 21)), { maxLength: 4 });
     const property = fc.property(sizes, fc.boolean(), (lengths, recovery) => {
       const encoder = new FrameEncoder(() => undefined);
@@ -77,10 +77,10 @@ describe("a bookie's Add stream", () => {
       const frame = { blocks, sizeBytes: whole.length, recovery };
       const message = encoder.encode(frame);
       const bytes = Buffer.concat(message);
-      assert.deepEqual([bytes[0], bytes.readUInt32BE(1)], [0, bytes.length - 5]);
-      const decoded = Bookie.service.Add.requestDeserialize(bytes.subarray(5));
-      assert(whole.equals(decoded.blocks));
-      assert.equal(decoded.recovery, recovery);
+      const blocksAt = 9 + bytes.readUInt32LE(1);
+      assert.deepEqual([bytes[0], bytes.readUInt32LE(5)], [0, whole.length]);
+      assert(whole.equals(bytes.subarray(blocksAt)));
+      assert.equal(Bookie.service.Add.requestDeserialize(bytes.subarray(9, blocksAt)).recovery, recovery);
       assert(encoder.encode({ ...frame, blocks: [...blocks] }) === message);
       assert(encoder.encode({ ...frame, recovery: !recovery }) !== message);
       if (blocks.length > 1) assert(encoder.encode({ ...frame, blocks: blocks.toReversed() }) !== message);
