@@ -35,6 +35,7 @@ x-etcd-settings: &etcd-settings
   ETCD_ENABLE_GRPC_GATEWAY: 'false'
   ETCD_AUTO_COMPACTION_MODE: periodic
   ETCD_AUTO_COMPACTION_RETENTION: 5m
+  ETCD_QUOTA_BACKEND_BYTES: '8589934592'
 
 x-settings: &settings
   GEMINGA_HOST: 0.0.0.0

@@ -1,7 +1,9 @@
 import { createRequire } from 'node:module';
 import path from 'node:path';
 import { loadPackageDefinition } from '@grpc/grpc-js';
-import { loadSync, type PackageDefinition } from '@grpc/proto-loader';
+import type { PackageDefinition } from '@grpc/proto-loader';
+import protobuf from 'protobufjs';
+import { definitionsOf } from './definitions.js';
 
 export const packageFolder = path.dirname(createRequire(import.meta.url).resolve('geminga/package.json'));
 
@@ -11,14 +13,13 @@ export interface Codec<Input, Output> {
   deserialize(bytes: Buffer): Output;
 }
 
+/** Shared, so that a file that many import is parsed once, and its codecs are compiled once. */
+const root = new protobuf.Root();
+
 /** Geminga's own 64-bit fields all stay below 2^53. */
 export function loadProto(files: string | string[]): PackageDefinition {
-  return loadSync(files, {
-    includeDirs: [path.join(packageFolder, 'proto')],
-    longs: Number,
-    enums: String,
-    defaults: true,
-  });
+  root.loadSync([files].flat().map((file) => path.join(packageFolder, 'proto', file)));
+  return definitionsOf(root, { longs: Number, enums: String, defaults: true });
 }
 
 // eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters -- the generated type stands for what is loaded

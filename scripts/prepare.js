@@ -30,7 +30,7 @@ function build() {
   };
   // Checking the types would take most of the time, and change nothing in the package.
   const steps =
-    'node scripts/install.js && npm run --silent generate && tsc --noCheck && node scripts/bundle-console.js';
+    'node scripts/install.js && npm run --silent generate && tsc --noCheck && node scripts/bundle-console.js && node scripts/bundle-commands.js';
   // Standard output is kept for the tarball's name.
   const { status } = spawnSync(steps, { shell: true, env, stdio: ['ignore', 2, 2] });
   if (status !== 0) process.exit(status ?? 1);

@@ -9,7 +9,7 @@ import { suggestion } from '../../lib/runtime/nearest.js';
 import { TIMEOUT_FORM, timeoutMs, type Access } from '../access/flags.js';
 import { ADMIN_URL_FORM, adminOriginOf } from '../bookie/flags.js';
 import { replaceFile } from '../json-file.js';
-import { readYaml } from '../settings/config-file.js';
+import { readYaml } from '../settings/yaml-file.js';
 
 export interface Context extends Access {
   readonly adminUrl: string;

@@ -11,10 +11,13 @@ export function addStandaloneCommand(program: Command): void {
     const settings = readStandaloneFlags(fromFlags(command));
     const { security } = settings;
     const { firstBroker } = await import('../standalone/plan.js');
-    const { openStandaloneFile } = await import('../config/standalone-file.js');
     const { createLogger } = await import('../service/logger.js');
     const { startStandalone } = await import('../standalone/standalone.js');
-    const follow = config ? await openStandaloneFile(config, fromFlags(command), firstBroker(settings)) : undefined;
+    const follow = config
+      ? await (
+          await import('../config/standalone-file.js')
+        ).openStandaloneFile(config, fromFlags(command), firstBroker(settings))
+      : undefined;
     const logger = createLogger(settings.logLevel);
     await runUntilSignalled(logger, async (crash) => {
       const standalone = await startStandalone({ ...settings, logger, crash });

@@ -9,7 +9,6 @@ import { fromVariables, type Source } from '../settings/flags.js';
 import type { ProcessSettings } from '../settings/schemas.js';
 import { CATALOG } from './catalog.js';
 import { readLocal } from './local-settings.js';
-import { SettingsFile } from './settings-file.js';
 import { strayVariables } from './stray-variables.js';
 
 type CommonSettings = ProcessSettings & ListenerConfig & { readonly port: number };
@@ -29,7 +28,7 @@ export function readOwnSettings(role: Role, flags: Source, path: string | undefi
 /** The settings of a node that has a process to itself. They follow its file from now on. */
 export async function configureProcess(role: Role, flags: Source, path: string | undefined): Promise<NodeConfig> {
   const read = (content: unknown): Choices => readOwnSettings(role, flags, path, content);
-  const file = path ? await SettingsFile.open(path) : undefined;
+  const file = path ? await (await import('./settings-file.js')).SettingsFile.open(path) : undefined;
   const local = read(file?.content);
   const { region, logLevel, logFile, nodeName, host, advertisedHost, port } = valuesOf(local) as CommonSettings;
   const name = nodeName ?? (port === 0 ? undefined : joinAddress(advertisedHost ?? host, port));

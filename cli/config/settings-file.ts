@@ -4,7 +4,7 @@ import { buffer } from 'node:stream/consumers';
 import { BadValueError } from '../../lib/config/catalog.js';
 import { pause } from '../../lib/runtime/async.js';
 import { messageOf, SetupError } from '../../lib/runtime/errors.js';
-import { cannotRead, readYaml } from '../settings/config-file.js';
+import { cannotRead, readYaml } from '../settings/yaml-file.js';
 
 const POLL_MS = 1000;
 const FILE_BYTES_MAX = 1 << 20;

@@ -1,5 +1,6 @@
 import type { Role } from '../../lib/metadata/region.js';
 import { nearest } from '../../lib/runtime/nearest.js';
+import { GATE_VARIABLE } from '../service/starting-gate.js';
 import { isServiceLink } from '../settings/flags.js';
 import { CATALOG } from './catalog.js';
 
@@ -13,7 +14,7 @@ const variablesOf = ({ settings }: (typeof CATALOG)[Role]): string[] => settings
  * operator's own scripts, and during an upgrade with another release.
  */
 export function strayVariables(role: Role): string[] {
-  const known = new Set([...Object.values(CATALOG).flatMap(variablesOf), ...COMMAND_VARIABLES]);
+  const known = new Set([...Object.values(CATALOG).flatMap(variablesOf), ...COMMAND_VARIABLES, GATE_VARIABLE]);
   const endings = [...variablesOf(CATALOG[role]), ...COMMAND_VARIABLES].map((name) => name.slice(PREFIX.length));
   return Object.entries(process.env)
     .filter(([name, text]) => text && name.startsWith(PREFIX) && !known.has(name) && !isServiceLink(name, text))

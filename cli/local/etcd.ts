@@ -6,6 +6,9 @@ import { getJson } from './probe.js';
 export const HOW_TO_INSTALL_ETCD =
   'install it with "apt-get install etcd-server" or "brew install etcd", or from https://etcd.io';
 
+/** The most that etcd recommends. Its default is 2 GiB, beyond which it refuses writes. */
+export const ETCD_QUOTA_BYTES = 8 * 2 ** 30;
+
 export function etcdOnPath(): string | undefined {
   return which.sync('etcd', { nothrow: true }) ?? undefined;
 }
@@ -45,10 +48,11 @@ export function etcdCommand(
     `--initial-cluster=${members.map((member) => `${nameOf(member)}=${urlOf(member.peerPort)}`).join(',')}`,
     '--auto-compaction-mode=periodic',
     '--auto-compaction-retention=5m',
-    // A lone member has no one to wait for before it elects itself.
+    `--quota-backend-bytes=${ETCD_QUOTA_BYTES}`,
+    // A lone member has no one to wait for before it elects itself, but each of its heartbeats costs CPU.
     // With pre-vote, a member that comes back does not unseat the leader.
     ...(isLone
-      ? ['--heartbeat-interval=20', '--election-timeout=200']
+      ? ['--heartbeat-interval=100', '--election-timeout=500']
       : ['--heartbeat-interval=50', '--election-timeout=500', '--pre-vote=true']),
     ...(tlsFlags ?? []),
     '--logger=zap',

@@ -4,6 +4,7 @@ import path from 'node:path';
 import { text } from 'node:stream/consumers';
 import { pause } from '../../lib/runtime/async.js';
 import { SetupError } from '../../lib/runtime/errors.js';
+import { GATE_VARIABLE } from '../service/starting-gate.js';
 import type { PlannedProcess } from './plan.js';
 import { isPortFree } from './ports.js';
 import { POLL_MS } from './processes.js';
@@ -16,6 +17,8 @@ export interface Launched {
   readonly ending: string | undefined;
   /** What it has logged since this start. */
   readLog(): Promise<string>;
+  /** Until this, a service only loads its code. */
+  openGate(): void;
 }
 
 async function awaitFreePorts({ ports, label }: PlannedProcess): Promise<void> {
@@ -39,13 +42,18 @@ export async function launch(planned: PlannedProcess): Promise<Launched> {
   // The command alone decides how a process runs, so that running it again gives the same process.
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(GEMINGA|ETCD)_/.test(name)));
   const [program = '', ...args] = entry.command;
-  const child = spawn(program, args, { detached: true, stdio: ['ignore', log, log], env });
+  const child = spawn(program, args, {
+    detached: true,
+    stdio: ['pipe', log, log],
+    env: { ...env, [GATE_VARIABLE]: '1' },
+  });
   closeSync(log);
   child.unref();
   entry.pid = child.pid ?? null;
   const launched = {
     ending: undefined as string | undefined,
     readLog: () => text(createReadStream(entry.log, { start: logStart })),
+    openGate: () => void child.stdin?.destroy(),
   };
   child.on('error', (error) => (launched.ending = error.message));
   child.on('exit', (code, signal) => (launched.ending = signal ?? `exit code ${String(code)}`));

@@ -1,5 +1,6 @@
+import { createRequire } from 'node:module';
 import path from 'node:path';
-import { fileURLToPath, pathToFileURL } from 'node:url';
+import { pathToFileURL } from 'node:url';
 import type { Role } from '../../lib/metadata/region.js';
 import { brokerConfigSchema } from '../../services/broker/config.js';
 import { etcdTlsFlags } from '../certs/etcd-flags.js';
@@ -10,7 +11,10 @@ import type { Layout } from './layout.js';
 import { LOOPBACK, type PortClaim } from './ports.js';
 import { authenticationFlags, certificatesOf, securityOf } from './security.js';
 
-const MAIN = fileURLToPath(new URL('../main.js', import.meta.url));
+const MAIN = path.join(
+  path.dirname(createRequire(import.meta.url).resolve('geminga/package.json')),
+  'dist/cli/main.js',
+);
 /** Lets a script run the commands of a whole region at once. */
 const ETCD_WAIT_SECONDS = 5;
 

@@ -54,21 +54,26 @@ async function adoptRunning(plan: Plan, before: ProcessEntry[]): Promise<void> {
   await stopProcesses(outdated);
 }
 
+async function launchIfMissing(
+  planned: PlannedProcess,
+  launches: Map<PlannedProcess, Launched>,
+): Promise<Launched | undefined> {
+  if (!launches.has(planned) && findPids([planned.entry]).length === 0) launches.set(planned, await launch(planned));
+  return launches.get(planned);
+}
+
 async function bringUp(
   planned: PlannedProcess,
   regions: string[],
-  onLaunch: (entry: ProcessEntry) => void,
+  launches: Map<PlannedProcess, Launched>,
   signal: AbortSignal,
 ): Promise<void> {
   const { entry, label } = planned;
   const deadlineMs = performance.now() + READY_TIMEOUT_MS;
-  let launched: Launched | undefined;
   while (!signal.aborted) {
     // Asked each time: one that was found running may have been on its way out.
-    if (!launched && findPids([entry]).length === 0) {
-      launched = await launch(planned);
-      onLaunch(entry);
-    }
+    const launched = await launchIfMissing(planned, launches);
+    launched?.openGate();
     if (launched?.ending) {
       const cause = causeIn(await launched.readLog()) ?? launched.ending;
       throw new SetupError(`${label} failed to start: ${cause} (see ${entry.log})`);
@@ -92,20 +97,21 @@ async function startMissing(dir: string, plan: Plan): Promise<void> {
     fail(new SetupError(`interrupted by ${signal}`));
   };
   process.on('SIGINT', interrupt).on('SIGTERM', interrupt);
-  const started: ProcessEntry[] = [];
+  const launches = new Map<PlannedProcess, Launched>();
   const regions = Object.keys(plan.cluster.regions);
   const startRegion = async (name: string): Promise<void> => {
     for (const roles of START_ORDER) {
       const group = plan.processes.filter(({ region, entry }) => region === name && roles.includes(entry.role));
-      await Promise.all(
-        group.map((planned) => bringUp(planned, regions, (entry) => started.push(entry), failure.signal).catch(fail)),
-      );
+      await Promise.all(group.map((planned) => bringUp(planned, regions, launches, failure.signal).catch(fail)));
     }
   };
   // Written first too, so that `down` finds the processes even if this command is killed.
   writeJsonFile(clusterFile(dir), plan.cluster);
+  for (const planned of plan.processes) {
+    if (!failure.signal.aborted) await launchIfMissing(planned, launches).catch(fail);
+  }
   await Promise.all(regions.map(startRegion));
-  if (failure.signal.aborted) await stopProcesses(started);
+  if (failure.signal.aborted) await stopProcesses([...launches.keys()].map(({ entry }) => entry));
   writeJsonFile(clusterFile(dir), plan.cluster);
   process.off('SIGINT', interrupt).off('SIGTERM', interrupt);
   failure.signal.throwIfAborted();

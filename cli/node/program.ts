@@ -5,6 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { SetupError } from '../../lib/runtime/errors.js';
 import { etcdTlsFlags } from '../certs/etcd-flags.js';
 import { CATALOG } from '../config/catalog.js';
+import { ETCD_QUOTA_BYTES } from '../local/etcd.js';
 import { STOP_TIMEOUT_MS } from '../service/lifetime.js';
 import type { Description, EtcdDescription, ServiceDescription } from './description.js';
 import type { Installed, NodeFolder } from './folder.js';
@@ -16,6 +17,7 @@ const STOP_MARGIN_SECONDS = 5;
 const ETCD_DEFAULTS = {
   'auto-compaction-mode': 'periodic',
   'auto-compaction-retention': '5m',
+  'quota-backend-bytes': String(ETCD_QUOTA_BYTES),
   'pre-vote': 'true',
   logger: 'zap',
   'log-level': 'warn',

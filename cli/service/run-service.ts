@@ -13,6 +13,7 @@ import type { ProcessSettings } from '../settings/schemas.js';
 import { READY_MESSAGE, runUntilSignalled, type Stoppable } from './lifetime.js';
 import { startMonitoring } from './monitoring.js';
 import { openRegionTls } from './region-tls.js';
+import { startingGate } from './starting-gate.js';
 
 export async function connectToEtcd(
   { etcd, etcdWaitSeconds }: Pick<ProcessSettings, 'etcd' | 'etcdWaitSeconds'>,
@@ -33,7 +34,7 @@ export async function connectToEtcd(
 /** Runs one service as this process. */
 export async function runService(
   node: NodeConfig,
-  start: (context: ServiceContext) => Promise<RunningService>,
+  load: () => Promise<(context: ServiceContext) => Promise<RunningService>>,
 ): Promise<void> {
   const { logger } = node;
   const settings = node.values as ProcessSettings;
@@ -42,6 +43,8 @@ export async function runService(
     let whyNotReady = (): string | undefined => 'it is starting';
     const metrics = await startMonitoring(node, () => whyNotReady());
     const { tls, etcdTls } = await openRegionTls(settings, settings.region, logger);
+    const start = await load();
+    await startingGate();
     const store = await connectToEtcd(settings, logger, etcdTls);
     try {
       const region = await Region.open(store, settings.region);

@@ -1,6 +1,6 @@
 import { createRequire } from 'node:module';
 
-const levenshtein = createRequire(import.meta.url)('fast-levenshtein') as { get(one: string, other: string): number };
+const require = createRequire(import.meta.url);
 
 /** Comparing costs the product of the lengths, and the text may come from a request. */
 const TYPED_LENGTH_MAX = 100;
@@ -10,6 +10,8 @@ const lettersOf = (name: string): string => name.toLowerCase().replace(/[^a-z\d]
 
 /** The name that was most likely meant, whatever the case and the separators. Undefined if none is near. */
 export function nearest(typed: string, names: readonly string[]): string | undefined {
+  // Not before it is needed: it loads ICU's collation tables.
+  const levenshtein = require('fast-levenshtein') as { get(one: string, other: string): number };
   const letters = lettersOf(typed.slice(0, TYPED_LENGTH_MAX));
   const ranked = names
     .map((name) => {

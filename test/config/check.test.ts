@@ -5,7 +5,7 @@ import { tlsFlags } from '../../cli/certs/region-files.js';
 import { readOwnSettings } from '../../cli/config/own-process.js';
 import { checkStart } from '../../cli/config/start-checks.js';
 import { certificatesOf, prepareSecurity, securityOf } from '../../cli/local/security.js';
-import { readYaml } from '../../cli/settings/config-file.js';
+import { readYaml } from '../../cli/settings/yaml-file.js';
 import { valuesOf } from '../../lib/config/resolve.js';
 import type { Role } from '../../lib/metadata/region.js';
 import { assertRefused } from '../cli/refusal.js';

@@ -47,6 +47,11 @@ import { addTopicRoutes } from './topic-routes.js';
 
 const BODY_BYTES_MAX = 1 << 20;
 
+/** Without a compiler of its own, Fastify loads Ajv, which is slow to load and which no route uses. */
+function refuseSchemas(): never {
+  throw new Error('routes check their input with zod, and take no JSON schema');
+}
+
 /** Pulsar's admin REST API. The caller hands `server` its connections. */
 export async function createAdminServer(
   parts: BrokerParts,
@@ -60,6 +65,7 @@ export async function createAdminServer(
     rewriteUrl: ({ url = '' }) => url.replaceAll('+', '%20'),
     routerOptions: { maxParamLength: 2048, ignoreTrailingSlash: true },
     frameworkErrors: refuseBadUrl,
+    schemaController: { compilersFactory: { buildValidator: refuseSchemas, buildSerializer: refuseSchemas } },
   });
   // Fastify ends connections only on a server that it has itself made listen, and would wait for them to time out.
   app.addHook('preClose', () => {

@@ -1,8 +1,11 @@
+import { createRequire } from 'node:module';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { crc32c } from '@node-rs/crc32';
-import { RE2JS, RE2JSException } from 're2js';
+import type * as Re2 from 're2js';
 import { isJournal } from '../../../lib/jobs/names.js';
 import type { TopicName } from '../../../lib/log/names.js';
+
+const require = createRequire(import.meta.url);
 
 export const PATTERN_LENGTH_MAX = 1024;
 /** A match takes time in proportion to this, times the name's length. */
@@ -13,12 +16,14 @@ const TURN_MS_MAX = 2;
 export class TopicPattern {
   #pausesAtMs = 0;
 
-  private constructor(private readonly expression: RE2JS) {}
+  private constructor(private readonly expression: Re2.RE2JS) {}
 
   /** Undefined for one that is too large, or that needs backtracking. */
   static compile(text: string): TopicPattern | undefined {
     if (text.length > PATTERN_LENGTH_MAX) return undefined;
     const [, head = '', tail = text] = /^(.*?)(?:non-)?persistent:\/\/(.*)$/s.exec(text) ?? [];
+    // Large, and many brokers never see a pattern.
+    const { RE2JS, RE2JSException } = require('re2js') as typeof Re2;
     try {
       const expression = RE2JS.compile(head + tail);
       return expression.programSize() > INSTRUCTIONS_MAX ? undefined : new TopicPattern(expression);

@@ -21,5 +21,8 @@ export function scaledBuild(folder: string): string {
     const file = path.join(folder, 'dist', patch.file);
     writeFileSync(file, applyPatch(readFileSync(file, 'utf8'), patch));
   }
-  return path.join(folder, 'dist/cli/main.js');
+  const main = path.join(folder, 'dist/cli/main.js');
+  // The bundles have none of the patches.
+  writeFileSync(main, "import './entries/all.js';");
+  return main;
 }

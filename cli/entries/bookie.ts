@@ -1,0 +1,4 @@
+import { addBookieCommand } from '../commands/bookie-service.js';
+import { runProgram } from '../program.js';
+
+await runProgram([addBookieCommand]);

@@ -1,0 +1,4 @@
+import { addBrokerCommand } from '../commands/broker-service.js';
+import { runProgram } from '../program.js';
+
+await runProgram([addBrokerCommand]);

@@ -1,0 +1,4 @@
+import { addWorkerCommand } from '../commands/worker-service.js';
+import { runProgram } from '../program.js';
+
+await runProgram([addWorkerCommand]);
