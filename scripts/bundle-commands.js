@@ -59,6 +59,8 @@ async function bundle(command) {
     format: 'esm',
     platform: 'node',
     target: 'node20',
+    // The AWS SDK imports parts of itself on demand, which must be ES modules: see below.
+    mainFields: ['module', 'main'],
     external: EXTERNAL,
     plugins: [etcdProtos, usedPartsOfZod],
     banner: { js: "import{createRequire as requireAt}from'node:module';const require=requireAt(import.meta.url);" },
@@ -72,6 +74,11 @@ async function bundle(command) {
     logLevel: 'warning',
     logOverride: { 'require-resolve-not-external': 'silent' },
   });
+  for (const { entryPoint } of Object.values(metafile.outputs)) {
+    if (entryPoint && metafile.inputs[entryPoint]?.format === 'cjs') {
+      throw new Error(`import() of ${entryPoint} would give no named exports in a bundle, since it is CommonJS`);
+    }
+  }
   // Not emptied first, since a running process may yet load a file that stays the same.
   for (const name of readdirSync(outdir)) {
     if (!(`${outdir}/${name}` in metafile.outputs)) rmSync(path.join(outdir, name));

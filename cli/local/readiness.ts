@@ -23,9 +23,9 @@ async function isListed(role: Role, { region, ports, etcdEndpoints, certificates
   const { EtcdStore } = await import('../../lib/metadata/etcd-store.js');
   const { EtcdTls } = await import('../../lib/metadata/etcd-tls.js');
   const { Region } = await import('../../lib/metadata/region.js');
-  const { pino } = await import('pino');
+  const { createLogger } = await import('../service/logger.js');
   const tls = certificates && new EtcdTls(() => readFiles(certificates.service));
-  const store = await EtcdStore.connect(etcdEndpoints, pino({ enabled: false }), tls);
+  const store = await EtcdStore.connect(etcdEndpoints, createLogger('silent'), tls);
   try {
     const nodes = await (await Region.open(store, region)).nodes(role).list();
     return nodes.some(({ value }) => value.address === `${LOOPBACK}:${ports[0]}`);

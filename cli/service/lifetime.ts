@@ -29,7 +29,6 @@ export async function runUntilSignalled(
   logger: Logger,
   start: (crash: (cause: unknown) => never) => Promise<Stoppable>,
 ): Promise<never> {
-  steadyHeapHeadroom();
   const crash = (cause: unknown): never => {
     logger.fatal({ err: cause }, messageOf(cause));
     return exitWithError(cause);
@@ -41,6 +40,8 @@ export async function runUntilSignalled(
   // What an operator can mend needs no stack.
   const starting = start(crash).catch((error: unknown) => (isMendable(error) ? exitWithError(error) : crash(error)));
   const running = await Promise.race([starting, signalled]);
+  // Not before: once a V8 flag has changed, Node compiles its own modules anew, in each thread that it starts too.
+  steadyHeapHeadroom();
   await signalled;
   const timeoutMs = STOP_TIMEOUT_MS + (running?.drainMsMax?.() ?? 0);
   setTimeout(() => crash(new SetupError(`gave up stopping after ${timeoutMs / 1000} s`)), timeoutMs);

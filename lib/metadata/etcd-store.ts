@@ -4,7 +4,7 @@ import type { Logger } from 'pino';
 import { keepRunning, pause } from '../runtime/async.js';
 import { messageOf, SetupError } from '../runtime/errors.js';
 import { ReadBatches, WriteBatches } from './etcd-batches.js';
-import { Lease, LEASE_ATTEMPT_MS, LEASE_SECONDS } from './etcd-lease.js';
+import { Lease, LEASE_ATTEMPT_MS, LEASE_SECONDS, Renewals } from './etcd-lease.js';
 import { EtcdMembers, type Send } from './etcd-members.js';
 import { scanRanges } from './etcd-scan.js';
 import type { EtcdTls } from './etcd-tls.js';
@@ -38,6 +38,7 @@ function toStored(pair: IKeyValue): Stored {
 /** Uses the library's plain RPCs: its own leases and watches report a break late or never. */
 export class EtcdStore implements DumpableStore {
   readonly #members: EtcdMembers;
+  readonly #renewals: Renewals;
   readonly #reads = new ReadBatches((guards, reads) => this.#run(guards, reads, (send) => this.#members.ask(send)));
   readonly #writes = new WriteBatches((guards, writes) =>
     this.#run(guards, writes, (send) => this.#members.tell(send, () => this.#probe())),
@@ -49,6 +50,7 @@ export class EtcdStore implements DumpableStore {
   #answeredAtMs = performance.now();
   #settlesAtMs = 0;
   #probing: Promise<unknown> | undefined;
+  #resting: Promise<void> | undefined;
 
   private constructor(
     endpoints: string[],
@@ -57,6 +59,7 @@ export class EtcdStore implements DumpableStore {
   ) {
     setMaxListeners(0, this.closed);
     this.#members = new EtcdMembers(endpoints, tls);
+    this.#renewals = new Renewals(this.#members);
   }
 
   static async connect(endpoints: string[], logger: Logger, tls?: EtcdTls): Promise<EtcdStore> {
@@ -136,9 +139,10 @@ export class EtcdStore implements DumpableStore {
     const renew = async (): Promise<void> => {
       for (let renewals = 0; !stopped.aborted; renewals++) {
         // A put that was given up may have been applied late, and have tied the key to a lease that no one renews.
-        const isHeld = (await lease.renew()) && (renewals % RENEWALS_PER_CHECK > 0 || (await this.get(put.key)));
+        const isHeld =
+          (await lease.renew(this.#renewals)) && (renewals % RENEWALS_PER_CHECK > 0 || (await this.get(put.key)));
         if (!isHeld && !releasing.signal.aborted) lease = await this.#putUnderLease(put);
-        await pause(HEARTBEAT_MS, stopped);
+        await this.#nextBeat();
       }
     };
     void keepRunning(stopped, renew, (error, failures) => {
@@ -160,8 +164,13 @@ export class EtcdStore implements DumpableStore {
   async #beat(): Promise<void> {
     while (!this.closed.aborted) {
       await this.#probe().catch(() => undefined);
-      await pause(HEARTBEAT_MS, this.closed);
+      await this.#nextBeat();
     }
+  }
+
+  /** One for the probe and every lease, so that an idle process, and etcd, wake once for them all. */
+  #nextBeat(): Promise<void> {
+    return (this.#resting ??= pause(HEARTBEAT_MS, this.closed).finally(() => (this.#resting = undefined)));
   }
 
   #probe(): Promise<unknown> {
