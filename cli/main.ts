@@ -2,4 +2,9 @@
 import { BUNDLED_COMMANDS } from './bundled.js';
 
 const [, , command = ''] = process.argv;
-await import(BUNDLED_COMMANDS.includes(command) ? `../bundles/${command}/main.js` : './entries/all.js');
+if (BUNDLED_COMMANDS.includes(command)) {
+  (await import('./service/engine-flags.js')).beginLoading();
+  await import(`../bundles/${command}/main.js`);
+} else {
+  await import('./entries/all.js');
+}

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { isAuthenticating } from '../../services/broker/security/authentication/settings.js';
 import { regionTable, thingsToTry } from '../greeting.js';
+import { endLoading } from '../service/engine-flags.js';
 import { runUntilSignalled } from '../service/lifetime.js';
 import { fromFlags } from '../settings/flags.js';
 import { addStandaloneFlags, readStandaloneFlags } from '../standalone/flags.js';
@@ -13,6 +14,7 @@ export function addStandaloneCommand(program: Command): void {
     const { firstBroker } = await import('../standalone/plan.js');
     const { createLogger } = await import('../service/logger.js');
     const { startStandalone } = await import('../standalone/standalone.js');
+    endLoading();
     const follow = config
       ? await (
           await import('../config/standalone-file.js')

@@ -10,6 +10,7 @@ import { SetupError } from '../../lib/runtime/errors.js';
 import type { RunningService, ServiceContext } from '../../lib/runtime/service.js';
 import { checkStart } from '../config/start-checks.js';
 import type { ProcessSettings } from '../settings/schemas.js';
+import { endLoading, holdYoungGeneration } from './engine-flags.js';
 import { READY_MESSAGE, runUntilSignalled, type Stoppable } from './lifetime.js';
 import { startMonitoring } from './monitoring.js';
 import { openRegionTls } from './region-tls.js';
@@ -44,6 +45,7 @@ export async function runService(
     const metrics = await startMonitoring(node, () => whyNotReady());
     const { tls, etcdTls } = await openRegionTls(settings, settings.region, logger);
     const start = await load();
+    endLoading();
     await startingGate();
     const store = await connectToEtcd(settings, logger, etcdTls);
     try {
@@ -51,6 +53,8 @@ export async function runService(
       store.pin(region.pin, crash);
       const shutDown = (): void => void process.emit('SIGTERM');
       const service = await startConfigured(node, { region, tls, metrics, crash, shutDown }, start);
+      // It works on whole blocks, and so makes few objects however busy it is.
+      if (node.spec.role === 'bookie') holdYoungGeneration();
       whyNotReady = (): string | undefined => service.whyNotReady?.();
       // Whoever started the process may be waiting for this line, so no stored level hides it.
       const level = node.local.get('logLevel')?.value as string;

@@ -39,6 +39,8 @@ function toStored(pair: IKeyValue): Stored {
 export class EtcdStore implements DumpableStore {
   readonly #members: EtcdMembers;
   readonly #renewals: Renewals;
+  /** With no other member to move to, a renewal says as much as a probe. */
+  readonly #isLone: boolean;
   readonly #reads = new ReadBatches((guards, reads) => this.#run(guards, reads, (send) => this.#members.ask(send)));
   readonly #writes = new WriteBatches((guards, writes) =>
     this.#run(guards, writes, (send) => this.#members.tell(send, () => this.#probe())),
@@ -60,6 +62,7 @@ export class EtcdStore implements DumpableStore {
     setMaxListeners(0, this.closed);
     this.#members = new EtcdMembers(endpoints, tls);
     this.#renewals = new Renewals(this.#members);
+    this.#isLone = endpoints.length === 1;
   }
 
   static async connect(endpoints: string[], logger: Logger, tls?: EtcdTls): Promise<EtcdStore> {
@@ -142,6 +145,7 @@ export class EtcdStore implements DumpableStore {
         const isHeld =
           (await lease.renew(this.#renewals)) && (renewals % RENEWALS_PER_CHECK > 0 || (await this.get(put.key)));
         if (!isHeld && !releasing.signal.aborted) lease = await this.#putUnderLease(put);
+        if (isHeld && this.#isLone) this.#noteAnswer();
         await this.#nextBeat();
       }
     };
@@ -163,7 +167,8 @@ export class EtcdStore implements DumpableStore {
   /** A read needs a quorum, so this finds out a member that is frozen or cut off, even while nothing else is asked. */
   async #beat(): Promise<void> {
     while (!this.closed.aborted) {
-      await this.#probe().catch(() => undefined);
+      const isHeardOf = this.#isLone && performance.now() - this.#answeredAtMs < 1.5 * HEARTBEAT_MS;
+      if (!isHeardOf) await this.#probe().catch(() => undefined);
       await this.#nextBeat();
     }
   }
@@ -200,10 +205,14 @@ export class EtcdStore implements DumpableStore {
       );
     }
     this.#highestRevision = Math.max(this.#highestRevision, revision);
+    this.#noteAnswer();
+    return reply;
+  }
+
+  #noteAnswer(): void {
     const nowMs = performance.now();
     if (nowMs - this.#answeredAtMs > OUTAGE_MS) this.#settlesAtMs = nowMs + LEASE_SECONDS * 1000;
     this.#answeredAtMs = nowMs;
-    return reply;
   }
 
   #lose(message: string): never {
