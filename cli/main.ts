@@ -1,9 +1,11 @@
 #!/usr/bin/env node
-import { BUNDLED_COMMANDS } from './bundled.js';
+
+/** Each runs from a bundle, which the build makes of its file in `entries/`. */
+const BUNDLED_COMMANDS = ['broker', 'bookie', 'replicator', 'offloader', 'worker', 'standalone', 'local'];
 
 const [, , command = ''] = process.argv;
 if (BUNDLED_COMMANDS.includes(command)) {
-  (await import('./service/engine-flags.js')).beginLoading();
+  (await import('./service/young-generation.js')).holdYoungGeneration();
   await import(`../bundles/${command}/main.js`);
 } else {
   await import('./entries/all.js');

@@ -4,9 +4,9 @@ import { readdirSync, readFileSync, rmSync } from 'node:fs';
 import path from 'node:path';
 import { build } from 'esbuild';
 
-const { BUNDLED_COMMANDS } = /** @type {typeof import('../cli/bundled.js')} */ (
-  await import(new URL('../dist/cli/bundled.js', import.meta.url).href)
-);
+const COMMANDS = readdirSync('cli/entries')
+  .map((name) => path.parse(name).name)
+  .filter((name) => name !== 'all');
 
 /** These have native code or files beside their own, or are seldom loaded. */
 const EXTERNAL = [
@@ -43,7 +43,7 @@ const usedPartsOfZod = {
   name: 'used-parts-of-zod',
   setup(bundler) {
     bundler.onLoad({ filter: /dist.(cli|gateway|lib|services|worker)\b.*\.js$/ }, ({ path: file }) => ({
-      contents: readFileSync(file, 'utf8').replace("import { z } from 'zod'", "import*as z  from 'zod'"),
+      contents: readFileSync(file, 'utf8').replace("import { z } from 'zod'", "import * as z from 'zod'"),
     }));
   },
 };
@@ -85,4 +85,4 @@ async function bundle(command) {
   }
 }
 
-await Promise.all(BUNDLED_COMMANDS.map(bundle));
+await Promise.all(COMMANDS.map(bundle));

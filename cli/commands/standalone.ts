@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import { isAuthenticating } from '../../services/broker/security/authentication/settings.js';
 import { regionTable, thingsToTry } from '../greeting.js';
-import { endLoading } from '../service/engine-flags.js';
 import { runUntilSignalled } from '../service/lifetime.js';
+import { releaseYoungGeneration } from '../service/young-generation.js';
 import { fromFlags } from '../settings/flags.js';
 import { addStandaloneFlags, readStandaloneFlags } from '../standalone/flags.js';
 
@@ -14,7 +14,7 @@ export function addStandaloneCommand(program: Command): void {
     const { firstBroker } = await import('../standalone/plan.js');
     const { createLogger } = await import('../service/logger.js');
     const { startStandalone } = await import('../standalone/standalone.js');
-    endLoading();
+    releaseYoungGeneration();
     const follow = config
       ? await (
           await import('../config/standalone-file.js')

@@ -10,11 +10,11 @@ import { SetupError } from '../../lib/runtime/errors.js';
 import type { RunningService, ServiceContext } from '../../lib/runtime/service.js';
 import { checkStart } from '../config/start-checks.js';
 import type { ProcessSettings } from '../settings/schemas.js';
-import { endLoading, holdYoungGeneration } from './engine-flags.js';
 import { READY_MESSAGE, runUntilSignalled, type Stoppable } from './lifetime.js';
 import { startMonitoring } from './monitoring.js';
 import { openRegionTls } from './region-tls.js';
 import { startingGate } from './starting-gate.js';
+import { holdYoungGeneration, releaseYoungGeneration } from './young-generation.js';
 
 export async function connectToEtcd(
   { etcd, etcdWaitSeconds }: Pick<ProcessSettings, 'etcd' | 'etcdWaitSeconds'>,
@@ -45,7 +45,7 @@ export async function runService(
     const metrics = await startMonitoring(node, () => whyNotReady());
     const { tls, etcdTls } = await openRegionTls(settings, settings.region, logger);
     const start = await load();
-    endLoading();
+    releaseYoungGeneration();
     await startingGate();
     const store = await connectToEtcd(settings, logger, etcdTls);
     try {

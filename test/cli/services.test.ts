@@ -128,6 +128,19 @@ describe('a service in its own process', () => {
     assertRefused(outcome, /misspelt/);
   });
 
+  it('takes the keys to its bucket from a file, with a part of the SDK that is loaded on demand', async () => {
+    const s3 = await startS3();
+    const file = path.join(temporaryFolder(), 'credentials');
+    const { AWS_ACCESS_KEY_ID: key, AWS_SECRET_ACCESS_KEY: secret, ...env } = s3.env;
+    writeFileSync(file, `[default]\naws_access_key_id = ${key}\naws_secret_access_key = ${secret}\n`);
+    const flags = ['--region=east', `--etcd=${etcd.endpoint}`, '--port=0', `--s3-endpoint=${s3.endpoint}`];
+    const child = startGeminga(['offloader', ...flags, `--bucket=${s3.bucket}`], {
+      env: { ...env, AWS_SHARED_CREDENTIALS_FILE: file },
+    });
+    await readyLine(outputOf(child)).finally(() => child.stop().then(() => s3.stop()));
+    assert.equal(child.stderr, '');
+  });
+
   it('refuses to listen beyond loopback unless told that it is insecure', async () => {
     assertRefused(await runGeminga([...argumentsOf('bookie'), '--host', '0.0.0.0']), /pass --insecure/);
   });

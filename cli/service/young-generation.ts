@@ -7,17 +7,11 @@ import 'node:https';
 import 'node:zlib';
 import { setFlagsFromString } from 'node:v8';
 
-/** Whatever loading makes stays alive, which V8 takes for a reason to grow the young generation to 32 MB. */
+/** Keeps it from growing. All that is made while code loads stays alive, which V8 would take for a reason to. */
 export function holdYoungGeneration(): void {
   setFlagsFromString('--semi-space-growth-factor=1');
 }
 
-/** Code that runs only while loading is not worth optimising. */
-export function beginLoading(): void {
-  holdYoungGeneration();
-  setFlagsFromString('--no-turbofan');
-}
-
-export function endLoading(): void {
-  setFlagsFromString('--semi-space-growth-factor=2 --turbofan');
+export function releaseYoungGeneration(): void {
+  setFlagsFromString('--semi-space-growth-factor=2');
 }
