@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { isAuthenticating } from '../../services/broker/security/authentication/settings.js';
 import { regionTable, thingsToTry } from '../greeting.js';
 import { runUntilSignalled } from '../service/lifetime.js';
+import { releaseYoungGeneration } from '../service/young-generation.js';
 import { fromFlags } from '../settings/flags.js';
 import { addStandaloneFlags, readStandaloneFlags } from '../standalone/flags.js';
 
@@ -11,10 +12,14 @@ export function addStandaloneCommand(program: Command): void {
     const settings = readStandaloneFlags(fromFlags(command));
     const { security } = settings;
     const { firstBroker } = await import('../standalone/plan.js');
-    const { openStandaloneFile } = await import('../config/standalone-file.js');
     const { createLogger } = await import('../service/logger.js');
     const { startStandalone } = await import('../standalone/standalone.js');
-    const follow = config ? await openStandaloneFile(config, fromFlags(command), firstBroker(settings)) : undefined;
+    releaseYoungGeneration();
+    const follow = config
+      ? await (
+          await import('../config/standalone-file.js')
+        ).openStandaloneFile(config, fromFlags(command), firstBroker(settings))
+      : undefined;
     const logger = createLogger(settings.logLevel);
     await runUntilSignalled(logger, async (crash) => {
       const standalone = await startStandalone({ ...settings, logger, crash });

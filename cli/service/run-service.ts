@@ -13,6 +13,8 @@ import type { ProcessSettings } from '../settings/schemas.js';
 import { READY_MESSAGE, runUntilSignalled, type Stoppable } from './lifetime.js';
 import { startMonitoring } from './monitoring.js';
 import { openRegionTls } from './region-tls.js';
+import { startingGate } from './starting-gate.js';
+import { holdYoungGeneration, releaseYoungGeneration } from './young-generation.js';
 
 export async function connectToEtcd(
   { etcd, etcdWaitSeconds }: Pick<ProcessSettings, 'etcd' | 'etcdWaitSeconds'>,
@@ -33,7 +35,7 @@ export async function connectToEtcd(
 /** Runs one service as this process. */
 export async function runService(
   node: NodeConfig,
-  start: (context: ServiceContext) => Promise<RunningService>,
+  load: () => Promise<(context: ServiceContext) => Promise<RunningService>>,
 ): Promise<void> {
   const { logger } = node;
   const settings = node.values as ProcessSettings;
@@ -42,12 +44,17 @@ export async function runService(
     let whyNotReady = (): string | undefined => 'it is starting';
     const metrics = await startMonitoring(node, () => whyNotReady());
     const { tls, etcdTls } = await openRegionTls(settings, settings.region, logger);
+    const start = await load();
+    releaseYoungGeneration();
+    await startingGate();
     const store = await connectToEtcd(settings, logger, etcdTls);
     try {
       const region = await Region.open(store, settings.region);
       store.pin(region.pin, crash);
       const shutDown = (): void => void process.emit('SIGTERM');
       const service = await startConfigured(node, { region, tls, metrics, crash, shutDown }, start);
+      // It works on whole blocks, and so makes few objects however busy it is.
+      if (node.spec.role === 'bookie') holdYoungGeneration();
       whyNotReady = (): string | undefined => service.whyNotReady?.();
       // Whoever started the process may be waiting for this line, so no stored level hides it.
       const level = node.local.get('logLevel')?.value as string;

@@ -4,7 +4,7 @@ import type { Logger } from 'pino';
 import { keepRunning, pause } from '../runtime/async.js';
 import { messageOf, SetupError } from '../runtime/errors.js';
 import { ReadBatches, WriteBatches } from './etcd-batches.js';
-import { Lease, LEASE_ATTEMPT_MS, LEASE_SECONDS } from './etcd-lease.js';
+import { Lease, LEASE_ATTEMPT_MS, LEASE_SECONDS, Renewals } from './etcd-lease.js';
 import { EtcdMembers, type Send } from './etcd-members.js';
 import { scanRanges } from './etcd-scan.js';
 import type { EtcdTls } from './etcd-tls.js';
@@ -38,6 +38,9 @@ function toStored(pair: IKeyValue): Stored {
 /** Uses the library's plain RPCs: its own leases and watches report a break late or never. */
 export class EtcdStore implements DumpableStore {
   readonly #members: EtcdMembers;
+  readonly #renewals: Renewals;
+  /** With no other member to move to, a renewal says as much as a probe. */
+  readonly #isLone: boolean;
   readonly #reads = new ReadBatches((guards, reads) => this.#run(guards, reads, (send) => this.#members.ask(send)));
   readonly #writes = new WriteBatches((guards, writes) =>
     this.#run(guards, writes, (send) => this.#members.tell(send, () => this.#probe())),
@@ -49,6 +52,7 @@ export class EtcdStore implements DumpableStore {
   #answeredAtMs = performance.now();
   #settlesAtMs = 0;
   #probing: Promise<unknown> | undefined;
+  #resting: Promise<void> | undefined;
 
   private constructor(
     endpoints: string[],
@@ -57,6 +61,8 @@ export class EtcdStore implements DumpableStore {
   ) {
     setMaxListeners(0, this.closed);
     this.#members = new EtcdMembers(endpoints, tls);
+    this.#renewals = new Renewals(this.#members);
+    this.#isLone = endpoints.length === 1;
   }
 
   static async connect(endpoints: string[], logger: Logger, tls?: EtcdTls): Promise<EtcdStore> {
@@ -136,9 +142,11 @@ export class EtcdStore implements DumpableStore {
     const renew = async (): Promise<void> => {
       for (let renewals = 0; !stopped.aborted; renewals++) {
         // A put that was given up may have been applied late, and have tied the key to a lease that no one renews.
-        const isHeld = (await lease.renew()) && (renewals % RENEWALS_PER_CHECK > 0 || (await this.get(put.key)));
+        const isHeld =
+          (await lease.renew(this.#renewals)) && (renewals % RENEWALS_PER_CHECK > 0 || (await this.get(put.key)));
         if (!isHeld && !releasing.signal.aborted) lease = await this.#putUnderLease(put);
-        await pause(HEARTBEAT_MS, stopped);
+        if (isHeld && this.#isLone) this.#noteAnswer();
+        await this.#nextBeat();
       }
     };
     void keepRunning(stopped, renew, (error, failures) => {
@@ -159,9 +167,15 @@ export class EtcdStore implements DumpableStore {
   /** A read needs a quorum, so this finds out a member that is frozen or cut off, even while nothing else is asked. */
   async #beat(): Promise<void> {
     while (!this.closed.aborted) {
-      await this.#probe().catch(() => undefined);
-      await pause(HEARTBEAT_MS, this.closed);
+      const isHeardOf = this.#isLone && performance.now() - this.#answeredAtMs < 1.5 * HEARTBEAT_MS;
+      if (!isHeardOf) await this.#probe().catch(() => undefined);
+      await this.#nextBeat();
     }
+  }
+
+  /** One for the probe and every lease, so that an idle process, and etcd, wake once for them all. */
+  #nextBeat(): Promise<void> {
+    return (this.#resting ??= pause(HEARTBEAT_MS, this.closed).finally(() => (this.#resting = undefined)));
   }
 
   #probe(): Promise<unknown> {
@@ -191,10 +205,14 @@ export class EtcdStore implements DumpableStore {
       );
     }
     this.#highestRevision = Math.max(this.#highestRevision, revision);
+    this.#noteAnswer();
+    return reply;
+  }
+
+  #noteAnswer(): void {
     const nowMs = performance.now();
     if (nowMs - this.#answeredAtMs > OUTAGE_MS) this.#settlesAtMs = nowMs + LEASE_SECONDS * 1000;
     this.#answeredAtMs = nowMs;
-    return reply;
   }
 
   #lose(message: string): never {
