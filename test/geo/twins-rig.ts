@@ -114,7 +114,7 @@ export class TwinsRig {
       { confirmed, failed },
     );
     const stored = { read: (target: Target) => this.#read(target) } as unknown as StoredBlocks;
-    const reader = new LogReader(log, stored, new TopicCache(new BlockCache(0)));
+    const reader = new LogReader(log, stored, new TopicCache(new BlockCache(0)), () => 0);
     const save = () => {
       this.save();
       return Promise.resolve();

@@ -1,4 +1,5 @@
 import type { TopicBlock } from '../../../lib/log/topic-block.js';
+import { noteBufferGarbage } from '../buffer-garbage.js';
 
 const SPAN_BYTES_TARGET = 256 << 10;
 const SPANS_PER_TOPIC_MAX = 512;
@@ -11,7 +12,7 @@ export interface Span {
   readonly firstOffset: number;
   endOffset: number;
   bytes: number;
-  /** Whether a read of what follows is still to be started. */
+  /** Whether a read of what follows is still to be started. In history, that ends when a reader streams through. */
   wantsReadAhead: boolean;
   readonly pool: Pool;
   readonly topic: TopicCache;
@@ -85,6 +86,7 @@ export class TopicCache {
     const span = this.#newSpan(this.shared.history, blocks[0].firstOffset);
     span.wantsReadAhead = true;
     for (const block of blocks) this.shared.history.grow(span, block);
+    noteBufferGarbage(span.bytes, this.shared.history.bytes);
   }
 
   spanAt(offset: number): Span | undefined {
@@ -122,6 +124,13 @@ export class TopicCache {
       if (span.pool !== this.shared.tail) continue;
       if (span.endOffset > offset) return;
       this.evict(span);
+    }
+  }
+
+  /** Frees the history that was streamed, and that every reader has passed. What a search has fetched stays. */
+  dropStreamedBefore(offset: number): void {
+    for (const span of this.#spans) {
+      if (span.pool === this.shared.history && !span.wantsReadAhead && span.endOffset <= offset) this.evict(span);
     }
   }
 

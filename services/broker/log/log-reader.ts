@@ -21,6 +21,8 @@ export class LogReader {
     private readonly log: TopicLog,
     private readonly stored: StoredBlocks,
     private readonly cache: TopicCache,
+    /** The first offset that any consumer or peer still needs. */
+    private readonly neededFrom: () => number,
   ) {}
 
   get endOffset(): number {
@@ -84,11 +86,12 @@ export class LogReader {
     return fetching;
   }
 
-  /** Keeps one read ahead of a reader that is catching up. */
+  /** Keeps one read ahead of a reader that is catching up, and nothing behind the last. */
   readAhead(offset: number, reader: string, bytes = FETCH_BYTES): void {
     const span = this.cache.spanAt(offset);
     if (!span?.wantsReadAhead) return;
     span.wantsReadAhead = false;
+    this.cache.dropStreamedBefore(Math.min(offset, this.neededFrom()));
     // The reader meets any failure itself when it gets there.
     if (span.endOffset < this.endOffset) this.fetch(span.endOffset, reader, bytes).catch(() => undefined);
   }

@@ -1,3 +1,4 @@
+import { noteBufferGarbage } from '../buffer-garbage.js';
 import { SendWindows } from '../priority/send-windows.js';
 
 /** Something that can stop and start reading. */
@@ -23,6 +24,7 @@ export class Intake {
 
   hold(bytes: number): void {
     this.#heldBytes += bytes;
+    noteBufferGarbage(bytes, this.#heldBytes);
   }
 
   release(bytes: number): void {

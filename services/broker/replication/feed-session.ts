@@ -116,11 +116,13 @@ export class FeedSession implements EntryStreamHost {
     this.onTick();
   }
 
-  /** Returns the first offset that the session still needs. */
-  onConfirmed(block: TopicBlock): number {
+  get neededFrom(): number {
+    return this.#entries.neededFrom;
+  }
+
+  onConfirmed(block: TopicBlock): void {
     if (!this.#entries.passOver(block)) this.carrier.noteReady(this);
     if (this.feed.thirdRegionOf(block.origin)) this.carrier.noteLater(this);
-    return this.#entries.neededFrom;
   }
 
   onTick(): void {

@@ -182,8 +182,12 @@ export class Feed {
   }
 
   /** Returns the first offset that the feed still needs. */
-  onConfirmed(block: TopicBlock): number {
-    return this.#session?.onConfirmed(block) ?? Infinity;
+  get neededFrom(): number {
+    return this.#session?.neededFrom ?? Infinity;
+  }
+
+  onConfirmed(block: TopicBlock): void {
+    this.#session?.onConfirmed(block);
   }
 
   /** A peer that is out of room takes cursors, and refuses entries. So an answer alone proves little. */

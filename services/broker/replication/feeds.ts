@@ -58,11 +58,15 @@ export class Feeds {
     if (!this.source.regional.has(record.name)) for (const feed of this.#all) feed.share(record);
   }
 
-  /** Returns the first offset that any feed still needs. */
-  onConfirmed(block: TopicBlock): number {
-    let neededFrom = Infinity;
-    for (const feed of this.#all) neededFrom = Math.min(neededFrom, feed.onConfirmed(block));
-    return neededFrom;
+  /** The first offset that any peer still needs. */
+  get neededFrom(): number {
+    let offset = Infinity;
+    for (const feed of this.#all) offset = Math.min(offset, feed.neededFrom);
+    return offset;
+  }
+
+  onConfirmed(block: TopicBlock): void {
+    for (const feed of this.#all) feed.onConfirmed(block);
   }
 
   /** Checkpointed, so that the backlog toward a peer that is down is still known after a takeover. */

@@ -170,7 +170,14 @@ export class Subscriptions {
     }
   }
 
-  /** Returns the first offset that any consumer still needs. */
+  /** The first offset that any consumer still needs. */
+  get neededFrom(): number {
+    let offset = Infinity;
+    for (const { group } of this.#byName.values()) offset = Math.min(offset, group?.dispatcher.neededFrom ?? Infinity);
+    return offset;
+  }
+
+  /** Returns `neededFrom`, for the price of one walk. */
   dispatch(): number {
     let neededFrom = Infinity;
     for (const { group } of this.#byName.values()) {

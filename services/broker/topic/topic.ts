@@ -142,7 +142,9 @@ export class Topic implements SubscribedTopic, ProducedTopic {
       },
     });
     this.stored = new StoredBlocks(this.life, this.log, services.sources, this);
-    this.reader = new LogReader(this.log, this.stored, new TopicCache(services.cache));
+    this.reader = new LogReader(this.log, this.stored, new TopicCache(services.cache), () =>
+      Math.min(this.subscriptions.neededFrom, this.feeds.neededFrom),
+    );
     this.ids = new MessageIds(origin, this.reader, resumptions, ancestry?.ancestors);
     this.cursors = new TopicCursors(state, recovered.cursorLog, home.tenure.region.name, (record) => {
       this.feeds.share(record);
@@ -335,7 +337,9 @@ export class Topic implements SubscribedTopic, ProducedTopic {
     this.switching.onConfirmed(block);
     this.keySample?.note(block);
     this.trace?.stored(block);
-    this.reader.keepFrom(Math.min(this.subscriptions.dispatch(), this.feeds.onConfirmed(block)));
+    const consumersNeedFrom = this.subscriptions.dispatch();
+    this.feeds.onConfirmed(block);
+    this.reader.keepFrom(Math.min(consumersNeedFrom, this.feeds.neededFrom));
     this.#bytesSinceCheckpoint += block.bytes.length;
     if (this.#bytesSinceCheckpoint >= CHECKPOINT_AFTER_BYTES) this.#checkpoint();
   }
