@@ -163,7 +163,7 @@ export class EmbeddedStore implements DumpableStore {
     const { revision } = this;
     const items: Stored[] = [];
     try {
-      for await (const page of scanPages(this, prefix)) items.push(...page.items);
+      if (!follower.wantsChangesOnly) for await (const page of scanPages(this, prefix)) items.push(...page.items);
     } finally {
       this.#followers.delete(recorder);
     }

@@ -207,6 +207,11 @@ export class EtcdStore implements DumpableStore {
 
   /** Resolves to the first page's revision: watching from there replays whatever later pages missed. */
   async #reset(prefix: string, follower: Follower): Promise<number> {
+    if (follower.wantsChangesOnly) {
+      const { revision } = await this.#reads.range({ key: Buffer.from(prefix) });
+      follower.reset([], revision);
+      return revision;
+    }
     const items: Stored[] = [];
     let revision = Infinity;
     for await (const page of scanPages(this, prefix)) {

@@ -31,6 +31,8 @@ export interface Transaction {
 }
 
 export interface Follower {
+  /** Then nothing is listed, and a `reset` says only that changes up to its revision may have been missed. */
+  readonly wantsChangesOnly?: boolean;
   /** Everything under the prefix: first, and again after any break. */
   reset(items: Stored[], revision: number): void;
   /** No value means that the key was deleted. */

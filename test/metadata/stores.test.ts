@@ -8,7 +8,7 @@ import { Mirror } from '../../lib/metadata/mirror.js';
 import { Region } from '../../lib/metadata/region.js';
 import { ShardMap } from '../../lib/metadata/shard-map.js';
 import { tagOf } from '../../lib/metadata/stamps.js';
-import { commit, MetadataUnavailableError, type MetadataStore } from '../../lib/metadata/store.js';
+import { commit, MetadataUnavailableError, type Follower, type MetadataStore } from '../../lib/metadata/store.js';
 import { startEtcd } from '../support/etcd.js';
 import { eventually } from '../support/eventually.js';
 import { temporaryFolder } from '../support/folders.js';
@@ -42,6 +42,22 @@ for (const [kind, open] of [
     const create = (name: string, origin: number) => ({
       guards: [region.topics.guard(name, undefined)],
       puts: [region.topics.put(name, { origin })],
+    });
+
+    it('tells a follower of changes alone, if it wants no listing', async () => {
+      const stopper = new AbortController();
+      await commit(store, create('old', 1));
+      const told: string[] = [];
+      const follower: Follower = {
+        wantsChangesOnly: true,
+        reset: (items) => told.push(`${items.length} listed`),
+        change: (key) => told.push(key),
+      };
+      await store.follow(region.topics.prefix, follower, stopper.signal);
+      await commit(store, create('new', 2));
+      await eventually(() => {
+        assert.deepEqual(told, ['0 listed', region.topics.key('new')]);
+      }).finally(stopper.abort.bind(stopper));
     });
 
     it('counts the keys under a prefix, from any of them on', async () => {

@@ -97,6 +97,7 @@ export class TopicWatchers {
     const followed = topics.store.follow(
       topics.key(`${namespace}/`),
       {
+        wantsChangesOnly: true,
         reset() {
           for (const watcher of watchers) watcher.noteMissedChanges();
         },
