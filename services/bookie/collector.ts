@@ -4,19 +4,30 @@ import { stampName } from '../../lib/metadata/stamps.js';
 import { pause } from '../../lib/runtime/async.js';
 import { messageOf } from '../../lib/runtime/errors.js';
 import type { LedgerRecord } from '../../proto/generated/geminga/LedgerRecord.js';
+import type { Ledger } from './ledger.js';
 import type { Standing } from './standing.js';
 import type { Storage } from './storage.js';
 
 const READS_AT_ONCE = 64;
+/** Only a recent ledger is likely to have a writer still, which should learn of a deletion at once. */
+const NEWEST_CHECKED_AT_START = 256;
 const KEPT_LEDGERS_SHOWN_MAX = 100;
 /** A writer's other ledgers wait behind an open check, so it must not outwait an outage of the metadata store. */
 const OPEN_CHECK_PATIENCE_MS = 2000;
+
+export interface RecordListener {
+  /** For each ledger record that is written. */
+  readonly noteRecord: (record: LedgerRecord) => void;
+  /** Changes have been missed, which only a listing can make up for. */
+  readonly hurry: () => void;
+}
 
 /** Finds the ledgers that were deleted. A watch or a listing only raises suspicion; a point read decides. */
 export class Collector {
   readonly #suspects = new Set<number>();
   #isConfirming = false;
   #isStoreSilent = false;
+  #hasToldOfKept = false;
 
   constructor(
     private readonly region: Region,
@@ -26,44 +37,64 @@ export class Collector {
     private readonly stopping: AbortSignal,
   ) {}
 
-  /** Resolves once what was deleted while the bookie was down has been dealt with. Its watch serves `onRecord` too. */
-  async start(highestKnownId: number, onRecord: (record: LedgerRecord) => void): Promise<void> {
-    const { byId } = this.storage.ledgers;
-    // The listing frees those that have a record.
-    const unvouched = [...byId.values()].filter(({ id, isKept }) => id > highestKnownId && !isKept);
+  /** Reads only the records of the newest ledgers. The rest are left to the listings of repair: see `noteListed`. */
+  async start(highestKnownId: number, listener: RecordListener): Promise<void> {
+    const newest: Ledger[] = [];
+    const unvouched: Ledger[] = [];
+    for (const ledger of this.storage.ledgers.newestFirst()) {
+      const isUnvouched = ledger.id > highestKnownId && !ledger.isKept;
+      if (isUnvouched) unvouched.push(ledger);
+      if (isUnvouched || newest.length < NEWEST_CHECKED_AT_START) newest.push(ledger);
+      else if (ledger.id <= highestKnownId) break;
+    }
     for (const ledger of unvouched) {
       ledger.isKept = true;
       this.storage.touch(ledger);
     }
-    const listed = (ledgerId: number): void => {
-      const ledger = byId.get(ledgerId);
-      if (!ledger?.isKept) return;
-      ledger.isKept = false;
-      this.storage.touch(ledger);
-    };
+    let isFollowing = false;
     await this.region.store.follow(
       this.region.ledgers.prefix,
       {
-        reset: (items, revision) => {
+        wantsChangesOnly: true,
+        reset: (_none, revision) => {
           this.standing.noteRevision(revision);
-          const ledgerIds = new Set(items.map(({ key }) => this.#idOf(key)));
-          for (const ledgerId of byId.keys()) {
-            if (ledgerIds.has(ledgerId)) listed(ledgerId);
-            else this.suspect(ledgerId);
-          }
+          if (isFollowing) listener.hurry();
+          isFollowing = true;
         },
         change: (key, value, revision) => {
           this.standing.noteRevision(revision);
-          if (value) listed(this.#idOf(key));
+          if (value) this.#noteRecorded(this.#idOf(key));
           else this.suspect(this.#idOf(key));
-          if (value) onRecord(this.region.ledgers.decode({ key, value, revision }).value);
+          if (value) listener.noteRecord(this.region.ledgers.decode({ key, value, revision }).value);
         },
       },
       this.stopping,
     );
+    for await (const [ledgerId, record] of this.#readRecords(newest.map(({ id }) => id))) {
+      if (record) this.#noteRecorded(ledgerId);
+      else this.suspect(ledgerId);
+    }
     if (unvouched.some(({ isKept }) => isKept)) await this.storage.checkpoint();
     await this.confirmSuspects();
-    const kept = [...byId.values()].filter(({ isKept }) => isKept).map(({ id }) => id);
+  }
+
+  /** For each page of a listing: these are all the records with ids above `after`, up to and with `through`. */
+  noteListed(ledgerIds: readonly number[], after: number, through: number): void {
+    const listed = new Set(ledgerIds);
+    for (const { id } of this.storage.ledgers.after(after)) {
+      if (id > through) return;
+      if (listed.has(id)) this.#noteRecorded(id);
+      else this.suspect(id);
+    }
+  }
+
+  /** For the end of a listing, whose last record had this id. */
+  noteListingEnd(lastId: number): void {
+    this.noteListed([], lastId, Infinity);
+    if (this.#hasToldOfKept) return;
+    this.#hasToldOfKept = true;
+    const kept: number[] = [];
+    for (const { id, isKept } of this.storage.ledgers.byId.values()) if (isKept) kept.push(id);
     if (kept.length === 0) return;
     this.logger.warn(
       { ledgerIds: kept.slice(-KEPT_LEDGERS_SHOWN_MAX) },
@@ -125,6 +156,13 @@ export class Collector {
       await this.standing.verify();
       for (const [place, ledgerId] of some.entries()) yield [ledgerId, rows[place]?.value];
     }
+  }
+
+  #noteRecorded(ledgerId: number): void {
+    const ledger = this.storage.ledgers.byId.get(ledgerId);
+    if (!ledger?.isKept) return;
+    ledger.isKept = false;
+    this.storage.touch(ledger);
   }
 
   #idOf(key: string): number {

@@ -40,6 +40,8 @@ export class Compactor {
   #mendsTaken = deferred();
   /** Logs that could not be read, so that they do not hold up the others. */
   readonly #setAside = new Set<number>();
+  /** The ledgers that the log in hand had, so that its later rounds need not look through all the others. */
+  #tenants: { readonly logId: number; readonly ledgers: Ledger[] } | undefined;
   #ticks = 0;
 
   constructor(
@@ -72,6 +74,7 @@ export class Compactor {
     }
     logs.isShortOfSpace = space.isShort;
     const logId = logs.sparsest(this.#setAside, space.freeBytes);
+    if (logId !== this.#tenants?.logId) this.#tenants = undefined;
     if (logId === undefined) return;
     this.#begin(this.#read(logId), (error) => {
       if (!logs.isLive(logId)) return;
@@ -141,11 +144,19 @@ export class Compactor {
     return moves;
   }
 
+  #tenantsOf(logId: number): Ledger[] {
+    const table = this.storage.ledgers;
+    const ledgers = this.#tenants?.ledgers.filter((ledger) => ledger.hasShareIn(logId) && table.has(ledger)) ?? [];
+    if (ledgers.length === 0)
+      for (const ledger of table.byId.values()) if (ledger.hasShareIn(logId)) ledgers.push(ledger);
+    this.#tenants = { logId, ledgers };
+    return ledgers;
+  }
+
   async #findExtents(logId: number): Promise<Omit<Move, 'pieces'>[]> {
     const found: Omit<Move, 'pieces'>[] = [];
     let sizeBytes = 0;
-    for (const ledger of this.storage.ledgers.byId.values()) {
-      if (!ledger.shares.some((share) => share.logId === logId)) continue;
+    for (const ledger of this.#tenantsOf(logId)) {
       for await (const [key, value] of this.storage.index.iterator(extentKeys(ledger.id))) {
         const extent = decodeExtent(key, value);
         if (extent.logId !== logId) continue;

@@ -10,6 +10,7 @@ import type { ReadRequest } from '../../proto/generated/geminga/ReadRequest.js';
 import { AddStream } from './add-stream.js';
 import type { OpenCheck } from './admission.js';
 import { serveQuestions } from './ask-stream.js';
+import type { Ledger } from './ledger.js';
 import type { Storage } from './storage.js';
 
 const LEDGERS_PER_LIST_MAX = 4096;
@@ -89,10 +90,11 @@ export function bookieHandlers(
       if (ledgerIds.length > LEDGERS_PER_LIST_MAX) {
         throw new RpcError(status.INVALID_ARGUMENT, `a list is of at most ${LEDGERS_PER_LIST_MAX} ledgers`);
       }
-      const { byId } = storage.ledgers;
-      const ids = ledgerIds.length > 0 ? ledgerIds : [...byId.keys()].filter((id) => id > after).sort((a, b) => a - b);
-      const held = ids.flatMap((id) => byId.get(id) ?? []).filter(({ runs }) => runs.length > 0);
-      const holdings = held.slice(0, LEDGERS_PER_LIST_MAX).map(({ id, runs, lastAddConfirmed }) => ({
+      const { ledgers } = storage;
+      const asked = ledgerIds.length > 0 ? ledgerIds.flatMap((id) => ledgers.byId.get(id) ?? []) : ledgers.after(after);
+      const held: Ledger[] = [];
+      for (const ledger of asked) if (ledger.lastEntry >= 0 && held.push(ledger) === LEDGERS_PER_LIST_MAX) break;
+      const holdings = held.map(({ id, runs, lastAddConfirmed }) => ({
         ledgerId: id,
         runs: runs.flatMap(({ first, last }) => [first, last]),
         lastAddConfirmed,

@@ -116,15 +116,16 @@ export function decodeReport(value: Buffer): number {
 }
 
 export function encodeLedger(key: Buffer, ledger: Ledger): Buffer {
-  const value = Buffer.allocUnsafe(16 + ledger.runs.length * 8 + ledger.shares.length * 12);
+  const { runs, shares } = ledger;
+  const value = Buffer.allocUnsafe(16 + runs.length * 8 + shares.length * 12);
   value.writeUInt32LE(
     (ledger.isFenced ? FENCED : 0) | (ledger.isDoubted ? DOUBTED : 0) | (ledger.isKept ? KEPT : 0),
     4,
   );
   value.writeInt32LE(ledger.lastAddConfirmed, 8);
-  let at = value.writeUInt32LE(ledger.runs.length, 12);
-  for (const { first, last } of ledger.runs) at = value.writeUInt32LE(last, value.writeUInt32LE(first, at));
-  for (const { logId, sizeBytes } of ledger.shares) {
+  let at = value.writeUInt32LE(runs.length, 12);
+  for (const { first, last } of runs) at = value.writeUInt32LE(last, value.writeUInt32LE(first, at));
+  for (const { logId, sizeBytes } of shares) {
     writeUint53(value, at, logId);
     at = value.writeUInt32LE(sizeBytes, at + 8);
   }

@@ -1,3 +1,4 @@
+import { bisect } from '../../lib/runtime/bisect.js';
 import { IndexDamageError, type SortedStore } from './disk.js';
 import {
   CHECKPOINT_KEY,
@@ -6,10 +7,13 @@ import {
   decodeReport,
   encodeReport,
   LEDGER_KEYS,
+  ledgerKey,
   REPORT_KEY,
   type Checkpoint,
 } from './index-format.js';
 import { Ledger } from './ledger.js';
+
+const RECORDS_PER_READ = 4096;
 
 /**
  * Every ledger that the bookie holds or has fenced. One number is the tombstone of all that it has collected: a ledger
@@ -23,6 +27,8 @@ export class LedgerTable {
   reportRevision = 0;
   /** Of the ledgers that are new since the start. */
   highestNewId = 0;
+  /** In rising order. Those of collected ledgers stay until they are half of it. */
+  #ids: number[] = [];
   #collectedBelow = 0;
   #checksum = 0;
 
@@ -36,10 +42,16 @@ export class LedgerTable {
     ledgers.storeRevision = checkpoint.storeRevision;
     const report = await index.get(REPORT_KEY);
     ledgers.reportRevision = report ? decodeReport(report) : 0;
-    for await (const [key, value] of index.iterator(LEDGER_KEYS)) {
-      const ledger = decodeLedger(key, value);
-      ledgers.byId.set(ledger.id, ledger);
-      ledgers.#checksum = (ledgers.#checksum + ledger.recordChecksum) >>> 0;
+    const readFrom = (gte: Buffer): Promise<[Buffer, Buffer][]> =>
+      index.iterator({ ...LEDGER_KEYS, gte, limit: RECORDS_PER_READ }).all();
+    for (let rows = await readFrom(LEDGER_KEYS.gte); rows.length > 0;) {
+      for (const [key, value] of rows) {
+        const ledger = decodeLedger(key, value);
+        ledgers.byId.set(ledger.id, ledger);
+        ledgers.#ids.push(ledger.id);
+        ledgers.#checksum = (ledgers.#checksum + ledger.recordChecksum) >>> 0;
+      }
+      rows = rows.length < RECORDS_PER_READ ? [] : await readFrom(ledgerKey((ledgers.#ids.at(-1) ?? 0) + 1));
     }
     if (ledgers.#checksum !== checkpoint.ledgersChecksum)
       throw new IndexDamageError('the index has lost ledger records');
@@ -58,16 +70,41 @@ export class LedgerTable {
     return this.byId.get(ledger.id) === ledger;
   }
 
+  /** By rising id. The table may change meanwhile. */
+  *after(ledgerId: number): Generator<Ledger> {
+    for (let place = this.#placeAfter(ledgerId), id; (id = this.#ids[place]) !== undefined;) {
+      const ledger = this.byId.get(id);
+      if (ledger) yield ledger;
+      place = this.#ids[place] === id ? place + 1 : this.#placeAfter(id);
+    }
+  }
+
+  /** By falling id. The table must not change meanwhile. */
+  *newestFirst(): Generator<Ledger> {
+    for (let place = this.#ids.length - 1; place >= 0; place--) {
+      const ledger = this.byId.get(this.#ids[place] ?? -1);
+      if (ledger) yield ledger;
+    }
+  }
+
+  /** The id at this share of the way through them, or -1. */
+  idAt(share: number): number {
+    return this.#ids[Math.floor(share * this.#ids.length)] ?? -1;
+  }
+
   ensure(ledgerId: number): Ledger {
     let ledger = this.byId.get(ledgerId);
     if (ledger) return ledger;
     this.byId.set(ledgerId, (ledger = new Ledger(ledgerId, ledgerId < this.#collectedBelow)));
+    const place = this.#placeAfter(ledgerId);
+    if (this.#ids[place - 1] !== ledgerId) this.#ids.splice(place, 0, ledgerId);
     this.highestNewId = Math.max(this.highestNewId, ledgerId);
     return ledger;
   }
 
   remove(ledger: Ledger): void {
     this.byId.delete(ledger.id);
+    if (this.#ids.length > 2 * this.byId.size) this.#ids = this.#ids.filter((id) => this.byId.has(id));
     this.#collectedBelow = Math.max(this.#collectedBelow, ledger.id + 1);
     this.noteRecord(ledger, 0);
   }
@@ -81,5 +118,10 @@ export class LedgerTable {
   checkpointAt(generation: number): Checkpoint {
     const { storeRevision } = this;
     return { generation, collectedBelow: this.#collectedBelow, ledgersChecksum: this.#checksum, storeRevision };
+  }
+
+  #placeAfter(ledgerId: number): number {
+    const ids = this.#ids;
+    return bisect(ids.length, (place) => (ids[place] ?? Infinity) > ledgerId);
   }
 }

@@ -158,7 +158,7 @@ async function open(
     undoSteps.push(ledgers.stop.bind(ledgers));
     const { signal } = stopping;
     const repair = createRepair(config, { bookieId, region, storage, ledgers, collector, standing, logger, signal });
-    await collector.start(highestKnownId, repair.noteRecord);
+    await collector.start(highestKnownId, repair);
     const ticker = setInterval(() => {
       void collector.confirmSuspects();
       storage.space.limitTo(diskBytesMax());

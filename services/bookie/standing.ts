@@ -64,8 +64,10 @@ export class Standing {
       await commit(store, { guards: [bookieOrders.guard(name, undefined)], puts: [put] });
     }
     let highestId = 0;
-    for (const { id, isKept } of this.folder.storage.ledgers.byId.values()) {
-      if (!isKept) highestId = Math.max(highestId, id);
+    for (const { id, isKept } of this.folder.storage.ledgers.newestFirst()) {
+      if (isKept) continue;
+      highestId = id;
+      break;
     }
     await this.#report(description, highestId);
   }

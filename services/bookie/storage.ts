@@ -127,7 +127,7 @@ export class Storage {
 
   suspectLog(logId: number): void {
     for (const ledger of this.ledgers.byId.values()) {
-      if (ledger.shares.some((share) => share.logId === logId)) this.suspects.add(ledger);
+      if (ledger.hasShareIn(logId)) this.suspects.add(ledger);
     }
   }
 

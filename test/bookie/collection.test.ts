@@ -1,6 +1,8 @@
 import assert from 'node:assert/strict';
 import { cpSync, rmSync } from 'node:fs';
 import path from 'node:path';
+import { mock } from 'node:test';
+import { deferred } from '../../lib/runtime/async.js';
 import { Region } from '../../lib/metadata/region.js';
 import { records } from '../../proto/records.js';
 import { eventually } from '../support/eventually.js';
@@ -57,6 +59,33 @@ describe("a bookie's collection", () => {
     await eventually(() => {
       assert.deepEqual(bookie.entryLogs(), []);
     });
+  });
+
+  it('serves before any listing, which then finds the older deletions that it missed', async () => {
+    const { region } = bookie;
+    const ledgerIds = Array.from({ length: 1200 }, (_, index) => 100 + index);
+    await createLedgers(region, ledgerIds);
+    await bookie.client.add(ledgerIds.map((ledgerId) => block(ledgerId, 0)));
+    await reported(region, 1299);
+    await bookie.stop();
+    await deleteLedgers(region, [100, 1000]);
+    const listing = deferred();
+    const page = region.store.page.bind(region.store);
+    mock.method(region.store, 'page', async (prefix: string, from: string, limit: number) => {
+      if (prefix === region.ledgers.prefix) await listing.promise;
+      return page(prefix, from, limit);
+    });
+    const get = mock.method(region.store, 'get');
+    try {
+      await bookie.restart();
+      assert.equal(get.mock.calls.filter(({ arguments: [key] }) => key.startsWith(region.ledgers.prefix)).length, 256);
+      assert.deepEqual(await bookie.client.add([block(101, 1)]), []);
+    } finally {
+      listing.resolve();
+    }
+    await collected(100);
+    await collected(1000);
+    assert.equal(await bookie.client.outcome(1099, 0), 'found');
   });
 
   it("never acknowledges a deleted ledger's writer, yet takes an older ledger that is still open", async () => {

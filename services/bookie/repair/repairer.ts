@@ -21,7 +21,16 @@ const QUIET_PAUSE_MS_MAX = 10 * 60_000;
 const BUSY_PAUSE_MS = 2000;
 /** Until a bookie comes or goes, it spends no more than about this share of its time on listing ledgers. */
 const LISTING_SHARE_MAX = 0.1;
+/** A bookie that has just started leaves a large region's first moments to its clients. */
+const START_PAUSE_PER_LEDGER_MS = 0.5;
+const START_PAUSE_MS_MAX = 30_000;
+/** Past so many records, a page that needed nothing is followed by a rest of twice the time that it took. */
+const UNRESTED_RECORDS = 10_000;
+const REST_PER_PAGE_TIME = 2;
+
 interface Tally {
+  /** The ledgers that needed something. */
+  tended: number;
   isUnfinished: boolean;
   mended: number;
   lastError?: unknown;
@@ -42,12 +51,14 @@ export class Repairer {
   }
 
   async run(): Promise<void> {
-    const { presence, logger, signal } = this.parts;
+    const { storage, presence, logger, signal } = this.parts;
+    const { size } = storage.ledgers.byId;
+    if (size > UNRESTED_RECORDS) await pause(Math.min(START_PAUSE_MS_MAX, size * START_PAUSE_PER_LEDGER_MS), signal);
     const isStopped = (): boolean => signal.aborted;
     for (let busyPasses = 0; !isStopped();) {
       const { summary } = presence;
       this.#isWanted = false;
-      const tally: Tally = { isUnfinished: false, mended: 0 };
+      const tally: Tally = { tended: 0, isUnfinished: false, mended: 0 };
       const listingMs = await this.#pass(tally).catch((error: unknown) => {
         Object.assign(tally, { isUnfinished: true, lastError: error });
         return 0;
@@ -75,26 +86,35 @@ export class Repairer {
 
   /** Resolves to the time spent on reading the records. */
   async #pass(tally: Tally): Promise<number> {
-    const { region, storage, ledgers, collector, standing, troubles, signal } = this.parts;
+    const { region, ledgers, collector, standing, troubles, signal } = this.parts;
     await standing.verify();
-    const unlisted = new Set(storage.ledgers.byId.keys());
+    let lastId = -1;
+    let listedCount = 0;
+    let pageStartMs = performance.now();
     let listingMs = -performance.now();
     for await (const { items } of scanPages(region.store, region.ledgers.prefix)) {
       const rows = items.map((stored) => region.ledgers.decode(stored));
       listingMs += performance.now();
+      const ledgerIds = rows.map(({ name }) => Number(name));
+      const throughId = ledgerIds.at(-1) ?? lastId;
+      collector.noteListed(ledgerIds, lastId, throughId);
+      lastId = throughId;
+      const { tended } = tally;
       const survey = new Survey(rows, ledgers.environment.bookies, signal);
       await mapConcurrently(rows, LEDGERS_AT_ONCE, async (row) => {
-        unlisted.delete(Number(row.name));
         await this.#tend(row, survey, tally).catch((error: unknown) => {
           Object.assign(tally, { isUnfinished: true, lastError: error });
         });
       });
+      if ((listedCount += rows.length) > UNRESTED_RECORDS && tally.tended === tended) {
+        await pause(REST_PER_PAGE_TIME * (performance.now() - pageStartMs), signal);
+      }
       signal.throwIfAborted();
-      listingMs -= performance.now();
+      pageStartMs = performance.now();
+      listingMs -= pageStartMs;
     }
     listingMs += performance.now();
-    // Those that first reached this bookie after their deletion.
-    for (const ledgerId of unlisted) collector.suspect(ledgerId);
+    collector.noteListingEnd(lastId);
     this.#closer.endPass();
     await troubles.tidy();
     return listingMs;
@@ -109,6 +129,7 @@ export class Repairer {
     const dueEnding = this.#closer.due(ledgerId, plan.ending);
     if (plan.holes.length === 0) troubles.clear('copy', ledgerId);
     if (plan.holes.length + plan.joins.length === 0 && !plan.isSurplus && !dueEnding) return;
+    tally.tended += 1;
 
     // The page may have been read long ago.
     const row = await region.ledgers.get(listed.name);

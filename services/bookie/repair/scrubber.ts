@@ -33,7 +33,7 @@ const READ_COST_BYTES_MIN = 128 << 10;
 
 /** Verifies every stored block in turn, suspects first, and replaces the damaged ones from another bookie. */
 export class Scrubber {
-  readonly #notBeforeMs = new WeakMap<Ledger, number>();
+  readonly #notBeforeMs = new Map<Ledger, number>();
 
   constructor(
     private readonly parts: RepairParts,
@@ -44,13 +44,11 @@ export class Scrubber {
   async patrol(): Promise<void> {
     const { storage, signal } = this.parts;
     while (!signal.aborted) {
-      const ledgers = [...storage.ledgers.byId.values()];
       // So that a bookie which restarts often gets round to all of them.
-      const start = Math.floor(Math.random() * ledgers.length);
-      for (const ledger of [...ledgers.slice(start), ...ledgers.slice(0, start)]) {
-        const pay = (bytes: number): Promise<void> => this.patrolThrottle.pay(Math.max(bytes, READ_COST_BYTES_MIN));
-        if (!storage.isBeingFlushed(ledger) && !storage.suspects.has(ledger)) await this.#scrub(ledger, pay);
-      }
+      const startId = storage.ledgers.idAt(Math.random());
+      const [newest] = storage.ledgers.newestFirst();
+      await this.#patrolBetween(startId, newest?.id ?? -1);
+      await this.#patrolBetween(-1, startId);
       await pause(ROUND_PAUSE_MS, signal);
     }
   }
@@ -58,12 +56,22 @@ export class Scrubber {
   async followSuspects(): Promise<void> {
     const { storage, throttle, signal } = this.parts;
     while (!signal.aborted) {
+      for (const [ledger, atMs] of this.#notBeforeMs) if (atMs <= performance.now()) this.#notBeforeMs.delete(ledger);
       for (const ledger of [...storage.suspects]) {
         if (storage.isBeingFlushed(ledger) || performance.now() < (this.#notBeforeMs.get(ledger) ?? 0)) continue;
         storage.suspects.delete(ledger);
         await this.#scrub(ledger, (bytes) => throttle.pay(bytes));
       }
       await pause(LOOK_MS, signal);
+    }
+  }
+
+  async #patrolBetween(afterId: number, throughId: number): Promise<void> {
+    const { storage, signal } = this.parts;
+    const pay = (bytes: number): Promise<void> => this.patrolThrottle.pay(Math.max(bytes, READ_COST_BYTES_MIN));
+    for (const ledger of storage.ledgers.after(afterId)) {
+      if (ledger.id > throughId || signal.aborted) return;
+      if (!storage.isBeingFlushed(ledger) && !storage.suspects.has(ledger)) await this.#scrub(ledger, pay);
     }
   }
 
