@@ -4,6 +4,7 @@ import { access, constants, mkdir, open, readdir, rename, rm, rmdir, stat, type 
 import path from 'node:path';
 import { messageOf, SetupError } from '../runtime/errors.js';
 import { syncPath } from '../runtime/files.js';
+import { SharedRuns } from '../runtime/shared-runs.js';
 import {
   ObjectError,
   type ReadRange,
@@ -21,6 +22,7 @@ const PARTIAL = '.partial';
 /** A folder as the bucket. An object is written as `<key>.partial`, which counts as an upload, and then renamed. */
 export class FolderStore implements ObjectStore {
   readonly #root: string;
+  readonly #folderSyncs = new SharedRuns(syncPath);
 
   constructor(root: string) {
     this.#root = path.resolve(root);
@@ -108,7 +110,7 @@ export class FolderStore implements ObjectStore {
     } catch {
       // The folder is in use, or another removal has taken it.
     }
-    await this.#unlessGone(path.relative(this.#root, folder), syncPath);
+    await this.#unlessGone(path.relative(this.#root, folder), (left) => this.#folderSyncs.request(left));
   }
 
   close(): Promise<void> {
@@ -150,8 +152,8 @@ export class FolderStore implements ObjectStore {
   }
 
   async #syncUp(from: string, top: string): Promise<void> {
-    for (let folder = from; folder !== top; folder = path.dirname(folder)) await syncPath(folder);
-    await syncPath(top);
+    for (let folder = from; folder !== top; folder = path.dirname(folder)) await this.#folderSyncs.request(folder);
+    await this.#folderSyncs.request(top);
   }
 
   #unlessGone<Result>(key: string, operation: (file: string) => Promise<Result>): Promise<Result | undefined> {

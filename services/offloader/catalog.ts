@@ -14,12 +14,11 @@ import { ObjectError, type ObjectStore } from '../../lib/archive/store.js';
 import { gapHolding, gapsFromRecords, type Gap } from '../../lib/log/gaps.js';
 import { TopicName } from '../../lib/log/names.js';
 import { isPast, positionFromRecord, type Target } from '../../lib/log/position.js';
-import type { Mirror } from '../../lib/metadata/mirror.js';
 import type { Region } from '../../lib/metadata/region.js';
-import { stampName } from '../../lib/metadata/stamps.js';
 import type { ArchiveRoot } from '../../proto/generated/geminga/ArchiveRoot.js';
 import type { ManifestEntry } from '../../proto/generated/geminga/ManifestEntry.js';
 import type { SegmentFooter } from '../../proto/generated/geminga/SegmentFooter.js';
+import type { Roots } from './roots.js';
 
 /** One life of a topic, and where it is in the bucket. */
 export interface Life {
@@ -57,7 +56,7 @@ export class Catalog {
 
   constructor(
     private readonly region: Region,
-    private readonly roots: Mirror<ArchiveRoot>,
+    private readonly roots: Roots,
     private readonly store: ObjectStore,
     private readonly prefix: string,
     private cacheBytes: number,
@@ -86,7 +85,7 @@ export class Catalog {
   /** Undefined if the archive ends before the target, or if that is in a gap. */
   async findSegment(life: Life, target: Target): Promise<ManifestEntry | undefined> {
     const holdsTarget = (root: ArchiveRoot | undefined): boolean => isPast(positionFromRecord(root?.end), target);
-    const known = this.roots.get(stampName(life.origin))?.value;
+    const known = this.roots.cached(life.origin);
     const root = holdsTarget(known) ? known : await this.#latestRoot(life);
     if (!holdsTarget(root)) return undefined;
     return this.#search(life, root, async (load, head, gaps) =>
@@ -125,14 +124,15 @@ export class Catalog {
 
   /** The last segment that is held before the offset. */
   async segmentBefore(life: Life, offset: number): Promise<ManifestEntry | undefined> {
-    const gaps = gapsFromRecords(this.roots.get(stampName(life.origin))?.value.gaps);
+    if (offset === 0) return undefined;
+    const gaps = gapsFromRecords((this.roots.cached(life.origin) ?? (await this.#latestRoot(life)))?.gaps);
     const endOffset = gaps.find(({ end }) => end.offset === offset)?.start.offset ?? offset;
     const segment = await this.findSegment(life, { kind: 'offset', value: endOffset - 1 });
     return segment && segment.startOffset < endOffset ? segment : undefined;
   }
 
-  async #latestRoot(life: Life): Promise<ArchiveRoot | undefined> {
-    return (await this.roots.refresh(stampName(life.origin)))?.value;
+  #latestRoot(life: Life): Promise<ArchiveRoot | undefined> {
+    return this.roots.latest(life.origin);
   }
 
   /** A page is removed only once a later root does without it, so a search that misses one starts again there. */

@@ -5,11 +5,10 @@ import { firstUnoffloadedOffset, isRequestOpen, requestFailure } from '../../lib
 import { offloadThresholds, resolvePolicies, type Policies } from '../../lib/metadata/policies.js';
 import { settingName, settingValue } from '../../lib/metadata/settings.js';
 import { splitSettingName } from '../../lib/metadata/sharing.js';
-import { stampName } from '../../lib/metadata/stamps.js';
 import { commit } from '../../lib/metadata/store.js';
-import type { ArchiveRoot } from '../../proto/generated/geminga/ArchiveRoot.js';
 import type { SegmentRecord } from '../../proto/generated/geminga/SegmentRecord.js';
 import type { SettingRecord } from '../../proto/generated/geminga/SettingRecord.js';
+import type { Roots } from './roots.js';
 import type { SegmentIndex } from './segment-index.js';
 
 const CAUSE_LENGTH_MAX = 1000;
@@ -29,21 +28,25 @@ function fingerprintOf(record: SettingRecord | undefined): string {
 export class OffloadPolicies {
   constructor(
     private readonly settings: Mirror<SettingRecord>,
-    private readonly roots: Mirror<ArchiveRoot>,
+    private readonly roots: Roots,
     private readonly segments: SegmentIndex,
   ) {}
 
-  /** Tells of each life whose waits may have been changed by a policy or a request. */
-  onChange(listener: (origin: number) => void): void {
+  /** Tells of each change to a policy, with a prefix of the full names of the topics whose waits it may have changed. */
+  onChange(listener: (topicPrefix: string) => void): void {
     this.settings.onChange((name, row, previous) => {
       if (fingerprintOf(row?.value) === fingerprintOf(previous?.value)) return;
       const [kind, path] = splitSettingName(name);
       // A topic's name is a prefix of its partitions' names. Any others that it matches are woken for nothing.
-      const prefix = kind === 'topics' ? TopicName.parse(path).full : `persistent://${path}/`;
-      for (const origin of this.segments.origins(prefix)) listener(origin);
+      listener(kind === 'topics' ? TopicName.parse(path).full : `persistent://${path}/`);
     });
-    this.roots.onChange((name, row) => {
-      if (isRequestOpen(row?.value) && requestFailure(row?.value) === undefined) listener(Number(name));
+  }
+
+  /** Tells of each life that someone has asked to have offloaded. */
+  onRequest(listener: (origin: number) => void): void {
+    this.roots.follow((origin, root, wasPending) => {
+      // The report of a failure must not end the back-off that follows it.
+      if (isRequestOpen(root) && (!wasPending || requestFailure(root) === undefined)) listener(origin);
     });
   }
 
@@ -53,10 +56,10 @@ export class OffloadPolicies {
   }
 
   uploadWaitMs(segment: SegmentRecord): number {
-    const request = this.roots.get(stampName(segment.origin))?.value.offloadRequest;
+    const request = this.roots.pending(segment.origin)?.value.offloadRequest;
     if (positionFromRecord(segment.start).offset < (request?.endOffset ?? 0)) return 0;
     const { sizeBytes, ageMs } = offloadThresholds(this.policiesOf(segment));
-    if (this.segments.bytesFrom(segment) > sizeBytes) return 0;
+    if (this.segments.exceeds(segment, sizeBytes)) return 0;
     return (segment.writtenAtMs ?? segment.sealedAtMs) + ageMs - Date.now();
   }
 
@@ -69,7 +72,7 @@ export class OffloadPolicies {
   /** Tells whoever has asked for an offload why it is stuck. If that fails too, the next failed attempt tells. */
   reportFailure(origin: number, cause: string): void {
     const { table } = this.roots;
-    const row = this.roots.get(stampName(origin));
+    const row = this.roots.pending(origin);
     const request = row?.value.offloadRequest;
     if (!request || !isRequestOpen(row.value) || requestFailure(row.value) !== undefined) return;
     const failure = { offset: firstUnoffloadedOffset(row.value), cause: cause.slice(0, CAUSE_LENGTH_MAX) };

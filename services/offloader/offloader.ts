@@ -26,6 +26,7 @@ import { OffloadPolicies } from './offload-policies.js';
 import { Pruner } from './pruner.js';
 import { restoreHandlers } from './restore-handlers.js';
 import { surveyAfterRestore } from './restore-survey.js';
+import { Roots } from './roots.js';
 import { SegmentDropper } from './segment-dropper.js';
 import { SegmentIndex } from './segment-index.js';
 import { Shares } from './shares.js';
@@ -72,12 +73,11 @@ export async function startOffloaderOn(
     await surveyAfterRestore({ region, logger, store, marker, stopping }, config.bucketPrefix);
     // The quorums apply only to ledgers that a client creates, and this one only reads.
     const ledgers = own(await openLedgers({ region, logger, tls, writeQuorum: 1, ackQuorum: 1 }));
-    const [segments, roots, trash, settings] = await Promise.all([
-      Mirror.open(region.segments, stopping),
-      Mirror.open(region.archives, stopping),
+    const [trash, settings] = await Promise.all([
       Mirror.open(region.trash, stopping),
       Mirror.open(region.settings, stopping),
     ]);
+    const roots = new Roots(region.archives, stopping);
 
     const budgetBytes = (): number => config.prefetchMegabytes * 2 ** 20;
     const catalog = new Catalog(region, roots, store, config.bucketPrefix, budgetBytes() * CATALOG_SHARE);
@@ -85,7 +85,7 @@ export async function startOffloaderOn(
     const reconciled = new Restoration(region).untilOver(stopping);
     // A worker that awaits it meets any failure itself.
     reconciled.catch(() => undefined);
-    const index = new SegmentIndex(segments);
+    const index = new SegmentIndex(region, stopping);
     const policies = new OffloadPolicies(settings, roots, index);
     const id = randomUUID();
     const shares = await Shares.open(region, id, stopping);
@@ -110,6 +110,7 @@ export async function startOffloaderOn(
     own(new Sweeper(parts, await Mirror.open(attempts.table, stopping)));
     own(new Pruner(parts, roots));
     own(new TrashCollector(parts, trash));
+    await Promise.all([index.start(), roots.start()]);
     const warmRanges = own(new WarmRanges(parts, cache));
     const resize = (): void => {
       catalog.resize(budgetBytes() * CATALOG_SHARE);

@@ -3,7 +3,6 @@ import { newGapListAttempt, writeGapList } from '../../lib/archive/gap-lists.js'
 import { SEGMENT_SUFFIX, startOffsetOf } from '../../lib/archive/keys.js';
 import { isHeld } from '../../lib/archive/manifest.js';
 import { countRemoved, gapsFromRecords, type Gap } from '../../lib/log/gaps.js';
-import type { Mirror } from '../../lib/metadata/mirror.js';
 import { stampName } from '../../lib/metadata/stamps.js';
 import { commit } from '../../lib/metadata/store.js';
 import { mapConcurrently } from '../../lib/runtime/async.js';
@@ -14,14 +13,13 @@ import { replacing } from './attempts.js';
 import type { Life } from './catalog.js';
 import { namesLeadingTo } from './leftovers.js';
 import type { Parts } from './parts.js';
+import { isPruneDue, type Roots } from './roots.js';
 import { WorkQueue, type Worker } from './work-queue.js';
 
 const PARALLEL_TOPICS = 4;
 const PARALLEL_REMOVALS = 16;
 const REMOVALS_A_BATCH = 256;
 const PAGE_TOTALS_MAX = 20_000;
-
-const isDue = ({ gaps, prunedEntries }: ArchiveRoot): boolean => countRemoved(gapsFromRecords(gaps)) > prunedEntries;
 
 type Totals = Pick<ArchiveRoot, 'sizeBytes' | 'segmentCount'>;
 
@@ -42,13 +40,12 @@ export class Pruner implements Worker {
 
   constructor(
     private readonly parts: Parts,
-    private readonly roots: Mirror<ArchiveRoot>,
+    private readonly roots: Roots,
   ) {
     this.#queue = new WorkQueue(parts, PARALLEL_TOPICS, this);
-    roots.onChange((name, row) => {
-      if (row && isDue(row.value)) this.#queue.wake(Number(name));
+    roots.follow((origin, root) => {
+      if (isPruneDue(root)) this.#queue.wake(origin);
     });
-    for (const { name, value } of roots.rows()) if (isDue(value)) this.#queue.wake(Number(name));
   }
 
   stop(): Promise<void> {
@@ -56,16 +53,16 @@ export class Pruner implements Worker {
   }
 
   hasWork(origin: number): boolean {
-    const root = this.roots.get(stampName(origin))?.value;
-    return root !== undefined && isDue(root);
+    const root = this.roots.pending(origin)?.value;
+    return root !== undefined && isPruneDue(root);
   }
 
   async step(origin: number): Promise<undefined> {
     const { region, store, marker, catalog, attempts, stopping } = this.parts;
     await this.parts.reconciled;
     const name = stampName(origin);
-    const root = (await this.roots.refresh(name))?.value;
-    if (!root || !isDue(root) || (await region.trash.get(name))) return undefined;
+    const root = await this.roots.latest(origin);
+    if (!root || !isPruneDue(root) || (await region.trash.get(name))) return undefined;
     const life = catalog.lifeOf({ topic: root.topic, origin });
     const gaps = gapsFromRecords(root.gaps);
     const attempt = newGapListAttempt(gaps);
@@ -88,7 +85,7 @@ export class Pruner implements Worker {
   }
 
   failed(origin: number, error: unknown): void {
-    const topic = this.roots.get(stampName(origin))?.value.topic;
+    const topic = this.roots.pending(origin)?.value.topic;
     const text = `cannot remove expired objects, and will try again: ${messageOf(error)}`;
     this.parts.logger.warn({ topic, origin }, text);
   }

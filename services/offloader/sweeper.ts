@@ -3,6 +3,7 @@ import { attemptOf, headName, SEGMENT_SUFFIX, startOffsetOf } from '../../lib/ar
 import { gapAt, gapsFromRecords } from '../../lib/log/gaps.js';
 import { positionFromRecord } from '../../lib/log/position.js';
 import type { Mirror } from '../../lib/metadata/mirror.js';
+import { listSegments } from '../../lib/metadata/segments.js';
 import { stampName } from '../../lib/metadata/stamps.js';
 import { messageOf } from '../../lib/runtime/errors.js';
 import type { ArchiveRoot } from '../../proto/generated/geminga/ArchiveRoot.js';
@@ -70,7 +71,7 @@ export class Sweeper implements Worker {
     await this.parts.reconciled;
     const record = this.records.get(stampName(origin))?.value;
     // A change to the segment will wake the life.
-    const attempts = record?.attempts.filter(({ name }) => !this.#isOpen(origin, name)) ?? [];
+    const attempts = record ? await this.#withoutOpen(record) : [];
     if (!record || attempts.length === 0) return undefined;
     const nowMs = Date.now();
     const dueMsOf = (attempt: Attempt): number => this.#schedules.get(origin)?.get(idOf(attempt)) ?? 0;
@@ -101,12 +102,18 @@ export class Sweeper implements Worker {
     );
   }
 
-  /** Its writer may be at work: on a segment that is not offloaded yet, or mending one that is still on the bookies. */
-  #isOpen(origin: number, name: string): boolean {
-    const isWritten = ({ start, offloadedAtMs }: SegmentRecord): boolean =>
-      positionFromRecord(start).offset === startOffsetOf(name) &&
-      (offloadedAtMs === 0 || name.endsWith(SEGMENT_SUFFIX));
-    return this.parts.segments.oldest(origin, isWritten) !== undefined;
+  /** A writer may be at work: on a segment that is not offloaded yet, or mending one that is still on the bookies. */
+  async #withoutOpen({ origin, attempts }: AttemptsRecord): Promise<Attempt[]> {
+    const { region, segments } = this.parts;
+    const isMend = (name: string): boolean => name.endsWith(SEGMENT_SUFFIX);
+    const onBookies = attempts.some(({ name }) => isMend(name)) ? await listSegments(region, origin) : [];
+    return attempts.filter(({ name }) => {
+      const isWritten = ({ start, sealedAtMs }: SegmentRecord): boolean =>
+        sealedAtMs > 0 && positionFromRecord(start).offset === startOffsetOf(name);
+      return isMend(name)
+        ? !onBookies.some(({ value }) => isWritten(value))
+        : !segments.oldestWaiting(origin, isWritten);
+    });
   }
 
   /** Resolves to those that were decided. It goes by the manifest, as a commit that seemed to fail may have been applied. */

@@ -15,9 +15,10 @@ import { removeAttempt } from './leftovers.js';
 import type { Parts } from './parts.js';
 import { copySegment } from './segment-copy.js';
 import type { Segment } from './segment-index.js';
+import { transferLanes, TRANSFERS_AT_ONCE, type Lanes } from './transfer-lanes.js';
 import { WorkQueue, type Worker } from './work-queue.js';
 
-const PARALLEL_TOPICS = 4;
+const LARGE_AT_ONCE = 4;
 const MULTIPART_BYTES_MIN = 5 << 20;
 
 interface Upload {
@@ -34,12 +35,17 @@ export class Uploader implements Worker {
   uploadedBytes = 0;
   failureCount = 0;
   readonly #queue: WorkQueue;
+  readonly #lanes: Lanes;
 
   constructor(private readonly parts: Parts) {
-    this.#queue = new WorkQueue(parts, PARALLEL_TOPICS, this);
+    this.#queue = new WorkQueue(parts, TRANSFERS_AT_ONCE, this);
+    this.#lanes = transferLanes(LARGE_AT_ONCE, parts.stopping);
     const wake = this.#queue.wake.bind(this.#queue);
     parts.segments.follow(wake);
-    parts.policies.onChange(wake);
+    parts.policies.onRequest(wake);
+    parts.policies.onChange((topicPrefix) => {
+      for (const origin of parts.segments.origins(topicPrefix)) wake(origin);
+    });
   }
 
   stop(): Promise<void> {
@@ -47,7 +53,7 @@ export class Uploader implements Worker {
   }
 
   hasWork(origin: number): boolean {
-    return this.#waiting(origin) !== undefined;
+    return this.parts.segments.hasWaiting(origin);
   }
 
   step(origin: number): Promise<number | undefined> {
@@ -59,38 +65,38 @@ export class Uploader implements Worker {
   }
 
   failed(origin: number, error: unknown): void {
-    const topic = this.parts.segments.oldest(origin)?.value.topic;
+    const topic = this.parts.segments.oldestWaiting(origin)?.value.topic;
     this.parts.logger.warn({ topic, origin }, `cannot offload, and will try again: ${messageOf(error)}`);
   }
 
-  #waiting(origin: number): Segment | undefined {
-    return this.parts.segments.oldest(origin, ({ offloadedAtMs }) => offloadedAtMs === 0);
-  }
-
   async #uploadNext(origin: number): Promise<number | undefined> {
-    const { region, segments, policies, attempts } = this.parts;
+    const { region, segments, policies } = this.parts;
     await this.parts.reconciled;
-    const next = this.#waiting(origin);
+    const next = segments.oldestWaiting(origin);
     if (!next) return undefined;
     const waitMs = policies.uploadWaitMs(next.value);
     if (waitMs > 0) return waitMs;
     const root = (await region.archives.get(stampName(origin)))?.value;
     const startOffset = firstUnoffloadedOffset(root);
-    const segment = segments.oldest(origin, ({ start }) => positionFromRecord(start).offset === startOffset);
+    const segment = segments.oldestWaiting(origin, ({ start }) => positionFromRecord(start).offset === startOffset);
     // The index lags, or an earlier segment is not sealed yet. Either way a change will wake this life.
     if (!segment) return undefined;
     await policies.refresh(segment.value);
     const confirmedWaitMs = policies.uploadWaitMs(segment.value);
     if (confirmedWaitMs > 0) return confirmedWaitMs;
+    await this.#lanes(segment.value.sizeBytes, () => this.#upload(segment, root));
+    return 0;
+  }
 
+  async #upload(segment: Segment, root: ArchiveRoot | undefined): Promise<void> {
+    const { segments, attempts } = this.parts;
     await this.parts.marker.claim();
     const life = this.parts.catalog.lifeOf(segment.value);
-    const upload = { name: newAttempt(startOffset), life, segment, root };
+    const upload = { name: newAttempt(firstUnoffloadedOffset(root)), life, segment, root };
     await attempts.note(life, upload.name);
     const entry = await this.#write(upload).catch((error: unknown) => this.#giveUp(upload, error));
     if (entry && !(await this.#commit(upload, entry))) await attempts.note(life, upload.name);
     await segments.refresh(segment);
-    return 0;
   }
 
   async #write({ name, life, segment, root }: Upload): Promise<ManifestEntry> {

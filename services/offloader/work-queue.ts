@@ -1,15 +1,19 @@
 import { backoffMs } from '../../lib/runtime/async.js';
 import type { Parts } from './parts.js';
+import { WakeTimes } from './wake-times.js';
 
 const BACKOFF_MS_MAX = 30_000;
-/** Far below what a timer can hold, and short enough to notice a clock that was set. */
-const SLEEP_MS_MAX = 600_000;
+/** How often a life that is left to a busy offloader is looked at again. */
+const LEFT_MS_MAX = 600_000;
 const REPORT_SPELL_MS = 10_000;
 const REPORTS_A_SPELL = 5;
 
 export interface Worker {
-  /** From memory alone. A life that is left to another offloader is forgotten once this is false. */
-  hasWork(origin: number): boolean;
+  /**
+   * From memory alone. A life that is left to another offloader is forgotten once this is false.
+   * A worker that cannot tell gets a step now and then, in which to find out.
+   */
+  hasWork?(origin: number): boolean;
   /** Does a bounded piece of a life's work. Resolves to the wait before the next piece, or to undefined if none. */
   step(origin: number): Promise<number | undefined>;
   /** For the log. When many steps fail, it is called only for a few. */
@@ -23,7 +27,14 @@ export interface Worker {
 export class WorkQueue {
   readonly #ready = new Set<number>();
   readonly #running = new Map<number, Promise<void>>();
-  readonly #timers = new Map<number, NodeJS.Timeout>();
+  /**
+   * Kept from step to step, since a new one would first pass over the place of every life that has had its turn.
+   * It is never asked while the set is empty, which would end it.
+   */
+  readonly #line = this.#ready.values();
+  /** Woken during a step. */
+  readonly #rewoken = new Set<number>();
+  readonly #wakeTimes = new WakeTimes(this.wake.bind(this));
   readonly #failures = new Map<number, number>();
   /** The lives that have been left to another offloader, and since when. */
   readonly #leftAtMs = new Map<number, number>();
@@ -42,22 +53,34 @@ export class WorkQueue {
 
   /** If it is this offloader's turn, a step will begin after this call, without waiting out a back-off. */
   wake(origin: number): void {
-    clearTimeout(this.#timers.get(origin));
-    this.#timers.delete(origin);
-    this.#ready.add(origin);
+    this.#wakeTimes.delete(origin);
+    (this.#running.has(origin) ? this.#rewoken : this.#ready).add(origin);
     this.#startSteps();
+  }
+
+  /** Has a step begin no later than this. It does not cut a back-off short. */
+  wakeWithin(origin: number, waitMs: number): void {
+    if (this.#stopped || this.#failures.has(origin) || this.#ready.has(origin)) return;
+    if (waitMs <= 0) this.wake(origin);
+    else this.#wakeTimes.add(origin, waitMs);
+  }
+
+  /** Someone has done a piece of the life's work, so whatever it waited for here may be over. */
+  noteProgress(origin: number): void {
+    this.#leftAtMs.delete(origin);
+    this.wake(origin);
   }
 
   async stop(): Promise<void> {
     this.#stopped = true;
-    for (const timer of this.#timers.values()) clearTimeout(timer);
+    this.#wakeTimes.clear();
     await Promise.all(this.#running.values());
   }
 
   #startSteps(): void {
-    for (const origin of this.#ready) {
-      if (this.#stopped || this.#running.size === this.parallelMax) return;
-      if (this.#running.has(origin)) continue;
+    while (!this.#stopped && this.#running.size < this.parallelMax && this.#ready.size > 0) {
+      const { value: origin } = this.#line.next();
+      if (origin === undefined) return;
       this.#ready.delete(origin);
       if (!this.#takeTurn(origin)) continue;
       // The step begins once it is listed as running, since it may wake its own life.
@@ -70,10 +93,10 @@ export class WorkQueue {
     const nowMs = performance.now();
     const leftAtMs = this.#leftAtMs.get(origin) ?? nowMs;
     const waitMs = this.parts.shares.waitMs(origin, nowMs - leftAtMs);
-    if (waitMs === 0) return true;
-    if (this.worker.hasWork(origin)) {
+    if (waitMs === 0 || (!this.worker.hasWork && nowMs - leftAtMs >= LEFT_MS_MAX)) return true;
+    if (this.worker.hasWork?.(origin) ?? true) {
       this.#leftAtMs.set(origin, leftAtMs);
-      this.#wakeAfter(origin, waitMs);
+      this.#wakeTimes.add(origin, Math.min(waitMs, LEFT_MS_MAX));
     } else {
       this.#leftAtMs.delete(origin);
       this.#failures.delete(origin);
@@ -95,15 +118,9 @@ export class WorkQueue {
       if (!this.#stopped) this.#report(origin, error);
     }
     this.#running.delete(origin);
-    if (waitMs !== undefined && !this.#stopped && !this.#ready.has(origin)) this.#wakeAfter(origin, waitMs);
+    if (this.#rewoken.delete(origin)) this.wake(origin);
+    else if (waitMs !== undefined && !this.#stopped) this.#wakeTimes.add(origin, waitMs);
     this.#startSteps();
-  }
-
-  #wakeAfter(origin: number, waitMs: number): void {
-    const wake = (): void => {
-      this.wake(origin);
-    };
-    this.#timers.set(origin, setTimeout(wake, Math.min(waitMs, SLEEP_MS_MAX)));
   }
 
   #report(origin: number, error: unknown): void {
