@@ -4,6 +4,7 @@ import { holders } from '../../cli/certs/holders.js';
 import { DAY_MS, validFor } from '../../cli/certs/issue.js';
 import { openBucket } from '../../lib/archive/open-bucket.js';
 import type { ObjectStore } from '../../lib/archive/store.js';
+import { stampName } from '../../lib/metadata/stamps.js';
 import { commit } from '../../lib/metadata/store.js';
 import { realMachine } from '../../services/bookie/bookie.js';
 import { bookieConfigSchema } from '../../services/bookie/config.js';
@@ -174,6 +175,18 @@ describe("the doctor, about a region's parts", () => {
     await commit(store, { guards: [], puts: [bookieOrders.put('gone', { isDraining: true, rack: '', group: '' })] });
     const { admin } = await region.startBroker(QUICK);
     assert.match((await reported(admin, 'leaked-metadata')).evidence, /gone \(leaked-orders\)/);
+  });
+
+  it('finds a leaked ledger in metadata that is too large to check whole', async () => {
+    const { store, topics, ledgers, segments } = region.region;
+    const puts = Array.from({ length: 50_001 }, (_, index) =>
+      topics.put(`public/default/t${index}`, { origin: index }),
+    );
+    const fragments = [{ firstEntry: 0, ensemble: [] }];
+    puts.push(ledgers.put(stampName(7), { state: 'closed', lastEntry: -1, fragments, referrer: segments.key('gone') }));
+    await commit(store, { puts });
+    const { admin } = await region.startBroker(QUICK);
+    assert.match((await reported(admin, 'leaked-metadata')).evidence, /^1 keys, such as ledgers.0*7 .leaked-ledger/);
   });
 
   it("finds another node's certificate that is about to expire", async () => {

@@ -4,7 +4,8 @@ import { JobName, titleOf } from '../../../lib/jobs/names.js';
 import { TopicName } from '../../../lib/log/names.js';
 import { checkRegion } from '../../../lib/metadata/check.js';
 import { OffloadLag } from '../../../lib/metadata/offload-progress.js';
-import { regionPrefix } from '../../../lib/metadata/region.js';
+import type { Finding } from '../../../lib/metadata/check-finding.js';
+import { regionPrefix, type Region } from '../../../lib/metadata/region.js';
 import type { DumpableStore } from '../../../lib/metadata/store.js';
 import { shellWord } from '../../../lib/runtime/shell.js';
 import { takeCensus } from '../admin/census.js';
@@ -15,6 +16,7 @@ import { Inspection } from '../jobs/inspection.js';
 import type { BrokerParts } from '../parts.js';
 import type { Symptom } from './chart.js';
 import type { Kind } from './findings.js';
+import { LedgerPatrol } from './ledger-patrol.js';
 
 const FREE_SHARE_MIN = 0.1;
 /** A check holds every key in memory, and judges them in one turn. */
@@ -175,12 +177,27 @@ async function* downJobs(parts: BrokerParts): AsyncGenerator<Symptom> {
   }
 }
 
-async function* leakedMetadata({ region: { name, store } }: BrokerParts): AsyncGenerator<Symptom> {
+const patrols = new WeakMap<Region, LedgerPatrol>();
+
+async function findLeaks(region: Region): Promise<readonly Pick<Finding, 'type' | 'key' | 'problem'>[]> {
+  const { name, store } = region;
+  if ((await store.count(regionPrefix(name))) <= CHECKED_KEYS_MAX) {
+    return (await checkRegion(store as DumpableStore, name, SETTLE_MS)).findings;
+  }
+  const patrol = patrols.get(region) ?? new LedgerPatrol(region);
+  patrols.set(region, patrol);
+  return (await patrol.findLeaked()).map((key) => ({
+    type: 'leaked-ledger',
+    key,
+    problem: 'no record names this ledger',
+  }));
+}
+
+async function* leakedMetadata({ region }: BrokerParts): AsyncGenerator<Symptom> {
+  const { name } = region;
   const prefix = regionPrefix(name);
   const command = `geminga metadata check --region ${shellWord(name)}`;
-  if ((await store.count(prefix)) > CHECKED_KEYS_MAX)
-    throw new Error(`it has over ${CHECKED_KEYS_MAX} keys: run ${command}`);
-  const { findings } = await checkRegion(store as DumpableStore, name, SETTLE_MS);
+  const findings = await findLeaks(region);
   const [first] = findings;
   if (!first) return;
   const evidence = `${findings.length} keys, such as ${first.key.slice(prefix.length)} (${first.type}): ${first.problem}.`;
