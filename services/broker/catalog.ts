@@ -8,7 +8,6 @@ import type { Region } from '../../lib/metadata/region.js';
 import { ReplicationPlan } from '../../lib/metadata/replication-plan.js';
 import {
   lastValue,
-  listSettings,
   settingName,
   settingValue,
   type NamespaceSettings,
@@ -25,12 +24,6 @@ import { BySettings } from './topic/shared-policies.js';
 const { retention, messageTtlSeconds, sizeQuota, ageQuota } = DEFAULT_POLICIES;
 /** For a region that is off a topic's list. It may hold the only copy of what it had not sent. */
 const KEEP_EVERYTHING = { retention, messageTtlSeconds, sizeQuota, ageQuota };
-
-/** Of one kind of topic, or of both. */
-function fullNames(paths: readonly string[], isPersistent: boolean | undefined): string[] {
-  const names = paths.map((path) => TopicName.parse(path));
-  return names.filter((name) => name.isPersistent === (isPersistent ?? name.isPersistent)).map(({ full }) => full);
-}
 
 /** Answers what exists: namespaces, partitioned topics and topics. */
 export class Catalog {
@@ -150,9 +143,25 @@ export class Catalog {
     return names;
   }
 
-  async listPartitioned(namespace: string, isPersistent?: boolean): Promise<string[]> {
+  /** As `scanTopics`, but of the partitioned topics themselves. */
+  async *scanPartitioned(namespace: string, isPersistent?: boolean, after?: TopicName): AsyncGenerator<TopicName> {
     await this.#checkListable(namespace);
-    return fullNames(await listSettings(this.region, 'partitioned', `${namespace}/`), isPersistent);
+    const { store, settings } = this.region;
+    const keyOf = (path: string): string => settings.key(settingName('partitioned', path));
+    const prefix = keyOf(`${namespace}/${isPersistent === false ? NON_PERSISTENT_MARK : ''}`);
+    for await (const { items } of scanPages(store, prefix, after && `${keyOf(after.path)}\0`)) {
+      for (const stored of items) {
+        if (!settingValue('partitioned', settings.decode(stored).value)) continue;
+        const topic = TopicName.parse(stored.key.slice(keyOf('').length));
+        if (topic.isPersistent === (isPersistent ?? topic.isPersistent)) yield topic;
+      }
+    }
+  }
+
+  async listPartitioned(namespace: string): Promise<string[]> {
+    const names: string[] = [];
+    for await (const { full } of this.scanPartitioned(namespace)) names.push(full);
+    return names;
   }
 
   async #checkListable(namespace: string): Promise<void> {

@@ -55,6 +55,14 @@ describe("the admin API's lists of topics", () => {
     assert.deepEqual(await broker.admin.get(`persistent/${namespace}?after=${full('gone')}`), [han, face]);
   });
 
+  it('come in pages for partitioned topics too, without those that were deleted', async () => {
+    const path = `persistent/${namespace}`;
+    for (const name of ['a', 'b', 'c', 'd']) await broker.admin.write('PUT', `${path}/${name}/partitions`, 1);
+    await broker.admin.write('DELETE', `${path}/b/partitions`);
+    assert.deepEqual(await broker.admin.get(`${path}/partitioned?limit=1`), [full('a')]);
+    assert.deepEqual(await pagesOf(`${path}/partitioned`, 2), [[full('a'), full('c')], [full('d')]]);
+  });
+
   it('fill a page with those that a selector picks', async () => {
     for (const name of ['a', 'b', 'c', 'd', 'e']) await broker.admin.write('PUT', `persistent/${namespace}/${name}`);
     for (const name of ['b', 'd', 'e']) {

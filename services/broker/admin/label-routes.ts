@@ -7,7 +7,7 @@ import { writeNoted } from '../audit/changes.js';
 import type { Catalog } from '../catalog.js';
 import { BrokerError } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
-import { ADMIN, DOMAIN, param, parse, tenantOf } from './http.js';
+import { ADMIN, param, parse, tenantOf } from './http.js';
 import { spreadSetting } from './setting-news.js';
 
 const LABELS_MAX = 32;
@@ -31,7 +31,6 @@ export const topicSetting = (full: string): string => settingName('topics', Topi
 const LISTS = new Map<string | undefined, (item: string) => string>([
   [`${ADMIN}/tenants`, (tenant): string => settingName('tenants', tenant)],
   [`${ADMIN}/namespaces/:tenant`, (namespace): string => settingName('namespaces', namespace)],
-  [`${ADMIN}/${DOMAIN}/:tenant/:namespace/partitioned`, topicSetting],
 ]);
 
 const selectorSchema = z.object({ labels: z.string().optional() });

@@ -88,7 +88,7 @@ const PULSARS: readonly Row[] = [
   ['PUT N/property/:key/:value', 'Set a property'],
   ['DELETE N/property/:key', 'Remove a property, and get what it was'],
   ['GET DOMAIN/:tenant/:namespace', 'List the topics of one kind, each partition singly ?labels&after&limit'],
-  ['GET DOMAIN/:tenant/:namespace/partitioned', 'List the partitioned topics of one kind ?labels'],
+  ['GET DOMAIN/:tenant/:namespace/partitioned', 'List the partitioned topics of one kind ?labels&after&limit'],
   ['GET /lookup/v2/topic/DOMAIN/TOPIC', "Name a topic's owner ?authoritative"],
   ['PUT T', 'Create a topic, with properties', propertiesSchema],
   ['DELETE T', 'Delete a topic ?force'],

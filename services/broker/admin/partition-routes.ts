@@ -7,13 +7,14 @@ import { BrokerError, notSupported } from '../errors.js';
 import type { BrokerParts } from '../parts.js';
 import { countForClient, countPartitions } from '../protocol/discovery.js';
 import { createPartitioned } from '../topic/creation.js';
-import { ADMIN, DOMAIN, flag, isPersistent, namespaceOf, parse, TOPIC_PATH, topicOf } from './http.js';
+import { ADMIN, DOMAIN, flag, isPersistent, parse, TOPIC_PATH, topicOf } from './http.js';
 import { deletePartitioned } from './partition-deletion.js';
 import { propertiesFromJson } from './property-routes.js';
 import { askPartitions } from './routing.js';
 import { spreadSetting } from './setting-news.js';
 import { topicPolicyLevel } from './topic-policies.js';
 import { addStats } from './topic-stats.js';
+import { sendTopicList } from './topic-list.js';
 
 export const countSchema = z.union([
   z.int().transform((partitions) => ({ partitions, properties: null })),
@@ -38,8 +39,8 @@ export function addPartitionRoutes(app: FastifyInstance, parts: BrokerParts): vo
   const createMissing = (topic: TopicName, partitions: number): Promise<unknown> =>
     askPartitions(parts, topic, partitions, { method: 'PUT', suffix: '', tolerated: [409] });
 
-  app.get(`${ADMIN}/${DOMAIN}/:tenant/:namespace/partitioned`, (request) =>
-    catalog.listPartitioned(namespaceOf(request), isPersistent(request)),
+  app.get(`${ADMIN}/${DOMAIN}/:tenant/:namespace/partitioned`, (request, reply) =>
+    sendTopicList(catalog, request, reply, isPersistent(request), undefined, 'scanPartitioned'),
   );
 
   app.get(`${TOPIC_PATH}/partitions`, async (request) => ({

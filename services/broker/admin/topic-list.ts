@@ -33,6 +33,7 @@ export async function sendTopicList(
   reply: FastifyReply,
   isPersistent: boolean | undefined,
   isShown: (topic: TopicName) => boolean = () => true,
+  scan: 'scanTopics' | 'scanPartitioned' = 'scanTopics',
 ): Promise<unknown> {
   const namespace = namespaceOf(request);
   const selects = selectorOf(catalog, request, topicSetting);
@@ -44,7 +45,7 @@ export async function sendTopicList(
 
   async function* listed(): AsyncGenerator<string> {
     let count = 0;
-    for await (const topic of catalog.scanTopics(namespace, isPersistent, last)) {
+    for await (const topic of catalog[scan](namespace, isPersistent, last)) {
       if (!isShown(topic) || selects?.(topic.full) === false) continue;
       yield topic.full;
       if (++count === limit) return;
