@@ -123,7 +123,12 @@ export class Sends {
 
   #isOwed(send: Send, region: GeoRegion): boolean {
     const reaches = (source: GeoRegion) => this.reaches(send, source, region.name);
-    const isSafe = (source: GeoRegion) => isLiving(source) || (this.globe.isZeroLoss && source.name !== region.name);
+    // One that names two regions has no third copy, and a run may destroy them both.
+    const hasCopy = () =>
+      send.named.length === 0 ||
+      this.globe.living.some((holder) => this.#stored.get(holder)?.some((block) => block.includes(send.payload)));
+    const isSafe = (source: GeoRegion) =>
+      isLiving(source) || (this.globe.isZeroLoss && source.name !== region.name && hasCopy());
     if (send.deliveredBy.has(region) || [...send.receiptedBy].filter(isSafe).some(reaches)) return true;
     return [...send.deliveredBy].some(isLiving) && [...send.sentTo].every(reaches);
   }
