@@ -136,11 +136,12 @@ export class FeedRelay {
       toldBytes = windowBytes;
     };
     answer();
-    const removeFeed = waker.addFeed(this.broker.incarnation, (wakeTopics) => feed.write({ wakeTopics }));
-    signal.addEventListener('abort', removeFeed);
+    const wakes = waker.addFeed(this.broker.incarnation, (wakeTopics) => feed.write({ wakeTopics }));
+    signal.addEventListener('abort', wakes.close.bind(wakes));
     signal.addEventListener('abort', bandwidth.onRefill(answer));
 
-    feed.on('data', ({ updates, droppedTopics }: UpdateFrame) => {
+    feed.on('data', ({ updates, droppedTopics, wakeCredit }: UpdateFrame) => {
+      wakes.noteCredit(wakeCredit);
       for (const path of droppedTopics) waker.wakeTopic(path);
       const nowMs = performance.now();
       const refusals: TopicReplyInput[] = [];

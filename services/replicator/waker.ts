@@ -3,6 +3,7 @@ import { changesPlans } from '../../lib/metadata/sharing.js';
 import { keepRunning, pause } from '../../lib/runtime/async.js';
 import { messageOf } from '../../lib/runtime/errors.js';
 import { governedPrefix, isReplicatedWith, type LocalRegion } from './local-region.js';
+import { WakeLine } from './wake-line.js';
 import { WorkList } from './work-list.js';
 
 const TOPICS_PER_FRAME_MAX = 500;
@@ -12,7 +13,7 @@ const RETRY_MS = 200;
 /** Has brokers load the topics that may owe the peer something, since a topic that is not loaded cannot speak up. */
 export class Waker {
   /** By the broker's incarnation: the way to wake topics there, while its feed is open. */
-  readonly #feeds = new Map<string, (paths: string[]) => void>();
+  readonly #feeds = new Map<string, WakeLine>();
   /** Of the settings whose topics are to be woken. */
   readonly #settings: WorkList;
   readonly #topics: WorkList;
@@ -40,13 +41,13 @@ export class Waker {
     });
   }
 
-  /** Returns the way to say that the feed has closed. */
-  addFeed(incarnation: string, wake: (paths: string[]) => void): () => void {
-    this.#feeds.set(incarnation, wake);
+  addFeed(incarnation: string, send: (paths: string[]) => void): WakeLine {
+    const line: WakeLine = new WakeLine(send, this.wakeAll.bind(this), () => {
+      if (this.#feeds.get(incarnation) === line) this.#feeds.delete(incarnation);
+    });
+    this.#feeds.set(incarnation, line);
     this.wakeAll();
-    return () => {
-      if (this.#feeds.get(incarnation) === wake) this.#feeds.delete(incarnation);
-    };
+    return line;
   }
 
   wakeAll(): void {
@@ -99,9 +100,8 @@ export class Waker {
       else byOwner.set(incarnation, [path]);
     }
     for (const [incarnation, owned] of byOwner) {
-      const wake = this.#feeds.get(incarnation);
-      if (wake) wake(owned);
-      else this.#hasPassedOver = true;
+      const isSent = await this.#feeds.get(incarnation)?.wake(owned);
+      if (!isSent) this.#hasPassedOver = true;
     }
   }
 }

@@ -7,33 +7,49 @@ import { FeedLink } from './feed-links.js';
 import type { ReplicationParts } from './replication-parts.js';
 
 const WAKES_AT_ONCE = 16;
+/** The replicator holds back any more. */
+export const WAKES_WAITING_MAX = 2000;
+const WAKES_PER_CREDIT = 100;
 
 /** Feeds a broker's topics to one peer, for as long as a replicator's stream lasts. */
 export class FeedService {
   readonly #link: FeedLink;
   readonly #waking = new Set<string>();
   readonly #limit = pLimit(WAKES_AT_ONCE);
+  #wokenCount = 0;
+  #isClosed = false;
 
   constructor(
     private readonly parts: ReplicationParts,
     private readonly peer: string,
-    send: (frame: UpdateFrame) => void,
+    private readonly send: (frame: UpdateFrame) => void,
   ) {
     parts.feedLinks.open(peer, (this.#link = new FeedLink(send)));
+    this.#giveCredit();
   }
 
   onFrame({ replies, wakeTopics, windowBytes }: ReplyFrame): void {
     if (windowBytes !== undefined) this.#link.setWindow(windowBytes);
     for (const reply of replies) this.#link.onReply(reply);
     for (const path of wakeTopics) {
-      if (!this.#waking.has(path)) void this.#limit(() => this.#wake(path));
+      if (this.#waking.has(path)) this.#countWoken();
+      else void this.#limit(() => this.#wake(path));
       this.#waking.add(path);
     }
   }
 
   close(): void {
+    this.#isClosed = true;
     this.#limit.clearQueue();
     this.parts.feedLinks.close(this.peer);
+  }
+
+  #giveCredit(): void {
+    this.send({ updates: [], droppedTopics: [], wakeCredit: this.#wokenCount + WAKES_WAITING_MAX });
+  }
+
+  #countWoken(): void {
+    if (++this.#wokenCount % WAKES_PER_CREDIT === 0 && !this.#isClosed) this.#giveCredit();
   }
 
   async #wake(path: string): Promise<void> {
@@ -47,5 +63,6 @@ export class FeedService {
     } catch (error) {
       if (toBrokerError(error).kind !== 'notFound') this.#link.noteDropped(path);
     }
+    this.#countWoken();
   }
 }

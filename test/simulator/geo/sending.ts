@@ -3,6 +3,7 @@ import { regionTag, tagOf } from '../../../lib/metadata/stamps.js';
 import { deferred, keepRunning } from '../../../lib/runtime/async.js';
 import { FeedService } from '../../../services/broker/replication/feed-service.js';
 import type { LocalRegion } from '../../../services/replicator/local-region.js';
+import type { WakeLine } from '../../../services/replicator/wake-line.js';
 import { Waker } from '../../../services/replicator/waker.js';
 import type { BrokerNode } from '../nodes/broker-node.js';
 import type { Globe } from './globe.js';
@@ -58,7 +59,7 @@ export class Sender {
     link.carry(stream);
     const { promise: ended, resolve: end } = deferred();
     let feed: ReplyingEnd | undefined;
-    let removeFeed: (() => void) | undefined;
+    let wakes: WakeLine | undefined;
     stream.sending.onClose = end;
     stream.sending.onFrame = ({ replies }) => {
       if (feed) {
@@ -67,10 +68,11 @@ export class Sender {
       }
       const { send } = (feed = this.#openFeed(home.brokerAt(address), abroad));
       feed.onClose = end;
-      feed.onFrame = ({ updates, droppedTopics }) => {
-        removeFeed ??= this.#waker.addFeed(incarnation, (wakeTopics) => {
+      feed.onFrame = ({ updates, droppedTopics, wakeCredit }) => {
+        wakes ??= this.#waker.addFeed(incarnation, (wakeTopics) => {
           send({ wakeTopics });
         });
+        wakes.noteCredit(wakeCredit);
         for (const path of droppedTopics) this.#waker.wakeTopic(path);
         if (updates.length > 0) stream.sending.send({ updates });
       };
@@ -82,7 +84,7 @@ export class Sender {
     await ended;
     signal.removeEventListener('abort', end as () => void);
     clearInterval(keepAlive);
-    removeFeed?.();
+    wakes?.close();
     feed?.close();
     stream.sending.close();
   }
