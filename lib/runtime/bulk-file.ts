@@ -1,10 +1,12 @@
 import { constants, open, type FileHandle } from 'node:fs/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { PAGE_BYTES, pageCeiling, pageFloor, pageMemory } from './page-memory.js';
 
 const STAGE_BYTES = 1 << 20;
 const STAGE_COUNT = 8;
 /** A smaller transfer gains more from its neighbours in the page cache. */
 const DIRECT_BYTES_MIN = 64 << 10;
+const DAWDLE_MS = 8;
 /** Only Linux has it. */
 const { O_DIRECT } = constants as { O_DIRECT?: number };
 
@@ -54,26 +56,42 @@ export class BulkFile {
     return filled;
   }
 
-  /** Writes the parts end to end. It is done with each before it asks for the next. */
-  async write(position: number, parts: AsyncIterable<Buffer> | Iterable<Buffer>): Promise<void> {
+  /**
+   * Writes the parts end to end. It is done with each before it asks for the next. For as long as it may
+   * dawdle, it writes small pieces with pauses between, behind which others' writes to the disk hardly wait.
+   */
+  async write(
+    position: number,
+    parts: AsyncIterable<Buffer> | Iterable<Buffer>,
+    mayDawdle?: () => boolean,
+  ): Promise<void> {
     const aligned = takeStage();
     const stage = aligned ?? Buffer.allocUnsafe(DIRECT_BYTES_MIN);
     // A byte has the same place in a page of the stage as in one of the file.
     let stagePosition = pageFloor(position);
     let [start, end] = [position - stagePosition, position - stagePosition];
+    const writeUpTo = async (last: number): Promise<void> => {
+      while (start < last) {
+        const isDawdling = mayDawdle?.() ?? false;
+        const pieceEnd = isDawdling ? Math.min(last, pageCeiling(start) + DIRECT_BYTES_MIN) : last;
+        await this.#writeStage(stage, start, pieceEnd, stagePosition, aligned !== undefined);
+        start = pieceEnd;
+        if (isDawdling) await sleep(DAWDLE_MS);
+      }
+    };
     try {
       for await (let part of parts) {
         while (end + part.length >= stage.length) {
           stage.fill(part, end);
           part = part.subarray(stage.length - end);
-          await this.#writeStage(stage, start, stage.length, stagePosition, aligned !== undefined);
+          await writeUpTo(stage.length);
           stagePosition += stage.length;
           start = end = 0;
         }
         // `fill` is a plain memcpy even from shared memory, which `copy` may move a byte at a time.
         if (part.length > 0) stage.fill(part, end, (end += part.length));
       }
-      await this.#writeStage(stage, start, end, stagePosition, aligned !== undefined);
+      await writeUpTo(end);
     } finally {
       if (aligned) freeStages?.push(aligned);
     }

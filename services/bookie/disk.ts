@@ -2,7 +2,8 @@ export interface DiskFile {
   size(): Promise<number>;
   /** Every byte asked for, or an error. `into` is of that size, and is filled in place of a new buffer. */
   read(position: number, sizeBytes: number, into?: Buffer): Promise<Buffer>;
-  write(position: number, parts: Iterable<Buffer>): Promise<void>;
+  /** For as long as it may dawdle, it leaves the disk mostly to others. */
+  write(position: number, parts: Iterable<Buffer>, mayDawdle?: () => boolean): Promise<void>;
   truncate(sizeBytes: number): Promise<void>;
   sync(): Promise<void>;
   close(): Promise<void>;

@@ -85,11 +85,11 @@ export class EntryLogs {
   }
 
   /** Fills the room that was set aside, and syncs it. */
-  async write({ logId, offset }: LogPlace, parts: Iterable<Buffer>): Promise<void> {
+  async write({ logId, offset }: LogPlace, parts: Iterable<Buffer>, mayDawdle?: () => boolean): Promise<void> {
     const isNew = offset === LOG_HEADER_BYTES;
     await withFile(isNew ? this.folder.create(logName(logId)) : this.folder.open(logName(logId)), async (file) => {
       if (isNew) await file.write(0, [headerOf(logId)]);
-      await file.write(offset, parts);
+      await file.write(offset, parts, mayDawdle);
       await file.sync();
     });
   }

@@ -74,14 +74,14 @@ export class Flush {
   }
 
   /** The entry log is synced first. Then extents, fences and the journal's mark become durable in one write. */
-  async run(): Promise<void> {
+  async run(mayDawdle?: () => boolean): Promise<void> {
     const batch = this.index.batch();
     for (const { id } of this.cache.deleted) {
       for (const [key] of await this.index.iterator(extentKeys(id)).all()) batch.del(key);
       batch.del(ledgerKey(id));
     }
     for (const { ledger, extent } of this.moves) batch.del(extentKey(ledger.id, extent.lastEntry));
-    if (this.#place) await this.logs.write(this.#place, this.#logParts(this.#place, batch));
+    if (this.#place) await this.logs.write(this.#place, this.#logParts(this.#place, batch), mayDawdle);
     else for (const { key, record } of this.#changes) batch.put(key, record);
     batch.put(CHECKPOINT_KEY, this.#checkpoint);
     await batch.write({ sync: true });

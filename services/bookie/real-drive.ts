@@ -19,7 +19,7 @@ function realFile(file: BulkFile, name: string): DiskFile {
       if (bytesRead < sizeBytes) throw new DamageError(`${name} ends before byte ${position + sizeBytes}`);
       return into;
     },
-    write: (position, parts) => file.write(position, parts),
+    write: file.write.bind(file),
     truncate: (sizeBytes) => handle.truncate(sizeBytes),
     sync: () => handle.datasync(),
     close: () => file.close(),

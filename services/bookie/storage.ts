@@ -20,6 +20,8 @@ import { WriteCache } from './write-cache.js';
 export const TICK_MS = 1000;
 const IDLE_TICKS_TO_FLUSH = 3;
 const TICKS_TO_FLUSH_MAX = 60;
+/** If a generation lasted this long, its flush may too. */
+const LEISURE_TICKS = 5;
 /** A bookie whose disk hangs would stay listed, and so its ledgers would never be repaired. */
 export const TICKS_TO_HUNG = 60;
 
@@ -50,6 +52,8 @@ export class Storage {
   #awaited: { readonly write: object | undefined; ticks: number } = { write: undefined, ticks: 0 };
   #flushing: { readonly cache: WriteCache; readonly sizeBytes: number } | undefined;
   #checkpointing: Promise<void> | undefined;
+  /** Whether the flush under way came of a light load, and no one waits for it. */
+  #isLeisurely = false;
   #idleTicks = 0;
   #ticksSinceCheckpoint = 0;
   #offsetAtLastTick = 0;
@@ -134,6 +138,7 @@ export class Storage {
   /** For when the journal has too little room. If it returns a promise, call again once that resolves. */
   makeRoom(): Promise<void> | undefined {
     if (this.#isClosed) return Promise.reject(new Error('the bookie is stopping'));
+    this.#isLeisurely = false;
     if (this.#checkpointing) return this.#checkpointing;
     void this.#beginCheckpoint(false);
     return undefined;
@@ -141,6 +146,7 @@ export class Storage {
 
   /** Resolves once the index covers every change so far. */
   async checkpoint(): Promise<void> {
+    this.#isLeisurely = false;
     while (this.#checkpointing) await this.#checkpointing;
     await this.#beginCheckpoint(true);
   }
@@ -217,6 +223,13 @@ export class Storage {
     return { logBytes: this.logs.sizeBytes, journalBytes: this.files.sizeBytes };
   }
 
+  /** A flush at full speed holds up every sync of a journal on the same disk. */
+  readonly #mayDawdle = (): boolean =>
+    this.#isLeisurely &&
+    !this.#isClosed &&
+    this.#ticksSinceCheckpoint < LEISURE_TICKS &&
+    this.journal.nextOffset < this.journal.image.length / 2;
+
   #watchForHang(): void {
     const write = this.#checkpointing ?? this.journal.awaited;
     if (write !== this.#awaited.write) this.#awaited = { write, ticks: 0 };
@@ -239,6 +252,7 @@ export class Storage {
     this.journal.beginGeneration();
     this.#flushing = { cache, sizeBytes: flush.sizeBytes };
     this.#cache = new WriteCache(this.journal.generation, this.journal.image);
+    this.#isLeisurely = !isIdle && this.#ticksSinceCheckpoint >= LEISURE_TICKS;
     this.#ticksSinceCheckpoint = 0;
     // Under load, equal offsets in different generations must not look like idleness.
     this.#offsetAtLastTick = isIdle ? this.journal.nextOffset : 0;
@@ -252,7 +266,7 @@ export class Storage {
   /** If it fails, `#checkpointing` stays set, so that no later checkpoint can pass over what it left unsynced. */
   async #checkpoint(flush: Flush, generation: number, shrink: boolean): Promise<void> {
     await this.journal.durable();
-    await this.flushTimes.time(flush.run());
+    await this.flushTimes.time(flush.run(this.#mayDawdle));
     this.durableGeneration = generation + 1;
     this.compactor.onFlushed();
     await this.files.prepare(generation + 2, shrink);

@@ -28,7 +28,8 @@ describe('a bulk file', () => {
       const expected = Buffer.concat([old.subarray(0, position), written, old.subarray(position + written.length)]);
       const file = await BulkFile.open(name, 'r+');
       try {
-        await file.write(position, reusing(parts));
+        let slowPieces = at % 4;
+        await file.write(position, reusing(parts), () => slowPieces-- > 0);
         const target = Buffer.alloc(readBytes);
         assert(target.subarray(0, await file.read(at, target)).equals(expected.subarray(at, at + readBytes)));
       } finally {

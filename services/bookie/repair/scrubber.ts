@@ -12,6 +12,7 @@ import { stampName } from '../../../lib/metadata/stamps.js';
 import type { Row } from '../../../lib/metadata/table.js';
 import { pause } from '../../../lib/runtime/async.js';
 import { messageOf, toError } from '../../../lib/runtime/errors.js';
+import { borrowBuffer, returnBuffer } from '../../../lib/runtime/spare-buffers.js';
 import type { LedgerRecord } from '../../../proto/generated/geminga/LedgerRecord.js';
 import type { Piece } from '../compactor.js';
 import { IndexDamageError, isDamage, isIndexDamage } from '../disk.js';
@@ -103,8 +104,12 @@ export class Scrubber {
     for (const extent of await this.#listExtents(ledger)) {
       await pay(extent.sizeBytes);
       if (!storage.ledgers.has(ledger)) return true;
-      const intact = await this.#intactBlocks(ledger, extent);
-      if (intact.reduce((sum, block) => sum + block.length, 0) === extent.sizeBytes) continue;
+      const room = borrowBuffer(extent.sizeBytes);
+      const intact = await this.#intactBlocks(ledger, extent, room);
+      if (intact.reduce((sum, block) => sum + block.length, 0) === extent.sizeBytes) {
+        returnBuffer(room);
+        continue;
+      }
       // Compaction has moved it, and what was damaged is damaged there too.
       const key = extentKey(ledger.id, extent.lastEntry);
       const value = await storage.index.get(key);
@@ -143,10 +148,10 @@ export class Scrubber {
     return extents;
   }
 
-  async #intactBlocks(ledger: Ledger, extent: Extent): Promise<Buffer[]> {
+  async #intactBlocks(ledger: Ledger, extent: Extent, room: Buffer): Promise<Buffer[]> {
     const blocks: Buffer[] = [];
     try {
-      for await (const bytes of this.parts.storage.logs.read([extent])) {
+      for await (const bytes of this.parts.storage.logs.read([extent], () => room)) {
         for (let at = 0; isFramed(bytes, at); at += blockSize(bytes, at)) {
           const isInPlace =
             blockLedgerId(bytes, at) === ledger.id &&
