@@ -1,7 +1,7 @@
 // Starts each system on a new folder, loads it, and leaves nothing behind but a failed run's logs.
 import assert from 'node:assert/strict';
 import { copyFileSync, existsSync, mkdtempSync } from 'node:fs';
-import { rm } from 'node:fs/promises';
+import { rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -21,6 +21,10 @@ import type { Run, System } from './results.js';
 const DRIVER_SOURCE = fileURLToPath(new URL('../driver', import.meta.url));
 const PULSAR = fileURLToPath(new URL('../pulsar', import.meta.url));
 const STANDALONE_PATIENCE_MS = 120_000;
+const SETTLING_MS_MAX = 20_000;
+const QUIET_PROBES = 10;
+const QUIET_SYNC_MS = 20;
+const PROBE_PAUSE_MS = 100;
 
 type OnFigures = (workload: Workload, figures: Run['figures']) => void;
 
@@ -54,8 +58,7 @@ export class Rig {
   async measure(system: System, workload: Workload, onFigures: OnFigures): Promise<void> {
     const dir = temporaryFolder();
     try {
-      // The disk may still be busy with the last run's folder.
-      await this.#run('sync', '--file-system', dir);
+      await this.#awaitQuietDisk(dir);
       if (workload === 'standalone') {
         onFigures(workload, { seconds: toSeconds(await this.#timeStandalone(dir)) });
         return;
@@ -73,6 +76,19 @@ export class Rig {
       });
       await rm(dir, { recursive: true, maxRetries: 3 });
     }
+  }
+
+  /** It may still be discarding the last run's folder, well after a sync. */
+  async #awaitQuietDisk(dir: string): Promise<void> {
+    await this.#run('sync', '--file-system', dir);
+    const probe = path.join(dir, 'probe');
+    const deadlineMs = performance.now() + SETTLING_MS_MAX;
+    for (let quietProbes = 0; quietProbes < QUIET_PROBES && performance.now() < deadlineMs;) {
+      const timeMs = await elapsedMs(() => writeFile(probe, 'probe', { flush: true, flag: 'a' }));
+      quietProbes = timeMs < QUIET_SYNC_MS ? quietProbes + 1 : 0;
+      await pause(PROBE_PAUSE_MS, this.interruption);
+    }
+    await rm(probe);
   }
 
   async #startCluster(system: System, dir: string): Promise<void> {

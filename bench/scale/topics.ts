@@ -2,12 +2,14 @@ import assert from 'node:assert/strict';
 import type { Client, Consumer, Producer } from '../../client/index.js';
 import { messageOf } from '../../lib/runtime/errors.js';
 import type { ListPage } from '../../services/broker/console/answers.js';
+import { RawClient } from '../../test/broker/raw-client.js';
 import { eventually } from '../../test/support/eventually.js';
 import { elapsedMs, judge } from '../../test/support/figures.js';
 import { peakMegabytesDuring } from '../../test/support/memory.js';
 import { REGION } from '../reliability/with-cluster.js';
 import { createTopic, forEach, forEachIndex, SUBSCRIPTION, take, takeOnce } from './load.js';
 import { BROKER, ROLES, seconds, type Rig } from './rig.js';
+import { measureScrapes } from './scrapes.js';
 
 const BROKER_MEGABYTES_MAX = 1024;
 const RESTART_MS_MAX = 10_000;
@@ -101,6 +103,19 @@ async function list(rig: Rig, topics: number): Promise<void> {
   console.log(`The admin API's whole list: ${seconds(wholeMs)}`);
 }
 
+/** What the Java client asks when it subscribes by a pattern. */
+async function listByPattern(rig: Rig): Promise<void> {
+  const raw = await RawClient.open(rig.serviceUrl);
+  const getTopics = { requestId: 1, namespace: 'public/default', pattern: 'persistent://public/default/.*-0*1' };
+  const timeMs = await elapsedMs(async () => {
+    raw.write({ getTopics });
+    await eventually(() => raw.received[0] ?? assert.fail('no list came'), RESTART_PATIENCE_MS);
+    const { topics } = await raw.next('getTopicsResponse');
+    assert.deepEqual(topics, [`persistent://public/default/${nameOf(1)}`]);
+  }).finally(() => raw.socket.destroy());
+  console.log(`The topics that match a pattern: ${seconds(timeMs)}`);
+}
+
 /** Each try has a new client, so that no back-off is timed. */
 async function timeRestart(rig: Rig, what: string, start: () => Promise<void>): Promise<void> {
   const send = (client: Client): Promise<unknown> =>
@@ -134,10 +149,15 @@ export async function measureTopics(rig: Rig, sizes: TopicSizes): Promise<void> 
     await watch('when steady', () => keepActive(clients, 1000 * sizes.seconds * STEADY_SHARE));
     console.log(await statusOf(rig));
     await watch('while topics are listed', () =>
-      list(rig, sizes.topics).catch((error: unknown) => {
-        judge(`topics can be listed: ${messageOf(error)}`, false);
-      }),
+      list(rig, sizes.topics)
+        .then(() => listByPattern(rig))
+        .catch((error: unknown) => {
+          judge(`topics can be listed: ${messageOf(error)}`, false);
+        }),
     );
+    await watch('while it is scraped', async () => {
+      await measureScrapes(rig, await client.createProducer({ topic: 'paced' }));
+    });
     await forEach(clients, ({ producer }) => producer.send({ data: BEFORE_KILL }));
     await cluster.kill(REGION, BROKER);
   });

@@ -2,7 +2,9 @@ import { constants, PerformanceObserver, type NodeGCPerformanceDetail, type Perf
 import { getHeapSpaceStatistics, setFlagsFromString } from 'node:v8';
 
 /** V8 counts short-lived buffers against it. With less, those of one busy second set off several full collections. */
-const HEADROOM_BYTES = 80 << 20;
+export const USUAL_HEADROOM_BYTES = 80 << 20;
+/** It uses its buffers again. */
+export const BOOKIE_HEADROOM_BYTES = 12 << 20;
 /** A full collection costs in proportion to the heap, so a large heap needs them to be rarer. */
 const GROWTH_PERCENT_MIN = 50;
 
@@ -12,10 +14,10 @@ function isFull({ detail }: Collection): boolean {
   return detail.kind === constants.NODE_PERFORMANCE_GC_MAJOR;
 }
 
-function setGrowth(): void {
+function setGrowth(headroomBytes: number): void {
   const oldSpaces = getHeapSpaceStatistics().filter(({ space_name }) => !space_name.startsWith('new_'));
   const heldBytes = oldSpaces.reduce((total, space) => total + space.space_used_size, 0);
-  const percent = Math.max(GROWTH_PERCENT_MIN, Math.round((100 * HEADROOM_BYTES) / heldBytes));
+  const percent = Math.max(GROWTH_PERCENT_MIN, Math.round((100 * headroomBytes) / heldBytes));
   setFlagsFromString(`--heap-growing-percent=${percent}`);
 }
 
@@ -23,9 +25,9 @@ function setGrowth(): void {
  * Has about the same amount of garbage gather between full collections, whatever is alive. V8 takes only a share of
  * the heap for that, so the share is worked out anew after each.
  */
-export function steadyHeapHeadroom(): void {
-  setGrowth();
+export function steadyHeapHeadroom(headroomBytes: number): void {
+  setGrowth(headroomBytes);
   new PerformanceObserver((list) => {
-    if ((list.getEntries() as Collection[]).some(isFull)) setGrowth();
+    if ((list.getEntries() as Collection[]).some(isFull)) setGrowth(headroomBytes);
   }).observe({ type: 'gc' });
 }

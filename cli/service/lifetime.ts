@@ -2,7 +2,7 @@ import type { Logger } from 'pino';
 import { messageOf, SetupError } from '../../lib/runtime/errors.js';
 import type { RunningService } from '../../lib/runtime/service.js';
 import { exitWithError } from '../exit.js';
-import { steadyHeapHeadroom } from './heap-headroom.js';
+import { steadyHeapHeadroom, USUAL_HEADROOM_BYTES } from './heap-headroom.js';
 
 /** Nothing acknowledged depends on a graceful stop, so it may be cut short. */
 export const STOP_TIMEOUT_MS = 10_000;
@@ -28,6 +28,7 @@ export type Stoppable = Pick<RunningService, 'stop' | 'drainMsMax'>;
 export async function runUntilSignalled(
   logger: Logger,
   start: (crash: (cause: unknown) => never) => Promise<Stoppable>,
+  headroomBytes = USUAL_HEADROOM_BYTES,
 ): Promise<never> {
   const crash = (cause: unknown): never => {
     logger.fatal({ err: cause }, messageOf(cause));
@@ -41,7 +42,7 @@ export async function runUntilSignalled(
   const starting = start(crash).catch((error: unknown) => (isMendable(error) ? exitWithError(error) : crash(error)));
   const running = await Promise.race([starting, signalled]);
   // Not before: once a V8 flag has changed, Node compiles its own modules anew, in each thread that it starts too.
-  steadyHeapHeadroom();
+  steadyHeapHeadroom(headroomBytes);
   await signalled;
   const timeoutMs = STOP_TIMEOUT_MS + (running?.drainMsMax?.() ?? 0);
   setTimeout(() => crash(new SetupError(`gave up stopping after ${timeoutMs / 1000} s`)), timeoutMs);

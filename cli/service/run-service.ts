@@ -10,6 +10,7 @@ import { SetupError } from '../../lib/runtime/errors.js';
 import type { RunningService, ServiceContext } from '../../lib/runtime/service.js';
 import { checkStart } from '../config/start-checks.js';
 import type { ProcessSettings } from '../settings/schemas.js';
+import { BOOKIE_HEADROOM_BYTES, USUAL_HEADROOM_BYTES } from './heap-headroom.js';
 import { READY_MESSAGE, runUntilSignalled, type Stoppable } from './lifetime.js';
 import { startMonitoring } from './monitoring.js';
 import { openRegionTls } from './region-tls.js';
@@ -72,11 +73,14 @@ export async function runService(
       throw error instanceof MetadataUnavailableError ? new SetupError(error.message) : error;
     }
   };
-  await runUntilSignalled(logger, (crash) =>
-    startOnRegion(crash).catch((error: unknown) => {
-      // No one may be reading the standard error of a process that logs to a file.
-      if (settings.logFile && error instanceof SetupError) logger.fatal(error.message);
-      throw error;
-    }),
+  await runUntilSignalled(
+    logger,
+    (crash) =>
+      startOnRegion(crash).catch((error: unknown) => {
+        // No one may be reading the standard error of a process that logs to a file.
+        if (settings.logFile && error instanceof SetupError) logger.fatal(error.message);
+        throw error;
+      }),
+    node.spec.role === 'bookie' ? BOOKIE_HEADROOM_BYTES : USUAL_HEADROOM_BYTES,
   );
 }
