@@ -8,6 +8,9 @@ import { frameHead, KINDS, writeChunks, type CallName } from './data-frames.js';
 /** A machine that loses power closes no socket. */
 export const KEEPALIVE_MS = 10_000;
 
+/** The connection was made, and ended before any frame came. A bookie that speaks only gRPC does that. */
+export class UnansweredError extends Error {}
+
 export interface CallListener {
   /** It may keep the bytes. */
   received(message: Buffer, blocks: Buffer): void;
@@ -27,6 +30,7 @@ export type OpenCall = (name: CallName, listener: CallListener) => DataCall;
 export class DataCall implements DataFrameSink {
   readonly #reader = new DataFrameReader(this, 'given');
   readonly #socket: Socket;
+  #awaitsFirstFrame = false;
   #isOver = false;
 
   constructor(
@@ -39,6 +43,7 @@ export class DataCall implements DataFrameSink {
       ? tls.connect(address).on('data', reader.push.bind(reader))
       : connect({ ...splitAddress(address), onread: reader.onread });
     this.#socket.setNoDelay().setKeepAlive(true, KEEPALIVE_MS);
+    this.#socket.once(tls ? 'secureConnect' : 'connect', () => (this.#awaitsFirstFrame = true));
     this.#socket.on('error', this.onFault.bind(this));
     this.#socket.on('close', () => {
       this.onFault(new Error('the connection was closed'));
@@ -59,15 +64,15 @@ export class DataCall implements DataFrameSink {
   }
 
   onFrame(kind: number, message: Buffer, blocks: Buffer): void {
+    this.#awaitsFirstFrame = false;
     if (kind === KINDS.message) this.listener.received(message, blocks);
-    else if (kind === KINDS.failure) this.onFault(new Error(message.toString()));
-    else this.onFault(new Error('it does not answer as a bookie of this release does'));
+    else this.onFault(new Error(kind === KINDS.failure ? message.toString() : `it sent a frame of kind ${kind}`));
   }
 
   onFault(cause: Error): void {
     if (this.#isOver) return;
     this.cancel();
-    this.listener.broke(cause);
+    this.listener.broke(this.#awaitsFirstFrame ? new UnansweredError(cause.message, { cause }) : cause);
   }
 
   /** Undefined, and the end of the call, if the bytes are no such message. */

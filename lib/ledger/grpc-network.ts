@@ -1,4 +1,4 @@
-import type { ClientUnaryCall, Metadata } from '@grpc/grpc-js';
+import type { CallOptions, ClientUnaryCall, Metadata, requestCallback } from '@grpc/grpc-js';
 import { Bookie, BOOKIE_HEADER } from '../../proto/bookie.js';
 import type { BookieClient } from '../../proto/generated/geminga/Bookie.js';
 import type { FenceReply } from '../../proto/generated/geminga/FenceReply.js';
@@ -11,17 +11,21 @@ import type { InternalTls } from '../runtime/internal-tls.js';
 import { atTurnEnd } from '../runtime/turn.js';
 import { AddCall } from './add-call.js';
 import { AskCall, CALL_TIMEOUT_MS, CLOSED } from './ask-call.js';
-import { DataCall, type OpenCall } from './data-call.js';
+import { DataCall, UnansweredError, type OpenCall } from './data-call.js';
 import { FrameEncoder } from './frame-encoder.js';
+import { openGrpcAdds } from './grpc-adds.js';
 import type { AddStream, AddStreamListener, Answer, BookieConnection, Network } from './network.js';
 
+/** Blocks go by data stream. Bookies mend each other during an upgrade, so gRPC stands in where one takes none. */
 class GrpcConnection implements BookieConnection {
   readonly #client: BookieClient;
   readonly #metadata: Metadata;
   /** Each has a stream of its own, so that it does not wait for the larger answers of the next. */
   readonly #asks: Record<'fences' | 'recoveryReads' | 'reads', AskCall>;
-  readonly #lists = new Set<ClientUnaryCall>();
+  readonly #calls = new Set<ClientUnaryCall>();
   readonly #open: OpenCall;
+  /** The last Add stream was hung up on, so the next tries the other way. */
+  #takesOnlyGrpc = false;
   #isClosed = false;
 
   constructor(
@@ -38,35 +42,55 @@ class GrpcConnection implements BookieConnection {
   }
 
   openAdds(listener: AddStreamListener): AddStream {
-    return new AddCall(this.#open, this.encoder, listener);
+    const isGrpc = this.#takesOnlyGrpc;
+    const heard: AddStreamListener = {
+      replied: listener.replied.bind(listener),
+      broke: (cause) => {
+        this.#takesOnlyGrpc = !isGrpc && cause instanceof UnansweredError;
+        listener.broke(cause);
+      },
+    };
+    return isGrpc ? openGrpcAdds(this.#client, this.#metadata, heard) : new AddCall(this.#open, this.encoder, heard);
   }
 
   read(request: ReadRequest, answer: Answer<ReadReply>): void {
-    this.#asks[request.fence ? 'recoveryReads' : 'reads'].ask('read', request, answer);
+    this.#asks[request.fence ? 'recoveryReads' : 'reads'].ask('read', request, (reply) => {
+      if (!(reply instanceof UnansweredError)) answer(reply);
+      else this.#call((options, done) => this.#client.read(request, this.#metadata, options, done), answer);
+    });
   }
 
   fence(ledgerId: number, answer: Answer<FenceReply>): void {
-    this.#asks.fences.ask('fence', { ledgerId }, answer);
+    this.#asks.fences.ask('fence', { ledgerId }, (reply) => {
+      if (!(reply instanceof UnansweredError)) answer(reply);
+      else this.#call((options, done) => this.#client.fence({ ledgerId }, this.#metadata, options, done), answer);
+    });
   }
 
   list(request: ListRequest, answer: Answer<ListReply>): void {
-    if (this.#isClosed) {
-      process.nextTick(answer, new Error(CLOSED));
-      return;
-    }
-    const options = { deadline: Date.now() + CALL_TIMEOUT_MS };
-    const call = this.#client.list(request, this.#metadata, options, (error, reply) => {
-      this.#lists.delete(call);
-      answer(error ?? (reply as ListReply));
-    });
-    this.#lists.add(call);
+    this.#call((options, done) => this.#client.list(request, this.#metadata, options, done), answer);
   }
 
   close(): void {
     this.#isClosed = true;
-    for (const call of this.#lists) call.cancel();
+    for (const call of this.#calls) call.cancel();
     for (const asks of Object.values(this.#asks)) asks.close();
     this.#client.close();
+  }
+
+  #call<Reply>(
+    start: (options: CallOptions, done: requestCallback<Reply>) => ClientUnaryCall,
+    answer: Answer<Reply>,
+  ): void {
+    if (this.#isClosed) {
+      process.nextTick(answer, new Error(CLOSED));
+      return;
+    }
+    const call = start({ deadline: Date.now() + CALL_TIMEOUT_MS }, (error, reply) => {
+      this.#calls.delete(call);
+      answer(error ?? (reply as Reply));
+    });
+    this.#calls.add(call);
   }
 }
 

@@ -63,9 +63,10 @@ export class Collector {
         },
         change: (key, value, revision) => {
           this.standing.noteRevision(revision);
-          if (value) this.#noteRecorded(this.#idOf(key));
-          else this.suspect(this.#idOf(key));
+          // A deletion shows too that the store had the record.
+          this.#noteRecorded(this.#idOf(key));
           if (value) listener.noteRecord(this.region.ledgers.decode({ key, value, revision }).value);
+          else this.suspect(this.#idOf(key));
         },
       },
       this.stopping,

@@ -19,10 +19,23 @@ export interface JournalWorkerData {
 const { paths, buffers, lastPage, zeros, markPath, mark, command } = workerData as JournalWorkerData;
 const { O_RDWR, O_DIRECT = 0 } = constants as { O_RDWR: number; O_DIRECT?: number };
 const markFile = openSync(markPath, 'r+');
-let flags = O_RDWR | O_DIRECT;
-let files: number[] = [];
+const cachedFiles = [openSync(paths[0], O_RDWR), openSync(paths[1], O_RDWR)] as const;
+/** Past the page cache, which halves the CPU that a sync takes. Undefined once the file system has refused that. */
+let directFiles = unlessRefused(
+  () => [openSync(paths[0], O_RDWR | O_DIRECT), openSync(paths[1], O_RDWR | O_DIRECT)] as const,
+);
 
-function writeAll(file: number, parts: Uint8Array[], position: number): void {
+function unlessRefused<Result>(work: () => Result): Result | undefined {
+  try {
+    return work();
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== 'EINVAL') throw error;
+    return undefined;
+  }
+}
+
+/** Returns the file. */
+function writeAll(file: number, parts: Uint8Array[], position: number): number {
   let done = writevSync(file, parts, position);
   let at = position;
   for (const part of parts) {
@@ -31,20 +44,15 @@ function writeAll(file: number, parts: Uint8Array[], position: number): void {
     }
     at += part.length;
   }
+  return file;
 }
 
-/** Past the page cache, which halves the CPU that a sync takes, unless the file system refuses that. */
+/** Returns the file to sync. */
 function writePages(side: Side, pages: Uint8Array[], position: number): number {
-  try {
-    const file = (files[side] ??= openSync(paths[side], flags));
-    writeAll(file, pages, position);
-    return file;
-  } catch (error) {
-    if ((error as NodeJS.ErrnoException).code !== 'EINVAL' || flags === O_RDWR) throw error;
-    flags = O_RDWR;
-    files = [];
-    return writePages(side, pages, position);
-  }
+  const direct = directFiles?.[side];
+  if (direct !== undefined && unlessRefused(() => writeAll(direct, pages, position)) !== undefined) return direct;
+  directFiles = undefined;
+  return writeAll(cachedFiles[side], pages, position);
 }
 
 for (;;) {

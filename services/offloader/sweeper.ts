@@ -22,6 +22,9 @@ export const WATCH_MS = 24 * 3_600_000;
 const INTERVAL_SHARE = 1 / 4;
 const INTERVAL_MS_MIN = 500;
 
+/** A change to the segment wakes the life sooner, unless the watch is broken then. */
+const OPEN_RECHECK_MS = 600_000;
+
 const idOf = ({ name, activeAtMs }: Attempt): string => `${name} ${activeAtMs}`;
 const isHead = (name: string): boolean => name === headName(attemptOf(name));
 
@@ -70,9 +73,9 @@ export class Sweeper implements Worker {
   async step(origin: number): Promise<number | undefined> {
     await this.parts.reconciled;
     const record = this.records.get(stampName(origin))?.value;
-    // A change to the segment will wake the life.
-    const attempts = record ? await this.#withoutOpen(record) : [];
-    if (!record || attempts.length === 0) return undefined;
+    if (!record) return undefined;
+    const attempts = await this.#withoutOpen(record);
+    if (attempts.length === 0) return OPEN_RECHECK_MS;
     const nowMs = Date.now();
     const dueMsOf = (attempt: Attempt): number => this.#schedules.get(origin)?.get(idOf(attempt)) ?? 0;
     const due = attempts.filter((attempt) => dueMsOf(attempt) <= nowMs);

@@ -60,7 +60,8 @@ export class WorkQueue {
 
   /** Has a step begin no later than this. It does not cut a back-off short. */
   wakeWithin(origin: number, waitMs: number): void {
-    if (this.#stopped || this.#failures.has(origin) || this.#ready.has(origin)) return;
+    const isBackingOff = this.#failures.has(origin) && !this.#running.has(origin);
+    if (this.#stopped || isBackingOff || this.#ready.has(origin)) return;
     if (waitMs <= 0) this.wake(origin);
     else this.#wakeTimes.add(origin, waitMs);
   }

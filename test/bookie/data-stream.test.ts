@@ -5,10 +5,17 @@ import { crc32c } from '@node-rs/crc32';
 import fc from 'fast-check';
 import { frameHead, KINDS, NO_BYTES } from '../../lib/ledger/data-frames.js';
 import { GrpcNetwork } from '../../lib/ledger/grpc-network.js';
+import { serveGrpc } from '../../lib/runtime/grpc.js';
 import { splitAddress } from '../../lib/runtime/listen.js';
+import { Bookie } from '../../proto/bookie.js';
+import { realMachine } from '../../services/bookie/bookie.js';
+import { bookieConfigSchema } from '../../services/bookie/config.js';
 import { joinChecksums } from '../../services/bookie/crc-join.js';
+import { startBookieNode, type Machine } from '../../services/bookie/node.js';
+import { startChild } from '../support/child.js';
 import { eventually } from '../support/eventually.js';
-import { block, TestBookie } from './harness.js';
+import { temporaryFolder } from '../support/folders.js';
+import { block, createLedgers, logger, openRegion, TestBookie } from './harness.js';
 
 describe("a bookie's data stream", () => {
   let bookie: TestBookie;
@@ -54,6 +61,55 @@ describe("a bookie's data stream", () => {
       assert.deepEqual(await bookie.client.add([block(1, 0)]), []);
     });
   }
+});
+
+describe('a bookie that speaks only gRPC', () => {
+  it('is written, fenced and read all the same', async () => {
+    const region = await openRegion();
+    await createLedgers(region, [1]);
+    const config = bookieConfigSchema.parse({ dataDir: temporaryFolder(), port: 0 });
+    const serve: Machine['serve'] = (handlers) =>
+      serveGrpc(config, 0, (server) => {
+        server.addService(Bookie.service, handlers);
+      });
+    const context = { region, logger, crash: (cause: unknown) => assert.fail(String(cause)) };
+    const bookie = await startBookieNode(config, context, { ...realMachine(config), serve });
+    const connection = new GrpcNetwork().connect(bookie.id, bookie.address);
+    const bytes = block(1, 0);
+    const add = () =>
+      new Promise((settle) => {
+        const frame = { blocks: [{ bytes }], sizeBytes: bytes.length, recovery: false };
+        connection.openAdds({ replied: settle, broke: settle }).send(frame);
+      });
+    try {
+      assert((await add()) instanceof Error);
+      assert.deepEqual(await add(), []);
+      assert.deepEqual(await new Promise(connection.fence.bind(connection, 1)), { lastAddConfirmed: -1 });
+      const request = { ledgerId: 1, firstEntry: 0, lastEntry: 0, bytesMax: 1, fence: false };
+      const reply = await new Promise(connection.read.bind(connection, request));
+      assert.deepEqual(reply, { outcome: 'found', blocks: bytes, unreadableThrough: 0 });
+    } finally {
+      connection.close();
+      await bookie.stop();
+      await region.store.close();
+    }
+  });
+});
+
+describe('a bookie with little address space', () => {
+  it('stores blocks through the page cache', async () => {
+    const script = `import { block, TestBookie } from './test/bookie/harness.ts';
+      WebAssembly.Memory = class { constructor() { throw new RangeError('could not allocate memory'); } };
+      const bookie = await TestBookie.start();
+      const sent = block(1, 0, { bodyBytes: 3_000_000 });
+      await bookie.client.add([sent]);
+      await bookie.restart();
+      console.log((await bookie.client.readAll(1))[0].equals(sent));
+      await bookie.close();`;
+    const child = startChild(process.execPath, ['--import=tsx/esm', '--input-type=module', '--eval', script], {});
+    assert.equal(await child.ended, 0, child.stderr);
+    assert.equal(child.stdout, 'true\n');
+  });
 });
 
 describe('joined checksums', () => {

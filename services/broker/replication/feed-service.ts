@@ -10,6 +10,8 @@ const WAKES_AT_ONCE = 16;
 /** The replicator holds back any more. */
 export const WAKES_WAITING_MAX = 2000;
 const WAKES_PER_CREDIT = 100;
+/** So that a slow broker is not taken for one that has stalled. */
+const CREDIT_MS_MAX = 2000;
 
 /** Feeds a broker's topics to one peer, for as long as a replicator's stream lasts. */
 export class FeedService {
@@ -17,6 +19,7 @@ export class FeedService {
   readonly #waking = new Set<string>();
   readonly #limit = pLimit(WAKES_AT_ONCE);
   #wokenCount = 0;
+  #creditedAtMs = 0;
   #isClosed = false;
 
   constructor(
@@ -45,11 +48,13 @@ export class FeedService {
   }
 
   #giveCredit(): void {
+    this.#creditedAtMs = performance.now();
     this.send({ updates: [], droppedTopics: [], wakeCredit: this.#wokenCount + WAKES_WAITING_MAX });
   }
 
   #countWoken(): void {
-    if (++this.#wokenCount % WAKES_PER_CREDIT === 0 && !this.#isClosed) this.#giveCredit();
+    const isDue = ++this.#wokenCount % WAKES_PER_CREDIT === 0 || performance.now() - this.#creditedAtMs > CREDIT_MS_MAX;
+    if (isDue && !this.#isClosed) this.#giveCredit();
   }
 
   async #wake(path: string): Promise<void> {
