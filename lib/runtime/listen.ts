@@ -16,8 +16,9 @@ export function joinAddress(host: string, port: number): string {
 }
 
 export function splitAddress(address: string): { host: string; port: number } {
-  const colon = address.lastIndexOf(':');
-  return { host: address.slice(0, colon).replace(/^\[|\]$/g, ''), port: Number(address.slice(colon + 1)) };
+  const [, host, port] = /^\[?(.+?)\]?:(\d+)$/.exec(address) ?? [];
+  if (host === undefined) throw new Error(`${address} is not a host and a port`);
+  return { host, port: Number(port) };
 }
 
 export function checkListener({ host, advertisedHost = host, insecure }: ListenerConfig): void {

@@ -18,8 +18,11 @@ describe("a role's admin requests", () => {
     const { broker, root, tokens } = secured;
     const [greedy, modest] = [await secured.addTenant('greedy'), await secured.addTenant('modest')];
     broker.reconfigure({ maxAdminRequestsPerRole: 2 });
-    const released = deferred<string[]>();
-    const listing = mock.method(Catalog.prototype, 'listPartitioned', () => released.promise);
+    const released = deferred();
+    const listing = mock.method(Catalog.prototype, 'scanPartitioned', async function* () {
+      await released.promise;
+      yield* [];
+    });
     const path = 'persistent/greedy/ns/partitioned';
     const leaving = new AbortController();
     const left = fetch(`${broker.adminUrl}/admin/v2/${path}`, {
@@ -36,7 +39,7 @@ describe("a role's admin requests", () => {
     await modest.write('PUT', 'namespaces/modest/more');
     const refusal = /role greedy-admin has too many requests under way: .* 2 \(--max-admin-requests-per-role\)/;
     await greedy.refuses(429, refusal, 'PUT', 'namespaces/greedy/more');
-    released.resolve([]);
+    released.resolve();
     await Promise.all(waiting);
 
     broker.reconfigure({ maxAdminRequestsPerRole: 1 });
