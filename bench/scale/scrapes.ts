@@ -13,8 +13,9 @@ const SCRAPE_MS_MAX = 1000;
 
 async function repeat(pauseMs: number, work: () => Promise<unknown>): Promise<number[]> {
   const timesMs: number[] = [];
-  for (const endMs = performance.now() + SPAN_MS; performance.now() < endMs; await pause(pauseMs)) {
+  for (const endMs = performance.now() + SPAN_MS; performance.now() < endMs;) {
     timesMs.push(await elapsedMs(work));
+    await pause(pauseMs);
   }
   return timesMs;
 }

@@ -1,24 +1,17 @@
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
-import { atTurnEnd, type TurnTask } from '../../lib/runtime/turn.js';
 
 const COLLECT_AFTER_BYTES_MIN = 4 << 20;
 
-let collect: ((options: { type: 'minor' }) => void) | undefined;
-let uncollectedBytes = 0;
-let isScheduled = false;
+type Collect = (options: { type: 'minor' }) => void;
 
-const collection: TurnTask = {
-  endTurn(): void {
-    if (!collect) {
-      setFlagsFromString('--expose-gc');
-      collect = runInNewContext('gc') as NonNullable<typeof collect>;
-    }
-    collect({ type: 'minor' });
-    uncollectedBytes = 0;
-    isScheduled = false;
-  },
-};
+let collect: Collect | undefined;
+let uncollectedBytes = 0;
+
+function exposeCollector(): Collect {
+  setFlagsFromString('--expose-gc');
+  return runInNewContext('gc') as Collect;
+}
 
 /**
  * For messages that have come in, from clients or from storage. Left to itself, V8 lets 32 MiB of their dead buffers
@@ -27,7 +20,7 @@ const collection: TurnTask = {
  */
 export function noteBufferGarbage(sizeBytes: number, inUseBytes: number): void {
   uncollectedBytes += sizeBytes;
-  if (isScheduled || uncollectedBytes < Math.max(COLLECT_AFTER_BYTES_MIN, 1.5 * inUseBytes)) return;
-  isScheduled = true;
-  atTurnEnd(collection);
+  if (uncollectedBytes < Math.max(COLLECT_AFTER_BYTES_MIN, 1.5 * inUseBytes)) return;
+  uncollectedBytes = 0;
+  (collect ??= exposeCollector())({ type: 'minor' });
 }

@@ -27,7 +27,10 @@ describe("a bookie's data stream", () => {
     const sent = Array.from({ length: 60 }, (_, entry) => block(1, entry, { bodyBytes: sizes[entry % sizes.length] }));
     const connection = new GrpcNetwork().connect(bookie.service.id, bookie.service.address);
     const replies: unknown[] = [];
-    const adds = connection.openAdds({ replied: (refusals) => replies.push(refusals), broke: assert.fail });
+    const adds = connection.openAdds({
+      replied: (refusals) => replies.push(refusals),
+      broke: (cause) => replies.push(cause),
+    });
     try {
       for (const bytes of [...sent, block(1, 0, { text: 'another' })]) {
         adds.send({ blocks: [{ bytes }], sizeBytes: bytes.length, recovery: false });

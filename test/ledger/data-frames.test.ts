@@ -30,7 +30,7 @@ describe('the reader of a data stream', () => {
         if (shapes[kept.push(frame) - 1]?.pauses) reader.pause();
         else seen.push(digest(frame));
       };
-      const reader = new DataFrameReader({ onFrame, onFault: assert.fail }, frames);
+      const reader = new DataFrameReader({ onFrame, onFault: (cause) => assert.fail(cause) }, frames);
       const nextRoom = reader.onread.buffer as () => Buffer;
       // As a socket does, it asks for the next room straight after each read.
       for (let read = 0, room = nextRoom(); rest.length > 0; read++) {

@@ -81,6 +81,8 @@ describe('the metadata of a region in use', function () {
       const { admin } = broker;
       const client = running.client(broker);
       await sendAll(client, 'lasting', ['m']);
+      // An idle topic would be unloaded and offloaded, which changes its keys.
+      await client.createProducer({ topic: 'lasting' });
       const before = await keys();
       const tenants = numbered(20, 'tenant');
       await Promise.all(

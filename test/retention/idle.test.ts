@@ -96,6 +96,27 @@ describe('the policies of idle topics', () => {
     assert.deepEqual(await scene.gaps(young), []);
   });
 
+  it('leave no alarm for a topic that is deleted while a new policy reaches it', async () => {
+    const { namespace, topic, region } = scene;
+    await scene.sendSegments(['a']);
+    await scene.admin.write('PUT', `persistent/${topic}/unload`);
+    const transact = region.store.transact.bind(region.store);
+    let deleting: Promise<void> | undefined;
+    let hasWritten = false;
+    region.store.transact = async (transaction) => {
+      if (deleting || !transaction.puts?.some(({ key }) => key.startsWith(region.alarms.prefix))) {
+        return transact(transaction);
+      }
+      await (deleting = scene.admin.write('DELETE', `persistent/${topic}?force=true`));
+      return transact(transaction).finally(() => (hasWritten = true));
+    };
+    await writeSetting(region, 'namespaces', namespace, () => ({ retention: { minutes: 60, megabytes: 100 } }));
+    await eventually(async () => {
+      assert(hasWritten);
+      assert.deepEqual(await usersAlarms('alarmsByTime'), []);
+    });
+  });
+
   it("follow a partitioned topic's own policy, and end with the topic", async () => {
     await scene.admin.write('PUT', `persistent/${scene.topic}/partitions`, 1);
     await scene.sendSegments(['a']);

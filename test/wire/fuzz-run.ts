@@ -12,7 +12,7 @@ const CONNECTIONS_AT_ONCE = 6;
 const BURSTS_MAX = 12;
 const ROUNDS_FOR_EACH_TOPIC = 10;
 const PATIENCE_MS = 30_000;
-const HEAP_MEGABYTES_MAX = 400;
+const HEAP_MEGABYTES_MAX = 300;
 /** The caches of the broker and the bookie fill up within this. */
 const BUFFER_MEGABYTES_MAX = 800;
 /** What the broker logs when the fault is its own, or when one client has harmed others. */
@@ -20,6 +20,12 @@ const INTERNAL_FAULT = /request failed|unloading the topic|closing a producer/;
 
 setFlagsFromString('--expose-gc');
 const collectGarbage = runInNewContext('gc') as () => void;
+
+function megabytesInUse() {
+  collectGarbage();
+  const { heapUsed, arrayBuffers } = process.memoryUsage();
+  return { heap: Math.round(heapUsed / 2 ** 20), buffers: Math.round(arrayBuffers / 2 ** 20) };
+}
 
 interface Answer {
   requestId?: string;
@@ -40,6 +46,8 @@ export interface FuzzReport {
 /** Sends made-up frames to a broker of its own, beside a well-behaved client. Anything but a clean refusal throws. */
 export class FuzzRun {
   readonly report: FuzzReport = { connections: 0, closedByBroker: 0, frames: 0, answers: {}, peakHeapMegabytes: 0 };
+  /** Earlier tests in the process have left their own. */
+  readonly #atStart = megabytesInUse();
   readonly #vocabulary = { topics: [] as string[], stamps: [] as string[] };
 
   private constructor(
@@ -157,9 +165,8 @@ export class FuzzRun {
   }
 
   #checkMemory() {
-    collectGarbage();
-    const { heapUsed, arrayBuffers } = process.memoryUsage();
-    const [heap, buffers] = [Math.round(heapUsed / 2 ** 20), Math.round(arrayBuffers / 2 ** 20)];
+    const now = megabytesInUse();
+    const [heap, buffers] = [now.heap - this.#atStart.heap, now.buffers - this.#atStart.buffers];
     this.report.peakHeapMegabytes = Math.max(this.report.peakHeapMegabytes, heap);
     assert(heap < HEAP_MEGABYTES_MAX && buffers < BUFFER_MEGABYTES_MAX, `${heap} MB of heap, ${buffers} MB of buffers`);
   }

@@ -140,5 +140,8 @@ export class PolicySurveys {
     await moveAlarm(region, { topic: name.full, origin }, this.signal, (row) =>
       Math.min(row?.value.dueAtMs ?? Infinity, dueAtMs),
     );
+    // A deletion removes the record and then the alarm, and may have done both since the record was read.
+    if ((await region.topics.get(name.path))?.value.origin === origin) return;
+    await moveAlarm(region, { topic: name.full, origin }, this.signal, () => Infinity);
   }
 }
