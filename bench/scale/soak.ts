@@ -1,14 +1,13 @@
 import { setMaxListeners } from 'node:events';
 import { regionPrefix, type Region } from '../../lib/metadata/region.js';
 import { pause } from '../../lib/runtime/async.js';
-import { judge, mean } from '../../test/support/figures.js';
+import { judge } from '../../test/support/figures.js';
 import { REGION } from '../reliability/with-cluster.js';
 import { runMixedLoad } from './mixed-load.js';
 import { ROLES, type Rig } from './rig.js';
-import { slope, type Point } from './trend.js';
 
 const SAMPLES = 60;
-/** Flat is a line that rises by no more than this share of its mean, over the second half of the run. */
+/** Collections and the audit spool draw saw teeth, so flat is a peak that rises by no more than this from third to third. */
 const RISE_SHARE_MAX = 0.1;
 
 async function sample(rig: Rig, { store, ledgers, segments }: Region): Promise<Map<string, number>> {
@@ -27,7 +26,7 @@ export async function measureSoak(rig: Rig, minutes: number): Promise<void> {
   const region = await rig.cluster.openMetadata(REGION);
   const ending = new AbortController();
   setMaxListeners(0, ending.signal);
-  const series = new Map<string, Point[]>();
+  const series = new Map<string, number[]>();
 
   async function watch(): Promise<void> {
     const startMs = performance.now();
@@ -37,8 +36,8 @@ export async function measureSoak(rig: Rig, minutes: number): Promise<void> {
       const minute = (performance.now() - startMs) / 60_000;
       const figures = [...(await sample(rig, region))];
       console.log(`Minute ${minute.toFixed(1)}: ${figures.map((pair) => pair.join(' ')).join(', ')}`);
-      if (count <= SAMPLES / 2) continue;
-      for (const [name, value] of figures) series.set(name, [...(series.get(name) ?? []), [minute, value]]);
+      if (count <= SAMPLES / 3) continue;
+      for (const [name, value] of figures) series.set(name, [...(series.get(name) ?? []), value]);
     }
     ending.abort();
   }
@@ -50,9 +49,11 @@ export async function measureSoak(rig: Rig, minutes: number): Promise<void> {
     ending.abort();
     await region.store.close();
   }
-  for (const [name, points] of series) {
-    const [perMinute, level] = [slope(points), mean(points.map(([, value]) => value))];
-    const trend = `${level.toFixed(0)} in the second half, changing by ${(60 * perMinute).toFixed(1)} an hour`;
-    judge(`flat ${name}: ${trend}`, (perMinute * minutes) / 2 <= RISE_SHARE_MAX * level);
+  for (const [name, values] of series) {
+    const [middle, last] = [Math.max(...values.slice(0, SAMPLES / 3)), Math.max(...values.slice(SAMPLES / 3))];
+    judge(
+      `flat ${name}: at most ${middle} in the middle third, and ${last} in the last`,
+      last <= (1 + RISE_SHARE_MAX) * middle,
+    );
   }
 }

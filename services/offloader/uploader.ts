@@ -15,10 +15,13 @@ import { removeAttempt } from './leftovers.js';
 import type { Parts } from './parts.js';
 import { copySegment } from './segment-copy.js';
 import type { Segment } from './segment-index.js';
+import { SealBursts } from './seal-bursts.js';
 import { transferLanes, TRANSFERS_AT_ONCE, type Lanes } from './transfer-lanes.js';
 import { WorkQueue, type Worker } from './work-queue.js';
 
 const LARGE_AT_ONCE = 4;
+/** A scan tells of old seals too. */
+const FRESH_MS = 10_000;
 const MULTIPART_BYTES_MIN = 5 << 20;
 
 interface Upload {
@@ -36,12 +39,17 @@ export class Uploader implements Worker {
   failureCount = 0;
   readonly #queue: WorkQueue;
   readonly #lanes: Lanes;
+  readonly #bursts = new SealBursts();
 
   constructor(private readonly parts: Parts) {
     this.#queue = new WorkQueue(parts, TRANSFERS_AT_ONCE, this);
     this.#lanes = transferLanes(LARGE_AT_ONCE, parts.stopping);
     const wake = this.#queue.wake.bind(this.#queue);
-    parts.segments.follow(wake);
+    parts.segments.follow((origin, segment) => {
+      if (segment && !segment.offloadedAtMs && Date.now() - segment.sealedAtMs < FRESH_MS)
+        this.#bursts.noteSeal(performance.now());
+      wake(origin);
+    });
     parts.policies.onRequest(wake);
     parts.policies.onChange((topicPrefix) => {
       for (const origin of parts.segments.origins(topicPrefix)) wake(origin);
@@ -74,7 +82,7 @@ export class Uploader implements Worker {
     await this.parts.reconciled;
     const next = segments.oldestWaiting(origin);
     if (!next) return undefined;
-    const waitMs = policies.uploadWaitMs(next.value);
+    const waitMs = Math.max(policies.uploadWaitMs(next.value), this.#bursts.waitMs(performance.now()));
     if (waitMs > 0) return waitMs;
     const root = (await region.archives.get(stampName(origin)))?.value;
     const startOffset = firstUnoffloadedOffset(root);

@@ -1,0 +1,27 @@
+import assert from 'node:assert/strict';
+import { SealBursts } from '../../services/offloader/seal-bursts.js';
+
+/** The seconds in which an upload would have to wait. */
+function heldSeconds(sealsInSecond: (second: number) => number) {
+  const bursts = new SealBursts();
+  return Array.from({ length: 120 }, (_, second) => second).filter((second) => {
+    const seals = sealsInSecond(second);
+    for (let seal = 0; seal < seals; seal++) bursts.noteSeal(1000 * (second + seal / seals));
+    return bursts.waitMs(1000 * second + 999) > 0;
+  });
+}
+
+describe('a burst of seals', () => {
+  it('holds uploads until it ends, each time', () => {
+    const held = heldSeconds((second) => (second % 60 < 3 ? 500 : 0));
+    assert.deepEqual(held, [0, 1, 2, 3, 60, 61, 62, 63]);
+  });
+
+  it('holds them for 30 s if it goes on', () => {
+    assert.equal(heldSeconds(() => 500).length, 30);
+  });
+
+  it('is not a steady trickle', () => {
+    assert.equal(heldSeconds(() => 40).length, 0);
+  });
+});
