@@ -14,6 +14,8 @@ import { REGION, withCluster } from './with-cluster.js';
 const SENDS_BEFORE_KILL = 5000;
 /** Clients keep backing off if a connection did not last. */
 const SETTLE_MS = 2000;
+/** A slow takeover is to give a figure, and not a failure. */
+const SEND_TIMEOUT_MS = 300_000;
 
 /** Has a producer on each topic. */
 interface Sender {
@@ -25,7 +27,7 @@ interface Sender {
 async function openTypeScriptSender(serviceUrl: string, topics: number): Promise<Sender> {
   const client = new Client({ serviceUrl });
   const names = Array.from({ length: topics }, (_, index) => `topic-${index}`);
-  const producers = await mapConcurrently(names, 32, (topic) => client.createProducer({ topic }));
+  const producers = await mapConcurrently(names, 32, (topic) => client.createProducer({ topic, sendTimeoutMs: SEND_TIMEOUT_MS }));
   const data = Buffer.alloc(1024);
   return {
     async send(count): Promise<void> {
