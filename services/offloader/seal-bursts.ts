@@ -15,7 +15,8 @@ export class SealBursts {
   noteSeal(nowMs: number): void {
     if (nowMs - this.#countedFromMs > QUIET_MS) [this.#count, this.#countedFromMs] = [0, nowMs];
     if (++this.#count < BURST_SEALS) return;
-    if (nowMs > this.#endsAtMs) this.#startedAtMs = nowMs;
+    // Bursts that keep coming must leave the uploads half of the time.
+    if (nowMs > this.#endsAtMs && nowMs - this.#startedAtMs > 2 * HOLD_MS_MAX) this.#startedAtMs = nowMs;
     this.#endsAtMs = nowMs + QUIET_MS;
   }
 

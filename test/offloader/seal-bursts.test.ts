@@ -13,12 +13,16 @@ function heldSeconds(sealsInSecond: (second: number) => number) {
 
 describe('a burst of seals', () => {
   it('holds uploads until it ends, each time', () => {
-    const held = heldSeconds((second) => (second % 60 < 3 ? 500 : 0));
-    assert.deepEqual(held, [0, 1, 2, 3, 60, 61, 62, 63]);
+    const held = heldSeconds((second) => (second % 70 < 3 ? 500 : 0));
+    assert.deepEqual(held, [0, 1, 2, 3, 70, 71, 72, 73]);
   });
 
   it('holds them for 30 s if it goes on', () => {
     assert.equal(heldSeconds(() => 500).length, 30);
+  });
+
+  it('holds them for at most half of the time if it keeps coming back', () => {
+    assert(heldSeconds((second) => (second % 5 < 3 ? 500 : 0)).length <= 60);
   });
 
   it('is not a steady trickle', () => {
