@@ -27,7 +27,9 @@ interface Sender {
 async function openTypeScriptSender(serviceUrl: string, topics: number): Promise<Sender> {
   const client = new Client({ serviceUrl });
   const names = Array.from({ length: topics }, (_, index) => `topic-${index}`);
-  const producers = await mapConcurrently(names, 32, (topic) => client.createProducer({ topic, sendTimeoutMs: SEND_TIMEOUT_MS }));
+  const producers = await mapConcurrently(names, 32, (topic) =>
+    client.createProducer({ topic, sendTimeoutMs: SEND_TIMEOUT_MS }),
+  );
   const data = Buffer.alloc(1024);
   return {
     async send(count): Promise<void> {
