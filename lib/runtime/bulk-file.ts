@@ -1,5 +1,6 @@
 import { constants, open, type FileHandle } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { copyInto } from './copy.js';
 import { PAGE_BYTES, pageCeiling, pageFloor, pageMemory } from './page-memory.js';
 
 const STAGE_BYTES = 1 << 20;
@@ -82,14 +83,14 @@ export class BulkFile {
     try {
       for await (let part of parts) {
         while (end + part.length >= stage.length) {
-          stage.fill(part, end);
+          copyInto(stage, end, part.subarray(0, stage.length - end));
           part = part.subarray(stage.length - end);
           await writeUpTo(stage.length);
           stagePosition += stage.length;
           start = end = 0;
         }
-        // `fill` is a plain memcpy even from shared memory, which `copy` may move a byte at a time.
-        if (part.length > 0) stage.fill(part, end, (end += part.length));
+        copyInto(stage, end, part);
+        end += part.length;
       }
       await writeUpTo(end);
     } finally {

@@ -9,10 +9,10 @@ import {
 } from '../../lib/ledger/block.js';
 import { NO_BYTES } from '../../lib/ledger/data-frames.js';
 import type { ReadRange } from '../../lib/ledger/ledgers.js';
+import { copyInto } from '../../lib/runtime/copy.js';
 import { messageOf } from '../../lib/runtime/errors.js';
 import { borrowBuffer, returnBuffer } from '../../lib/runtime/spare-buffers.js';
 import type { ReadReplyInput } from '../../proto/generated/geminga/ReadReply.js';
-import { copyInto } from './copy.js';
 import { DamageError, isDamage } from './disk.js';
 import { decodeExtent, extentKeys, type Extent } from './index-format.js';
 import type { Ledger } from './ledger.js';

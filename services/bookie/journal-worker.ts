@@ -1,6 +1,7 @@
 // The journal's thread. It sleeps until the main thread posts a command in shared memory, and replies with a message.
 import { constants, fdatasyncSync, openSync, writevSync } from 'node:fs';
 import { parentPort, workerData } from 'node:worker_threads';
+import { pageCeiling, pageFloor } from '../../lib/runtime/page-memory.js';
 import type { Pair, Side } from './disk.js';
 
 /** All its buffers but the mark start on a page. */
@@ -63,15 +64,15 @@ for (;;) {
   const start = Atomics.load(command, 2);
   const end = Atomics.load(command, 3);
   const zerosEnd = Atomics.load(command, 4);
-  const firstPageAt = start - (start % lastPage.length);
-  const lastPageAt = end - (end % lastPage.length);
+  const firstPageAt = pageFloor(start);
+  const lastPageAt = pageFloor(end);
   const pages = lastPageAt > firstPageAt ? [buffers[side].subarray(firstPageAt, lastPageAt)] : [];
   if (end > lastPageAt) {
     lastPage.set(buffers[side].subarray(lastPageAt, end));
     lastPage.set(zeros.subarray(end - lastPageAt, lastPage.length), end - lastPageAt);
     pages.push(lastPage);
   }
-  const pagesEnd = end > lastPageAt ? lastPageAt + lastPage.length : end;
+  const pagesEnd = pageCeiling(end);
   if (zerosEnd > pagesEnd) pages.push(zeros.subarray(0, zerosEnd - pagesEnd));
   fdatasyncSync(writePages(side, pages, firstPageAt));
   writeAll(markFile, [mark], 0);

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { Histogram } from '../../lib/metrics/histogram.js';
+import { copyInto } from '../../lib/runtime/copy.js';
 import type { TurnScheduler, TurnTask } from '../../lib/runtime/turn.js';
-import { copyInto } from './copy.js';
 import type { JournalDevice } from './disk.js';
 import type { JournalFiles } from './journal-files.js';
 import { BATCH_HEADER_BYTES, FILE_HEADER_BYTES, sideOf, type BatchPlace } from './journal-format.js';

@@ -83,7 +83,7 @@ describe('the ledger client, with real bookies', () => {
     await world.region.register('bookie', 'misspelt', { address: 'no host:port' });
     const client = await connect();
     await eventually(() => {
-      assert.match(world.warnings.join(), new RegExp(`"predecessor".*this is bookie ${id}`));
+      assert.match(world.warnings.join(), new RegExp(`"predecessor".*a bookie has failed: this is bookie ${id}`));
       assert.match(world.warnings.join(), /"misspelt".*no host:port is not a host and a port/);
       // The bookie has a client too, which may be the one that has warned.
       for (const name of ['predecessor', 'misspelt'])

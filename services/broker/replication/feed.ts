@@ -181,7 +181,7 @@ export class Feed {
       this.peerVector = new Map(this.peerVector).set(origin, sequence);
   }
 
-  /** Returns the first offset that the feed still needs. */
+  /** The first offset that the feed still needs. */
   get neededFrom(): number {
     return this.#session?.neededFrom ?? Infinity;
   }
