@@ -11,6 +11,7 @@ import { backoffMs, pause } from '../runtime/async.js';
 import { messageOf, SetupError } from '../runtime/errors.js';
 import type { InternalTls } from '../runtime/internal-tls.js';
 import { BlockRead } from './block-read.js';
+import { blockFirstEntry, blockLastEntry } from './block.js';
 import { BookiePool } from './bookie-pool.js';
 import { SystemClock, TICK_MS, ticksIn, type Ticking } from './clock.js';
 import type { Environment, StoredLedger } from './environment.js';
@@ -36,6 +37,9 @@ const BOOKIE_WAIT_MS = 3000;
 const CACHED_FRAGMENTS_MAX = 20_000;
 /** Bounds the memory that a takeover's reads hold. The others wait their turn. */
 const RECOVERIES_AT_ONCE_MAX = 256;
+const RECOVERED_BYTES_MAX = 16 << 20;
+const RECOVERED_OVERHEAD_BYTES = 512;
+const RECOVERED_MS = 5000;
 /** Bounds the load on the metadata store when a bookie leaves many idle ledgers. */
 const MOVES_PER_TICK_MAX = 32;
 
@@ -67,6 +71,13 @@ export class LedgerClient implements Ledgers, Ticking {
   readonly #closedRecords = new LRUCache<number, StoredLedger>({
     maxSize: CACHED_FRAGMENTS_MAX,
     sizeCalculation: ({ value }) => value.fragments.length,
+  });
+  /** Whoever has a ledger recovered reads its last block next, and more than once. */
+  readonly #recoveredBlocks = new LRUCache<number, Buffer>({
+    maxSize: RECOVERED_BYTES_MAX,
+    sizeCalculation: (block) => block.length + RECOVERED_OVERHEAD_BYTES,
+    ttl: RECOVERED_MS,
+    ttlAutopurge: true,
   });
 
   /** The writers that have yet to look at the latest change among the bookies. */
@@ -157,6 +168,9 @@ export class LedgerClient implements Ledgers, Ticking {
       }
       const standIn = standInAt(ledgerId, value, range.firstEntry);
       if (standIn) return [standIn];
+      const recovered = this.#recoveredBlocks.get(ledgerId);
+      if (recovered && blockFirstEntry(recovered) <= range.firstEntry && range.firstEntry <= blockLastEntry(recovered))
+        return [recovered];
       const outcome = await new Promise<Buffer[] | LedgerError>((resolve) => {
         new BlockRead(this.environment, ledgerId, value, untilStandIn(value, range), resolve).start();
       });
@@ -258,7 +272,11 @@ export class LedgerClient implements Ledgers, Ticking {
       this.#runningRecoveries.delete(recovery);
       this.#startRecoveries();
       this.environment.clock.unwatch(wait);
-      if (!(outcome instanceof LedgerError)) this.#closedRecords.set(ledgerId, outcome);
+      if (!(outcome instanceof LedgerError)) {
+        this.#closedRecords.set(ledgerId, outcome);
+        // A copy, since the block is part of a reply that may be far larger.
+        if (recovery.lastBlock) this.#recoveredBlocks.set(ledgerId, Buffer.from(recovery.lastBlock));
+      }
       wait.settle(outcome);
     });
     this.#recoveries.set(ledgerId, wait);

@@ -44,7 +44,6 @@ function newStep(goal: string): Step {
 export class Recovery implements Ticking {
   #step = newStep('start');
   #writeBack: QuorumWriter | undefined;
-  /** The last block written back. */
   #lastBlock: Buffer | undefined;
   #isRereading = false;
   #isOver = false;
@@ -55,6 +54,11 @@ export class Recovery implements Ticking {
     private readonly ledgerId: number,
     private readonly done: (outcome: StoredLedger | LedgerError) => void,
   ) {}
+
+  /** The last that it has written back. A rival may have closed the ledger before it. */
+  get lastBlock(): Buffer | undefined {
+    return this.#lastBlock;
+  }
 
   start(): void {
     this.environment.clock.watch(this);

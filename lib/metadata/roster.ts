@@ -11,8 +11,9 @@ export const DEFAULT_GROUP = 'default';
  * the next one keeps what could be salvaged, but is bound by none of the old one's promises, and makes none for it.
  */
 export const bookieIdOf = (folder: string, life: number): string => (life === 0 ? folder : `${folder}.${life}`);
-export const folderOf = (bookieId: string): string => bookieId.split('.')[0] ?? '';
-export const lifeOf = (bookieId: string): number => Number(bookieId.split('.')[1] ?? 0);
+export const folderOf = (bookieId: string): string =>
+  bookieId.includes('.') ? bookieId.slice(0, bookieId.indexOf('.')) : bookieId;
+export const lifeOf = (bookieId: string): number => Number(bookieId.slice(folderOf(bookieId).length + 1));
 
 /** The latest life of a data folder, with the operator's orders applied. */
 export interface RosterEntry extends BookieRecord {
@@ -22,11 +23,16 @@ export interface RosterEntry extends BookieRecord {
 
 /** Every bookie that the region has had, running or not. */
 export class Roster {
+  /** By folder. Repair asks for them a dozen times for each ledger. */
+  readonly #entries = new Map<string, RosterEntry>();
+
   private constructor(
     readonly nodes: Mirror<NodeRecord>,
     readonly records: Mirror<BookieRecord>,
     readonly orders: Mirror<BookieOrders>,
-  ) {}
+  ) {
+    for (const mirror of [nodes, records, orders]) mirror.onChange((name) => this.#entries.delete(folderOf(name)));
+  }
 
   static async open(region: Region, signal: AbortSignal): Promise<Roster> {
     const mirrors = await Promise.all([
@@ -39,8 +45,11 @@ export class Roster {
 
   /** Its id differs from the one asked for if that life has ended. */
   get(bookieId: string): RosterEntry | undefined {
-    const record = this.records.get(folderOf(bookieId))?.value;
-    return record && this.#entryOf(record);
+    const folder = folderOf(bookieId);
+    let entry = this.#entries.get(folder);
+    const record = entry ? undefined : this.records.get(folder)?.value;
+    if (record) this.#entries.set(folder, (entry = this.#entryOf(record)));
+    return entry;
   }
 
   entries(): RosterEntry[] {

@@ -14,11 +14,12 @@ import { messageOf } from '../../lib/runtime/errors.js';
 import { borrowBuffer, returnBuffer } from '../../lib/runtime/spare-buffers.js';
 import type { ReadReplyInput } from '../../proto/generated/geminga/ReadReply.js';
 import { DamageError, isDamage } from './disk.js';
-import { decodeExtent, extentKeys, type Extent } from './index-format.js';
+import { decodeExtent, extentKey, extentKeys } from './index-format.js';
 import type { Ledger } from './ledger.js';
 import type { Storage } from './storage.js';
 
 const EXTENTS_PER_LOOKUP = 32;
+const NEAR_END_ENTRIES = 64;
 const GROWTH_FACTOR = 8;
 
 export type ReadResult = ReadReplyInput & { blocks?: Buffer };
@@ -48,7 +49,7 @@ class Gathering {
   }
 
   /** The place behind the gathered blocks, so that an extent is read to where most of it stays. */
-  readonly roomFor = (sizeBytes: number): Buffer => {
+  roomFor(sizeBytes: number): Buffer {
     const end = this.#sizeBytes + sizeBytes;
     if (end > this.#bytes.length) {
       const grown = borrowBuffer(Math.max(end, Math.min(GROWTH_FACTOR * end, this.range.bytesMax)));
@@ -57,7 +58,7 @@ class Gathering {
       this.#bytes = grown;
     }
     return this.#bytes.subarray(this.#sizeBytes, end);
-  };
+  }
 
   add(block: Buffer): void {
     this.nextEntry = blockLastEntry(block) + 1;
@@ -82,7 +83,7 @@ export class BlockReader {
       while (!blocks.isFull && ledger.holdsAny(blocks.nextEntry)) {
         // A block leaves the cache only once it is in the index, so looking in this order cannot miss it.
         const cached = this.storage.findCached(ledger, blocks.nextEntry);
-        if (!cached) await this.#readStored(ledger.id, blocks);
+        if (!cached) await this.#readStored(ledger, blocks);
         else if (blocks.hasRoomFor(cached.length)) blocks.add(cached);
       }
     } catch (error) {
@@ -101,25 +102,33 @@ export class BlockReader {
   }
 
   /** Adds at least one block, or finds the gathering full, or throws. */
-  async #readStored(ledgerId: number, blocks: Gathering, isRetry = false): Promise<void> {
+  async #readStored(ledger: Ledger, blocks: Gathering, isRetry = false): Promise<void> {
     const entry = blocks.nextEntry;
-    const rows = await this.storage.index.iterator({ ...extentKeys(ledgerId, entry), limit: EXTENTS_PER_LOOKUP }).all();
-    function* wanted(): Generator<Extent> {
+    const rows = await this.#rowsFrom(ledger, entry);
+    try {
       for (const [key, value] of rows) {
         const extent = decodeExtent(key, value);
-        if (extent.firstEntry > blocks.nextEntry || !blocks.hasRoomFor(extent.sizeBytes)) return;
+        if (extent.firstEntry > blocks.nextEntry || !blocks.hasRoomFor(extent.sizeBytes)) break;
         blocks.doubtedThrough = extent.lastEntry;
-        yield extent;
+        takeBlocks(await this.storage.logs.read(extent, blocks.roomFor(extent.sizeBytes)), ledger.id, blocks);
       }
-    }
-    try {
-      for await (const bytes of this.storage.logs.read(wanted(), blocks.roomFor)) takeBlocks(bytes, ledgerId, blocks);
     } catch (error) {
       // Compaction may have moved the extent, and deleted its log, since the look-up.
       if ((error as NodeJS.ErrnoException).code !== 'ENOENT' || isRetry) throw error;
-      return this.#readStored(ledgerId, blocks, true);
+      return this.#readStored(ledger, blocks, true);
     }
     if (blocks.nextEntry === entry && !blocks.isFull) throw new DamageError('the index does not lead to its block');
+  }
+
+  /** A read near the end, as of a recovery or a small ledger, tries the last extent first: an iterator costs several gets. */
+  async #rowsFrom({ id, lastEntry }: Ledger, entry: number): Promise<[Buffer, Buffer][]> {
+    const { index } = this.storage;
+    if (lastEntry - entry < NEAR_END_ENTRIES) {
+      const key = extentKey(id, lastEntry);
+      const value = await index.get(key);
+      if (value && decodeExtent(key, value).firstEntry <= entry) return [[key, value]];
+    }
+    return index.iterator({ ...extentKeys(id, entry), limit: EXTENTS_PER_LOOKUP }).all();
   }
 }
 

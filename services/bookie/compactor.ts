@@ -137,9 +137,8 @@ export class Compactor {
     if (found.length === 0) throw new DamageError('the index has lost its extents');
     found.sort((one, other) => one.extent.offset - other.extent.offset);
     const moves: Move[] = [];
-    for await (const bytes of this.storage.logs.read(found.map(({ extent }) => extent))) {
-      const place = found[moves.length];
-      if (place) moves.push({ ...place, pieces: [{ ...place.extent, bytes }] });
+    for (const place of found) {
+      moves.push({ ...place, pieces: [{ ...place.extent, bytes: await this.storage.logs.read(place.extent) }] });
     }
     return moves;
   }

@@ -1,8 +1,9 @@
 import { crc32c } from '@node-rs/crc32';
 import { writeUint53 } from '../../lib/runtime/uint53.js';
-import { withFile, type DiskFile, type Folder } from './disk.js';
+import { withFile, type Folder } from './disk.js';
 import type { Extent } from './index-format.js';
 import type { Ledger, LogShare } from './ledger.js';
+import { OpenLogs } from './open-logs.js';
 
 /*
  * An entry log is entry-logs/ID.log, where ID is the journal generation that was first flushed into it. Each flush
@@ -45,6 +46,7 @@ export class EntryLogs {
   isShortOfSpace = false;
   readonly #liveBytes = new Map<number, number>();
   readonly #sizeBytes = new Map<number, number>();
+  readonly #open = new OpenLogs((logId) => this.folder.open(logName(logId)));
   #currentLogId: number | undefined;
 
   private constructor(
@@ -124,25 +126,18 @@ export class EntryLogs {
     return dead;
   }
 
-  remove(logId: number): Promise<void> {
-    return this.folder.remove(logName(logId));
+  async remove(logId: number): Promise<void> {
+    await this.folder.remove(logName(logId));
+    // An open file keeps its space.
+    await this.closeFiles();
   }
 
-  /** The bytes of each extent, read only when they are asked for. */
-  async *read(extents: Iterable<Extent>, roomFor?: (sizeBytes: number) => Buffer): AsyncGenerator<Buffer> {
-    let open: { logId: number; file: DiskFile } | undefined;
-    try {
-      for (const { logId, offset, sizeBytes } of extents) {
-        if (open?.logId !== logId) {
-          await open?.file.close();
-          open = undefined;
-          open = { logId, file: await this.folder.open(logName(logId)) };
-        }
-        yield await open.file.read(offset, sizeBytes, roomFor?.(sizeBytes));
-      }
-    } finally {
-      await open?.file.close();
-    }
+  read({ logId, offset, sizeBytes }: Extent, into?: Buffer): Promise<Buffer> {
+    return this.#open.read(logId, offset, sizeBytes, into);
+  }
+
+  closeFiles(): Promise<void> {
+    return this.#open.forget();
   }
 
   #isWorthKeepingOpen(logId: number): boolean {

@@ -189,6 +189,7 @@ export class Storage {
     this.#offsetAtLastTick = nextOffset;
     this.#ticksSinceCheckpoint += 1;
     this.#watchForHang();
+    void this.logs.closeFiles();
     if (this.#checkpointing) return;
     this.#ballast.hold(this.space.ballastBytes);
     this.logs.logBytesMax = this.space.logBytesMax;
@@ -214,6 +215,7 @@ export class Storage {
       // A failure goes to `onFailure`, and the next start deals with what is left.
       if (!this.journal.failure && this.space.freeBytes > 0) await this.checkpoint().catch(() => undefined);
     } finally {
+      await this.logs.closeFiles();
       await this.device.stop();
       await this.index.close();
     }

@@ -37,6 +37,22 @@ export interface Plan {
   isSurplus: boolean;
 }
 
+/** Most ledgers are closed and whole, and that can be told with no plan and no wait. */
+export function isPlainlySound(
+  { bookieId, storage, presence }: RepairParts,
+  { name, value }: Row<LedgerRecord>,
+): boolean {
+  const [fragment, next] = value.fragments;
+  if (value.state !== 'closed' || !fragment || next || fragment.ensemble.length < value.writeQuorum) return false;
+  const isFit = (member: string): boolean =>
+    presence.healthOf(member) === 'up' && !presence.roster.get(member)?.isReadOnly;
+  if (!fragment.ensemble.every(isFit)) return false;
+  const own = storage.ledgers.byId.get(Number(name));
+  if (!fragment.ensemble.includes(bookieId)) return !own;
+  const [run] = own?.runs ?? [];
+  return run?.first === 0 && run.last >= value.lastEntry;
+}
+
 /** Decides from the record and the roster alone who copies what, so bookies that see the same need not talk. */
 export async function planRepair(parts: RepairParts, row: Row<LedgerRecord>, survey: Survey): Promise<Plan> {
   const { bookieId, storage } = parts;

@@ -8,7 +8,7 @@ import type { LedgerRecord } from '../../../proto/generated/geminga/LedgerRecord
 import { Closer } from './closer.js';
 import { copyRun } from './copies.js';
 import type { RepairParts } from './parts.js';
-import { planRepair, type Join, type Plan } from './plan.js';
+import { isPlainlySound, planRepair, type Join, type Plan } from './plan.js';
 import { holesIn } from '../../../lib/ledger/spans.js';
 import { Survey } from './survey.js';
 
@@ -101,7 +101,8 @@ export class Repairer {
       lastId = throughId;
       const { tended } = tally;
       const survey = new Survey(rows, ledgers.environment.bookies, signal);
-      await mapConcurrently(rows, LEDGERS_AT_ONCE, async (row) => {
+      const doubtful = rows.filter((row) => !this.#passOver(row));
+      await mapConcurrently(doubtful, LEDGERS_AT_ONCE, async (row) => {
         await this.#tend(row, survey, tally).catch((error: unknown) => {
           Object.assign(tally, { isUnfinished: true, lastError: error });
         });
@@ -118,6 +119,12 @@ export class Repairer {
     this.#closer.endPass();
     await troubles.tidy();
     return listingMs;
+  }
+
+  #passOver(row: Row<LedgerRecord>): boolean {
+    if (!isPlainlySound(this.parts, row)) return false;
+    for (const kind of ['recovery', 'copy'] as const) this.parts.troubles.clear(kind, Number(row.name));
+    return true;
   }
 
   async #tend(listed: Row<LedgerRecord>, survey: Survey, tally: Tally): Promise<void> {

@@ -151,14 +151,13 @@ export class Scrubber {
   async #intactBlocks(ledger: Ledger, extent: Extent, room: Buffer): Promise<Buffer[]> {
     const blocks: Buffer[] = [];
     try {
-      for await (const bytes of this.parts.storage.logs.read([extent], () => room)) {
-        for (let at = 0; isFramed(bytes, at); at += blockSize(bytes, at)) {
-          const isInPlace =
-            blockLedgerId(bytes, at) === ledger.id &&
-            blockFirstEntry(bytes, at) >= extent.firstEntry &&
-            blockLastEntry(bytes, at) <= extent.lastEntry;
-          if (isInPlace && isIntact(bytes, at)) blocks.push(bytes.subarray(at, at + blockSize(bytes, at)));
-        }
+      const bytes = await this.parts.storage.logs.read(extent, room);
+      for (let at = 0; isFramed(bytes, at); at += blockSize(bytes, at)) {
+        const isInPlace =
+          blockLedgerId(bytes, at) === ledger.id &&
+          blockFirstEntry(bytes, at) >= extent.firstEntry &&
+          blockLastEntry(bytes, at) <= extent.lastEntry;
+        if (isInPlace && isIntact(bytes, at)) blocks.push(bytes.subarray(at, at + blockSize(bytes, at)));
       }
     } catch (error) {
       if (!isDamage(error)) throw error;
