@@ -20,6 +20,11 @@ export class SealBursts {
     this.#endsAtMs = nowMs + QUIET_MS;
   }
 
+  /** The clients still wait while their topics get new ledgers. That prolongs a burst, and starts none. */
+  noteOpening(nowMs: number): void {
+    if (nowMs <= this.#endsAtMs) this.noteSeal(nowMs);
+  }
+
   waitMs(nowMs: number): number {
     return Math.max(0, Math.min(this.#endsAtMs, this.#startedAtMs + HOLD_MS_MAX) - nowMs);
   }

@@ -30,6 +30,7 @@ export class SegmentIndex {
   /** Each life's are in order. */
   readonly #lives = new Map<number, readonly Packed[]>();
   readonly #listeners: Listener[] = [];
+  #onOpen: (() => void) | undefined;
   readonly #feed: TableFeed<SegmentRecord>;
 
   constructor({ segments }: Pick<Region, 'segments'>, stopping: AbortSignal) {
@@ -45,6 +46,11 @@ export class SegmentIndex {
   /** Tells of every sealed segment, and of each change to one. */
   follow(listener: Listener): void {
     this.#listeners.push(listener);
+  }
+
+  /** Tells of each segment that is being written. */
+  followOpen(listener: () => void): void {
+    this.#onOpen = listener;
   }
 
   /** Tells of every sealed segment again. */
@@ -100,6 +106,7 @@ export class SegmentIndex {
     const changed = life.toSpliced(place, known === undefined ? 0 : 1, ...packed);
     if (changed.length > 0) this.#lives.set(origin, changed);
     else this.#lives.delete(origin);
+    if (row && !row.value.sealedAtMs) this.#onOpen?.();
     // Nothing new must not end a back-off.
     if (row && (!row.value.sealedAtMs || (known !== undefined && known === packed[0]))) return;
     for (const listener of this.#listeners) listener(origin, row?.value);

@@ -50,6 +50,9 @@ export class Uploader implements Worker {
         this.#bursts.noteSeal(performance.now());
       wake(origin);
     });
+    parts.segments.followOpen(() => {
+      this.#bursts.noteOpening(performance.now());
+    });
     parts.policies.onRequest(wake);
     parts.policies.onChange((topicPrefix) => {
       for (const origin of parts.segments.origins(topicPrefix)) wake(origin);

@@ -3,6 +3,7 @@ import type { TopicChange } from '../../../proto/generated/geminga/TopicChange.j
 import { records } from '../../../proto/records.js';
 import { blockAround, blockBody, blockLastEntry } from '../../../lib/ledger/block.js';
 import type { Ledgers } from '../../../lib/ledger/ledgers.js';
+import { DELIMITED, FieldReader, tag, VARINT } from '../../../lib/wire/field-reader.js';
 import { estimateIdsBytes } from '../failover/stored-ids.js';
 import { estimateRecordBytes } from './cursor.js';
 
@@ -10,12 +11,15 @@ import { estimateRecordBytes } from './cursor.js';
 const FORMAT_VERSION = 1;
 const ENTRY_BYTES_TARGET = 256 << 10;
 const READ_BYTES = 1 << 20;
+const VERSION_TAG = tag(1, VARINT);
+const CHANGE_TAG = tag(2, DELIMITED);
+const ORIGIN_TAG = tag(1, VARINT);
 
 export function encodeEntry(entry: Partial<CursorLogEntry>): Buffer {
   return blockAround(records.CursorLogEntry.serialize({ formatVersion: FORMAT_VERSION, ...entry }));
 }
 
-export function estimateChangeBytes(change: TopicChange): number {
+function estimateChangeBytes(change: TopicChange): number {
   const marks = [...(change.checkpoint?.producers ?? []), ...(change.checkpoint?.admission?.sequences ?? [])];
   const spanCount = change.checkpoint?.twins?.origins.reduce((count, { spans }) => count + spans.length, 0) ?? 0;
   return (
@@ -43,20 +47,91 @@ export function encodeChanges(changes: readonly TopicChange[]): Buffer[] {
   return blocks;
 }
 
+/** A change as a field of an entry. Fields can be joined into other entries, and are never decoded for that. */
+export interface PackedChange {
+  readonly origin: number;
+  readonly field: Buffer;
+}
+
+export function packChange(change: TopicChange): PackedChange {
+  return { origin: change.origin, field: records.CursorLogEntry.serialize({ changes: [change] }) };
+}
+
+export function unpackChanges(changes: readonly PackedChange[]): TopicChange[] {
+  return changes.flatMap(({ field }) => records.CursorLogEntry.deserialize(field).changes);
+}
+
+export function joinChanges(changes: readonly PackedChange[]): Buffer {
+  const version = records.CursorLogEntry.serialize({ formatVersion: FORMAT_VERSION });
+  return blockAround(Buffer.concat([version, ...changes.map(({ field }) => field)]));
+}
+
+function checkVersion(ledgerId: number, version: number): void {
+  if (version !== FORMAT_VERSION) throw new Error(`cursor ledger ${ledgerId} has format ${version}: upgrade Geminga`);
+}
+
+/** 0 if the rest of the message lacks the field. */
+function numberIn(reader: FieldReader, wanted: number): number {
+  while (reader.at < reader.end) {
+    const fieldTag = reader.number();
+    if (fieldTag === wanted) return reader.number();
+    reader.skip(fieldTag);
+  }
+  return 0;
+}
+
+async function* readBodies(
+  ledgers: Ledgers,
+  ledgerId: number,
+  from: number,
+  lastEntry: number,
+): AsyncGenerator<Buffer> {
+  for (let firstEntry = from; firstEntry <= lastEntry;) {
+    for (const block of await ledgers.read(ledgerId, { firstEntry, lastEntry, bytesMax: READ_BYTES })) {
+      yield blockBody(block);
+      firstEntry = blockLastEntry(block) + 1;
+    }
+  }
+}
+
 export async function* readEntries(
   ledgers: Ledgers,
   ledgerId: number,
   from: number,
   lastEntry: number,
 ): AsyncGenerator<CursorLogEntry> {
-  for (let firstEntry = from; firstEntry <= lastEntry;) {
-    for (const block of await ledgers.read(ledgerId, { firstEntry, lastEntry, bytesMax: READ_BYTES })) {
-      const entry = records.CursorLogEntry.deserialize(blockBody(block));
-      if (entry.formatVersion !== FORMAT_VERSION) {
-        throw new Error(`cursor ledger ${ledgerId} has format ${entry.formatVersion}: upgrade Geminga`);
+  for await (const body of readBodies(ledgers, ledgerId, from, lastEntry)) {
+    const entry = records.CursorLogEntry.deserialize(body);
+    checkVersion(ledgerId, entry.formatVersion);
+    yield entry;
+  }
+}
+
+/** The changes of each entry. */
+export async function* readPacked(
+  ledgers: Ledgers,
+  ledgerId: number,
+  from: number,
+  lastEntry: number,
+): AsyncGenerator<PackedChange[]> {
+  const [entry, change] = [new FieldReader(), new FieldReader()];
+  for await (const body of readBodies(ledgers, ledgerId, from, lastEntry)) {
+    checkVersion(ledgerId, numberIn(entry.reset(body, 0, body.length), VERSION_TAG));
+    const changes: PackedChange[] = [];
+    for (entry.at = 0; entry.at < entry.end;) {
+      const start = entry.at;
+      const fieldTag = entry.number();
+      if (fieldTag !== CHANGE_TAG) {
+        entry.skip(fieldTag);
+        continue;
       }
-      yield entry;
-      firstEntry = blockLastEntry(block) + 1;
+      const end = entry.delimitedEnd();
+      changes.push({
+        origin: numberIn(change.reset(body, entry.at, end), ORIGIN_TAG),
+        field: body.subarray(start, end),
+      });
+      entry.at = end;
     }
+    yield changes;
   }
 }

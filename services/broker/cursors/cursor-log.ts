@@ -238,7 +238,10 @@ export class CursorLog implements TurnTask {
     await this.#writer.roll();
     const writer = await SnapshotWriter.create(this.tenure.ledgers, await this.#ledgers.newSnapshot());
     try {
-      for (const origin of new Set([...this.snapshot.origins(), ...this.#replayed.keys(), ...this.#states.keys()])) {
+      const touched = new Set([...this.#replayed.keys(), ...this.#states.keys()]);
+      for await (const changes of this.snapshot.readOthers(touched)) await writer.copy(changes);
+      // In the old order, so that those which share an entry share its read.
+      for (const origin of new Set([...this.snapshot.origins.filter((one) => touched.has(one)), ...touched])) {
         const state = this.#states.get(origin) ?? (await this.#readState(origin));
         this.#newerThanSnapshot.delete(state);
         if (!this.#inUse.has(state)) this.#states.delete(origin);

@@ -2,7 +2,15 @@ import type { TopicChange } from '../../../proto/generated/geminga/TopicChange.j
 import type { Ledgers } from '../../../lib/ledger/ledgers.js';
 import { BulkWriter } from '../log/bulk-writer.js';
 import type { NewCursorLedger } from './cursor-ledgers.js';
-import { encodeChanges, encodeEntry, estimateChangeBytes, readEntries } from './cursor-log-format.js';
+import {
+  encodeEntry,
+  joinChanges,
+  packChange,
+  readEntries,
+  readPacked,
+  unpackChanges,
+  type PackedChange,
+} from './cursor-log-format.js';
 import { SnapshotIndex, type Place } from './snapshot-index.js';
 
 /** Small topics share an entry up to about this size, which is then what loading one of them reads. */
@@ -10,7 +18,7 @@ const GROUP_BYTES = 16 << 10;
 
 /** A sealed ledger with the whole state of a shard's topics, read topic by topic. */
 export class Snapshot {
-  #lastRead: (Place & { changes: TopicChange[] }) | undefined;
+  #lastRead: (Place & { changes: PackedChange[] }) | undefined;
 
   constructor(
     private readonly ledgers: Ledgers,
@@ -31,25 +39,36 @@ export class Snapshot {
   }
 
   /** In the order stored. */
-  origins(): Iterable<number> {
+  get origins(): Float64Array {
     return this.index.origins;
   }
 
   async *read(origin: number): AsyncGenerator<TopicChange> {
     const place = this.index.placeOf(origin);
     if (!place) return;
-    const isOurs = (change: TopicChange): boolean => change.origin === origin;
+    const ours = (changes: PackedChange[]): TopicChange[] =>
+      unpackChanges(changes.filter((one) => one.origin === origin));
     if (this.#lastRead?.firstEntry === place.firstEntry && this.#lastRead.lastEntry === place.lastEntry) {
-      yield* this.#lastRead.changes.filter(isOurs);
+      yield* ours(this.#lastRead.changes);
       return;
     }
-    // Copying a snapshot asks for each topic of a group in turn. A group's last topic often runs into a second entry.
-    const group: TopicChange[][] | undefined = place.lastEntry - place.firstEntry <= 1 ? [] : undefined;
-    for await (const { changes } of readEntries(this.ledgers, this.ledgerId, place.firstEntry, place.lastEntry)) {
+    // The topics of a group are often wanted in turn. Its last topic often runs into a second entry.
+    const group: PackedChange[][] | undefined = place.lastEntry - place.firstEntry <= 1 ? [] : undefined;
+    for await (const changes of readPacked(this.ledgers, this.ledgerId, place.firstEntry, place.lastEntry)) {
       group?.push(changes);
-      yield* changes.filter(isOurs);
+      yield* ours(changes);
     }
     if (group) this.#lastRead = { ...place, changes: group.flat() };
+  }
+
+  /** All but these topics, in the order stored. */
+  async *readOthers(origins: ReadonlySet<number>): AsyncGenerator<PackedChange[]> {
+    const others = this.index.origins.filter((origin) => !origins.has(origin));
+    const [first, last] = [others.at(0), others.at(-1)].map((origin) => this.index.placeOf(origin ?? -1));
+    if (!first || !last) return;
+    for await (const changes of readPacked(this.ledgers, this.ledgerId, first.firstEntry, last.lastEntry)) {
+      yield changes.filter(({ origin }) => !origins.has(origin));
+    }
   }
 }
 
@@ -57,7 +76,7 @@ export class SnapshotWriter {
   readonly #index = new Map<number, Place>();
   readonly #groupOrigins = new Set<number>();
   #groupFirstEntry: number | undefined;
-  #unwritten: TopicChange[] = [];
+  #unwritten: PackedChange[] = [];
   #unwrittenBytes = 0;
 
   private constructor(
@@ -71,17 +90,14 @@ export class SnapshotWriter {
     return new SnapshotWriter(ledgers, writer);
   }
 
-  /** Takes all the changes of one topic. */
+  /** A topic's changes must follow one another. */
   async add(changes: Iterable<TopicChange>): Promise<void> {
-    for (const change of changes) {
-      this.#groupOrigins.add(change.origin);
-      this.#unwritten.push(change);
-      this.#unwrittenBytes += estimateChangeBytes(change);
-      if (this.#unwrittenBytes < GROUP_BYTES) continue;
-      this.#write();
-      await this.writer.awaitRoom();
-    }
-    if (this.#groupFirstEntry !== undefined) this.#endGroup();
+    for (const change of changes) if (this.#take(packChange(change))) await this.writer.awaitRoom();
+  }
+
+  async copy(changes: readonly PackedChange[]): Promise<void> {
+    for (const change of changes) this.#take(change);
+    await this.writer.awaitRoom();
   }
 
   async finish(): Promise<Snapshot> {
@@ -102,10 +118,20 @@ export class SnapshotWriter {
     this.writer.abandon();
   }
 
+  /** True if it has filled an entry. */
+  #take(change: PackedChange): boolean {
+    if (this.#groupFirstEntry !== undefined && !this.#groupOrigins.has(change.origin)) this.#endGroup();
+    this.#groupOrigins.add(change.origin);
+    this.#unwritten.push(change);
+    const isFull = (this.#unwrittenBytes += change.field.length) >= GROUP_BYTES;
+    if (isFull) this.#write();
+    return isFull;
+  }
+
   /** Returns the group's first entry. */
   #write(): number {
     this.#groupFirstEntry ??= this.writer.nextEntry;
-    for (const block of encodeChanges(this.#unwritten)) this.writer.append(block);
+    if (this.#unwritten.length > 0) this.writer.append(joinChanges(this.#unwritten));
     this.#unwritten = [];
     this.#unwrittenBytes = 0;
     return this.#groupFirstEntry;
