@@ -29,7 +29,10 @@ interface Active {
 const nameOf = (index: number): string => `device-${String(index).padStart(7, '0')}`;
 const perSecond = (count: number, timeMs: number): string => `${((1000 * count) / timeMs).toFixed(0)} a second`;
 
-async function statusOf(rig: Rig): Promise<string> {
+/** Never rejects: a failed scrape is not worth an hour's run. */
+const statusOf = (rig: Rig): Promise<string> => readStatus(rig).catch(messageOf);
+
+async function readStatus(rig: Rig): Promise<string> {
   const [broker, offloader, etcd] = await Promise.all([
     rig.metrics('broker'),
     rig.metrics('offloader'),
@@ -51,11 +54,9 @@ async function create(rig: Rig, client: Client, topics: number): Promise<void> {
   const timer = setInterval(() => {
     const progress = `${made} topics, ${perSecond(made - madeBefore, STATUS_MS)}`;
     madeBefore = made;
-    void statusOf(rig)
-      .catch(messageOf)
-      .then((status) => {
-        console.log(`${progress}; ${status}`);
-      });
+    void statusOf(rig).then((status) => {
+      console.log(`${progress}; ${status}`);
+    });
   }, STATUS_MS);
   const timeMs = await elapsedMs(() =>
     forEachIndex(topics, (index) => createTopic(client, nameOf(index)).then(() => made++)),

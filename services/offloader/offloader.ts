@@ -105,7 +105,7 @@ export async function startOffloaderOn(
       stopping,
     };
     const uploader = own(new Uploader(parts));
-    metrics?.add(() => offloaderMetrics(parts, uploader, cache), stopping);
+    metrics?.add(offloaderMetrics(parts, uploader, cache), stopping);
     own(new SegmentDropper(parts));
     own(new Sweeper(parts, await Mirror.open(attempts.table, stopping)));
     own(new Pruner(parts, roots));

@@ -12,7 +12,7 @@ export const SPARE_BOUNDS = {
 
 const REMEMBERED_MAX = 100_000;
 /** A look walks all the loaded topics, so it comes only after loads that number this share of them. */
-const LOOK_AFTER_SHARE = 1 / 32;
+const LOOK_AFTER_SHARE = 1 / 12;
 
 export interface Usage {
   readonly topic: { readonly name: { readonly path: string } };
