@@ -85,6 +85,37 @@ describe('the cursor log', () => {
     await fc.assert(property, { seed: 3, numRuns: 6, endOnFailure: true });
   });
 
+  it('carries small and large topics that no one has loaded from snapshot to snapshot', async () => {
+    const rounds = fc.array(fc.uniqueArray(fc.integer({ min: 1, max: 12 }), { minLength: 1, maxLength: 4 }), {
+      minLength: 8,
+      maxLength: 8,
+    });
+    const property = fc.asyncProperty(rounds, async (touched) => {
+      const shard = nextShard++;
+      const model = new Map<number, string[]>();
+      const snapshots = new Set<number | undefined>();
+      for (const [round, origins] of touched.entries()) {
+        const { log, load } = await takeOver(shard, 0);
+        for (const origin of origins) {
+          const cursors = await load(origin);
+          // From a part of an entry to several entries.
+          const names = Array.from({ length: origin ** 2 }, (_, at) => `${round} ${at}`.padEnd(200, '.'));
+          for (const name of names) cursors.create(name, new Map());
+          model.set(origin, [...(model.get(origin) ?? []), ...names]);
+        }
+        await log.save();
+        await log.fold();
+        await log.close();
+        snapshots.add((await east.region.cursorLogs.get(String(shard)))?.value.snapshotLedgerId);
+      }
+      assert(snapshots.size >= 3);
+      const { log } = await takeOver(shard);
+      for (let origin = 1; origin <= 12; origin++)
+        assert.deepEqual([...(await log.load(origin)).cursors.keys()].sort(), model.get(origin)?.sort() ?? []);
+    });
+    await fc.assert(property, { seed: 5, numRuns: 4, endOnFailure: true });
+  });
+
   it('keeps a bounded number of ledgers, however long it runs', async () => {
     const shard = nextShard++;
     for (let round = 0; round < 12; round++) {
