@@ -36,6 +36,20 @@ describe('the doctor, about topics', () => {
     assert.deepEqual(await admin.get(`${PATH}/subscriptions`), []);
   });
 
+  it("takes no job's journal for a backlog, loaded or not", async () => {
+    const journals = [0, 1].map((index) => `__job-0123456789abcdef-${index}`);
+    for (const topic of [...journals, 'orders']) {
+      await (await client.subscribe({ topic, subscription: 'state' })).close();
+      await sendAll(client, topic, ['one']);
+      if (topic === journals[0]) await admin.write('PUT', `persistent/public/default/${topic}/unload`);
+    }
+    assert.match((await reported(admin, 'no-consumer')).evidence, /owed 1 entry,/);
+    assert.deepEqual(
+      (await findingsOf(admin)).map(({ subject }) => subject),
+      [`${FULL} state`],
+    );
+  });
+
   it('finds consumers that an Exclusive subscription refuses', async () => {
     const holder = await client.subscribe({ ...ORDERS, name: 'first' });
     for (let tries = 0; tries < 3; tries++) await assert.rejects(client.subscribe(ORDERS), /Exclusive/);

@@ -55,6 +55,28 @@ describe("a job's journal", () => {
     assert.deepEqual(await readAll(client, 'low/n/t'), []);
   });
 
+  it('keeps its subscription from every change by hand while its job exists', async () => {
+    const { admin, client } = east;
+    await admin.write('PUT', 'namespaces/acme/stateful');
+    const job = await new Job(east.region.region, 'functions', 'acme/stateful/f').create(admin, { inputs: ['in'] });
+    const journal = await job.journal();
+    await owed(client, journal, 'state');
+    await sendAll(client, journal, ['state']);
+    const refusal = /holds the state of function acme\/stateful\/f/;
+    await admin.refuses(409, refusal, 'DELETE', `persistent/${journal}/subscription/state`);
+    for (const action of [
+      'subscription/state/skip_all',
+      'subscription/state/skip/1',
+      'subscription/state/expireMessages/0',
+      `subscription/state/resetcursor/${Date.now() + 1000}`,
+      'all_subscription/skip_all',
+      'all_subscription/expireMessages/0',
+    ]) {
+      await admin.refuses(409, refusal, 'POST', `persistent/${journal}/${action}`);
+    }
+    assert.deepEqual(await owed(client, journal, 'state'), ['state']);
+  });
+
   it('is matched by no pattern', async () => {
     const { admin, client, broker } = east;
     await admin.write('PUT', 'namespaces/acme/watched');

@@ -4,7 +4,7 @@ import { storedPoliciesOf } from '../retention/policy-surveys.js';
 import { durableOf } from '../retention/quotas.js';
 import { countIn, parse, SUBSCRIPTION_PATH, TOPIC_PATH } from './http.js';
 import { entryIdFromJson, placeSchema } from './message-id-json.js';
-import { openOwned, openSubscription, overPartitions } from './routing.js';
+import { openOwned, openSubscribed, openSubscription, overPartitions } from './routing.js';
 
 const ageMsOf = (request: FastifyRequest): number => 1000 * countIn(request, 'seconds', 0, 'the age in seconds');
 
@@ -24,7 +24,7 @@ export function addRetentionRoutes(app: FastifyInstance, parts: BrokerParts): vo
     `${TOPIC_PATH}/all_subscription/expireMessages/:seconds`,
     overPartitions(parts, async (request) => {
       const ageMs = ageMsOf(request);
-      const topic = await openOwned(parts, request);
+      const topic = await openSubscribed(parts, request);
       await topic.retention.expire(durableOf(topic), ageMs);
     }),
   );

@@ -42,12 +42,19 @@ export async function openOwned(parts: BrokerParts, request: FastifyRequest): Pr
   return parts.topics.open(await requireOwner(parts, request), 'never');
 }
 
+/** For a request that reads or changes its subscriptions. */
+export async function openSubscribed(parts: BrokerParts, request: FastifyRequest): Promise<Topic> {
+  const topic = await openOwned(parts, request);
+  if (request.method !== 'GET') await parts.jobs.checkHoldsNoState(topic.name);
+  topic.checkOpen();
+  return topic;
+}
+
 export async function openSubscription(
   parts: BrokerParts,
   request: FastifyRequest,
 ): Promise<{ topic: Topic; subscription: Subscription }> {
-  const topic = await openOwned(parts, request);
-  topic.checkOpen();
+  const topic = await openSubscribed(parts, request);
   const subscription = topic.subscriptions.get(subscriptionOf(request));
   if (request.method !== 'GET') noteState(request, () => ({ backlog: subscription.backlog }));
   return { topic, subscription };

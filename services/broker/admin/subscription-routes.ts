@@ -10,7 +10,7 @@ import type { Subscription } from '../topic/subscription.js';
 import type { Topic } from '../topic/topic.js';
 import { countIn, flag, parse, SUBSCRIPTION_PATH, subscriptionOf, TOPIC_PATH } from './http.js';
 import { entryIdFromJson, placeSchema } from './message-id-json.js';
-import { openOwned, openSubscription, overPartitions, requireOwner, serveOwned } from './routing.js';
+import { openSubscribed, openSubscription, overPartitions, requireOwner, serveOwned } from './routing.js';
 import { addSubscriptionPropertyRoutes, newSubscriptionFromJson } from './subscription-properties.js';
 
 function replicationStatusOf(topic: Topic, { name, isDurable }: Subscription): Record<string, boolean> {
@@ -83,8 +83,7 @@ export function addSubscriptionRoutes(app: FastifyInstance, parts: BrokerParts):
   app.post(
     `${TOPIC_PATH}/all_subscription/skip_all`,
     overPartitions(parts, async (request) => {
-      const topic = await openOwned(parts, request);
-      topic.checkOpen();
+      const topic = await openSubscribed(parts, request);
       await Promise.all(durableOf(topic).map((subscription) => subscription.clearBacklog()));
     }),
   );

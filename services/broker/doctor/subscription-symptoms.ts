@@ -52,7 +52,7 @@ export function noConsumer(
     state,
     diagnose: () => ({
       cause: 'The subscription has a backlog, and no one consumes it.',
-      evidence: `It is owed ${backlog} entries, and has no consumer here${isReplicated ? '. No other region sends acks' : ''}.`,
+      evidence: `It is owed ${backlog} ${backlog === 1 ? 'entry' : 'entries'}, and has no consumer here${isReplicated ? '. No other region sends acks' : ''}.`,
       advice: 'Start its consumers. If it is no longer needed, delete it, which gives its backlog up.',
       // Its consumers may be idle in another region, and an unsubscribe would reach there.
       command: isReplicated ? statsCommand(topic) : commandOn(topic, subscription, 'unsubscribe'),

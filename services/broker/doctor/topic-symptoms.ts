@@ -1,3 +1,4 @@
+import { isJournal } from '../../../lib/jobs/names.js';
 import type { TopicName } from '../../../lib/log/names.js';
 import { shellWord } from '../../../lib/runtime/shell.js';
 import { Slices } from '../../../lib/runtime/slices.js';
@@ -44,7 +45,10 @@ export class TopicExaminer {
     const unexplained = 'it does not answer';
     this.#sizings = 0;
     for await (const topic of this.parts.topics.walk(slices)) {
+      // Its backlog is its job's state, and has a consumer only for moments.
+      const isState = isJournal(topic.name);
       if ('peers' in topic) {
+        if (isState) continue;
         const isReplicated = this.parts.catalog.peersOf(topic.name).length > 0;
         for (const owed of topic.subscriptions) note(noConsumer(topic.name, owed, isReplicated));
         for (const { name, backlog } of topic.peers) note(stuckFeed(topic.name, name, backlog, unexplained));
@@ -52,7 +56,7 @@ export class TopicExaminer {
       }
       const limit = topic.limits.ofProducers && topic.limits.publishStats().publishThrottledBy;
       if (typeof limit === 'string') note(throttled(topic.name, limit, topic.producers.meter.messagesPerSecond));
-      if (!(topic instanceof Topic)) continue;
+      if (isState || !(topic instanceof Topic)) continue;
       for (const { peer, entryBacklog, failure, peerVector } of topic.feeds.all) {
         if (entryBacklog > 0)
           note(stuckFeed(topic.name, peer, entryBacklog, failure || unexplained, [...peerVector].join()));

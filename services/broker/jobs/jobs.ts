@@ -1,6 +1,7 @@
 import pLimit from 'p-limit';
 import type { JobRecord } from '../../../proto/generated/geminga/JobRecord.js';
-import { titleOf, type JobName } from '../../../lib/jobs/names.js';
+import { isJournal, JobName, titleOf } from '../../../lib/jobs/names.js';
+import type { TopicName } from '../../../lib/log/names.js';
 import { Mirror } from '../../../lib/metadata/mirror.js';
 import type { Region } from '../../../lib/metadata/region.js';
 import { commit, type Transaction } from '../../../lib/metadata/store.js';
@@ -50,6 +51,19 @@ export class Jobs {
 
   async read(job: JobName): Promise<JobRecord> {
     return existing(job, (await this.region.jobs.get(job.path))?.value);
+  }
+
+  /** For before a subscription is changed by hand. On a journal that would lose state, with no sign of it. */
+  async checkHoldsNoState(topic: TopicName): Promise<void> {
+    if (!isJournal(topic)) return;
+    for await (const { name, value } of this.region.jobs.scan(`${topic.namespace}/`)) {
+      const job = JobName.parse(name);
+      if (!topic.path.startsWith(job.journalPrefix(value.life))) continue;
+      throw new BrokerError(
+        'conflict',
+        `${topic.full} holds the state of ${titleOf(job)}: delete the job to be rid of it`,
+      );
+    }
   }
 
   /** Compare-and-swap until it holds. `decide` may throw to refuse, or return undefined to leave the job as it is. */
