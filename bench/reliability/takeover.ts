@@ -7,6 +7,7 @@ import { fileURLToPath } from 'node:url';
 import { Client } from '../../client/index.js';
 import { mapConcurrently } from '../../lib/runtime/async.js';
 import { eventually } from '../../test/support/eventually.js';
+import { readAll } from '../../test/support/messages.js';
 import { pythonWithClient } from '../../test/support/python.js';
 import { REGION, withCluster } from './with-cluster.js';
 
@@ -14,6 +15,7 @@ import { REGION, withCluster } from './with-cluster.js';
 const SENDS_BEFORE_KILL = 5000;
 /** Clients keep backing off if a connection did not last. */
 const SETTLE_MS = 2000;
+const CHECKED_TOPICS_MAX = 500;
 /** A slow takeover is to give a figure, and not a failure. */
 const SEND_TIMEOUT_MS = 300_000;
 
@@ -56,6 +58,17 @@ function openPythonSender(serviceUrl: string, topics: number): Sender {
   };
 }
 
+/** Reads back a sample of the topics. */
+async function checkStored(serviceUrl: string, topics: number, rounds: number): Promise<void> {
+  const client = new Client({ serviceUrl });
+  const count = Math.min(topics, CHECKED_TOPICS_MAX);
+  const indexes = Array.from({ length: count }, (_, at) => Math.floor((at * topics) / count));
+  await mapConcurrently(indexes, 32, async (index) => {
+    const sent = rounds * (2 + Math.ceil((SENDS_BEFORE_KILL - index) / topics));
+    assert.equal((await readAll(client, `topic-${index}`)).length, sent, `topic-${index} lost or repeated a message`);
+  }).finally(() => client.close());
+}
+
 /** From the SIGKILL of a broker that owns every topic, until a send made after it has its receipt on each. */
 export function measureTakeover(run: {
   client: 'TypeScript' | 'Python';
@@ -92,6 +105,7 @@ export function measureTakeover(run: {
       }
       await cluster.restartAndWait(REGION, owner);
     }
+    await checkStored(serviceUrl, run.topics, run.rounds);
     return timesMs;
   });
 }

@@ -50,16 +50,16 @@ export class Rig {
   }
 
   /** Scrapes the role's processes, no earlier than this call. The result sums a metric over them. */
-  async metrics(role: Role): Promise<(name: string) => number> {
+  async metrics(role: Role): Promise<(name: string, ifMissing?: number) => number> {
     if (role !== 'metadata') await sleep(METRICS_AGE_MS);
     const urls =
       role === 'metadata'
         ? this.cluster.etcdEndpoints(REGION).map((endpoint) => `${endpoint}/metrics`)
         : this.cluster.processes(REGION, role).map(({ metricsUrl }) => metricsUrl ?? assert.fail());
     const pages = await Promise.all(urls.map(async (url) => (await fetch(url)).text()));
-    return (name) => {
+    return (name, ifMissing) => {
       const series = [...pages.join('\n').matchAll(new RegExp(`^${name}(?:\\{.*\\})? (\\S+)`, 'gm'))];
-      assert(series.length > 0, `no ${role} has the metric ${name}`);
+      if (series.length === 0) return ifMissing ?? assert.fail(`no ${role} has the metric ${name}`);
       return series.reduce((sum, [, value]) => sum + Number(value), 0);
     };
   }

@@ -10,6 +10,7 @@ const SPAN_MS = 15_000;
 const SCRAPE_PAUSE_MS = 1000;
 const SEND_PAUSE_MS = 5;
 const SCRAPE_MS_MAX = 1000;
+const STEADY_FACTOR = 2;
 
 async function repeat(pauseMs: number, work: () => Promise<unknown>): Promise<number[]> {
   const timesMs: number[] = [];
@@ -30,10 +31,13 @@ export async function measureScrapes(rig: Rig, producer: Producer): Promise<void
     pageBytes = Math.max(pageBytes, (await reply.arrayBuffer()).byteLength);
   }
   const send = (): Promise<number[]> => repeat(SEND_PAUSE_MS, () => producer.send({ data: 'paced' }));
-  console.log(`Sends with no scraper: ${spread(await send())}`);
+  const aloneMs = await send();
+  console.log(`Sends with no scraper: ${spread(aloneMs)}`);
   const scrapers = Array.from({ length: SCRAPERS }, () => repeat(SCRAPE_PAUSE_MS, scrape));
   const [sendsMs, scrapesMs] = await Promise.all([send(), Promise.all(scrapers).then((all) => all.flat())]);
   console.log(`Sends beside ${SCRAPERS} scrapers: ${spread(sendsMs)}`);
   console.log(`Their scrapes, of at most ${(pageBytes / 2 ** 20).toFixed(1)} MB: ${spread(scrapesMs)}`);
   judge(`every scrape ends within ${SCRAPE_MS_MAX} ms`, percentile(scrapesMs, 1) <= SCRAPE_MS_MAX);
+  const isSteady = percentile(sendsMs, 0.99) <= STEADY_FACTOR * percentile(aloneMs, 0.99);
+  judge(`the scrapers at most multiply the sends' p99 by ${STEADY_FACTOR}`, isSteady);
 }

@@ -45,7 +45,7 @@ async function readStatus(rig: Rig): Promise<string> {
     `resident MB: ${memory.join(', ')}`,
     `etcd has ${etcd('etcd_debugging_mvcc_keys_total')} keys in ${megabytes(etcd('etcd_mvcc_db_total_size_in_bytes'))}` +
       `, of which ${megabytes(etcd('etcd_mvcc_db_total_size_in_use_in_bytes'))} in use`,
-    `${offloader('geminga_offload_lag_ledgers')} ledgers to offload`,
+    `${offloader('geminga_offload_lag_ledgers', NaN)} ledgers to offload at the last count`,
   ].join('; ');
 }
 
@@ -163,7 +163,9 @@ export async function measureTopics(rig: Rig, sizes: TopicSizes): Promise<void> 
     await cluster.kill(REGION, BROKER);
   });
   await timeRestart(rig, 'the killed broker', () => cluster.restartAndWait(REGION, BROKER));
-  await rig.withClient((client) => forEach(active, (topic) => takeOnce(client, topic, BEFORE_KILL)));
+  await watch('while the active topics are recovered', () =>
+    rig.withClient((client) => forEach(active, (topic) => takeOnce(client, topic, BEFORE_KILL))),
+  );
   console.log(`The ${active.length} active topics have their last message`);
 
   await cluster.down();

@@ -1,9 +1,14 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 
 const SLICE_MS_MIN = 1;
-const SLICE_MS_MAX = 25;
-/** Of the time that other work took since the last slice. Fixed slices would hardly advance in a busy process. */
-const SLICE_SHARE = 1 / 4;
+/**
+ * Fixed slices would hardly advance in a busy process. So the passes together may take a share of the last turn's time,
+ * up to a bound.
+ */
+const TURN_SHARE = 1 / 4;
+const TURN_MS_MAX = 25;
+
+let passesWaiting = 0;
 
 /** Lets a long pass give way to the event loop. Where `isOver`, it awaits `next`. */
 export class Slices {
@@ -15,8 +20,10 @@ export class Slices {
 
   async next(): Promise<void> {
     const leftAtMs = performance.now();
+    passesWaiting++;
     await nextTurn();
     const nowMs = performance.now();
-    this.#endMs = nowMs + Math.min(SLICE_MS_MAX, Math.max(SLICE_MS_MIN, SLICE_SHARE * (nowMs - leftAtMs)));
+    const sliceMs = Math.min(TURN_MS_MAX, TURN_SHARE * (nowMs - leftAtMs)) / passesWaiting--;
+    this.#endMs = nowMs + Math.max(SLICE_MS_MIN, sliceMs);
   }
 }

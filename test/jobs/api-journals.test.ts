@@ -55,7 +55,7 @@ describe("a job's journal", () => {
     assert.deepEqual(await readAll(client, 'low/n/t'), []);
   });
 
-  it('keeps its subscription from every change by hand while its job exists', async () => {
+  it('refuses every loss of state by hand while its job exists', async () => {
     const { admin, client } = east;
     await admin.write('PUT', 'namespaces/acme/stateful');
     const job = await new Job(east.region.region, 'functions', 'acme/stateful/f').create(admin, { inputs: ['in'] });
@@ -64,7 +64,9 @@ describe("a job's journal", () => {
     await sendAll(client, journal, ['state']);
     const refusal = /holds the state of function acme\/stateful\/f/;
     await admin.refuses(409, refusal, 'DELETE', `persistent/${journal}/subscription/state`);
+    await admin.refuses(409, refusal, 'DELETE', `persistent/${journal}?force=true`);
     for (const action of [
+      'terminate',
       'subscription/state/skip_all',
       'subscription/state/skip/1',
       'subscription/state/expireMessages/0',

@@ -9,6 +9,7 @@ import { askPartitions, requireOwner } from './routing.js';
 export function addTerminationRoutes(app: FastifyInstance, parts: BrokerParts): void {
   app.post(`${TOPIC_PATH}/terminate`, async (request) => {
     const name = await requireOwner(parts, request);
+    await parts.jobs.checkHoldsNoState(name);
     // A partition that has not been used yet would otherwise be created later, open to sends.
     const topic = await parts.topics.open(name, name.partition >= 0 ? 'ifAllowed' : 'never');
     await topic.termination.terminate();

@@ -30,7 +30,9 @@ export function addTopicRoutes(app: FastifyInstance, parts: BrokerParts): void {
   });
 
   app.delete(TOPIC_PATH, async (request) => {
-    await topics.delete(await requireOwner(parts, request), flag(request, 'force'));
+    const name = await requireOwner(parts, request);
+    await parts.jobs.checkHoldsNoState(name);
+    await topics.delete(name, flag(request, 'force'));
   });
 
   app.get(`${TOPIC_PATH}/stats`, async (request) => statsOf(parts, await serveOwned(parts, request)));

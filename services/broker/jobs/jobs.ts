@@ -53,12 +53,12 @@ export class Jobs {
     return existing(job, (await this.region.jobs.get(job.path))?.value);
   }
 
-  /** For before a subscription is changed by hand. On a journal that would lose state, with no sign of it. */
+  /** For before a topic is ended, or a subscription changed, by hand. A journal would lose state, with no sign of it. */
   async checkHoldsNoState(topic: TopicName): Promise<void> {
     if (!isJournal(topic)) return;
     for await (const { name, value } of this.region.jobs.scan(`${topic.namespace}/`)) {
       const job = JobName.parse(name);
-      if (!topic.path.startsWith(job.journalPrefix(value.life))) continue;
+      if (value.isBeingDeleted || !topic.path.startsWith(job.journalPrefix(value.life))) continue;
       throw new BrokerError(
         'conflict',
         `${topic.full} holds the state of ${titleOf(job)}: delete the job to be rid of it`,
