@@ -2,7 +2,7 @@ import { crc32c } from '@node-rs/crc32';
 import { writeUint53 } from '../../lib/runtime/uint53.js';
 import { withFile, type Folder } from './disk.js';
 import type { Extent } from './index-format.js';
-import type { Ledger, LogShare } from './ledger.js';
+import type { Ledger } from './ledger.js';
 import { OpenLogs } from './open-logs.js';
 
 /*
@@ -17,6 +17,12 @@ export const LOG_HEADER_BYTES = 20;
 const FORMAT_VERSION = 1;
 /** Below this, closing a mostly dead log would make many files to save little. */
 const DEAD_BYTES_TO_CLOSE = 1 << 20;
+/**
+ * Moving a ledger costs look-ups, however small it is. Without this, the snapshots that many topics leave dead would have
+ * all their ledgers moved again and again.
+ */
+const DEAD_BYTES_A_LEDGER = 8 << 10;
+const FEW_LEDGERS = 1024;
 
 export const logName = (logId: number): string => `${logId}.log`;
 
@@ -46,6 +52,7 @@ export class EntryLogs {
   isShortOfSpace = false;
   readonly #liveBytes = new Map<number, number>();
   readonly #sizeBytes = new Map<number, number>();
+  readonly #ledgerCounts = new Map<number, number>();
   readonly #open = new OpenLogs((logId) => this.folder.open(logName(logId)));
   #currentLogId: number | undefined;
 
@@ -63,7 +70,7 @@ export class EntryLogs {
     for (const { shares } of ledgers) {
       for (const { logId, sizeBytes } of shares) {
         if (!logs.#liveBytes.has(logId)) logs.missing.add(logId);
-        logs.#count(logId, sizeBytes);
+        logs.#count(logId, sizeBytes, 1);
       }
     }
     return logs;
@@ -96,8 +103,20 @@ export class EntryLogs {
     });
   }
 
-  release(shares: readonly LogShare[]): void {
-    for (const { logId, sizeBytes } of shares) this.#count(logId, -sizeBytes);
+  /** Gives a ledger some of the room that was set aside. */
+  assign(ledger: Ledger, { logId }: LogPlace, sizeBytes: number): void {
+    if (!ledger.hasShareIn(logId)) this.#count(logId, 0, 1);
+    ledger.addShare(logId, sizeBytes);
+  }
+
+  /** For an extent that moves. */
+  withdraw(ledger: Ledger, { logId, sizeBytes }: Extent): void {
+    ledger.reduceShare(logId, sizeBytes);
+    this.#count(logId, -sizeBytes, ledger.hasShareIn(logId) ? 0 : -1);
+  }
+
+  release({ shares }: Ledger): void {
+    for (const { logId, sizeBytes } of shares) this.#count(logId, -sizeBytes, -1);
   }
 
   isLive(logId: number): boolean {
@@ -122,6 +141,7 @@ export class EntryLogs {
     for (const logId of dead) {
       this.#liveBytes.delete(logId);
       this.#sizeBytes.delete(logId);
+      this.#ledgerCounts.delete(logId);
     }
     return dead;
   }
@@ -148,10 +168,13 @@ export class EntryLogs {
   #isSparse(logId: number, sizeBytes: number): boolean {
     const liveBytes = this.#liveBytes.get(logId) ?? 0;
     const deadBytesMin = Math.min(DEAD_BYTES_TO_CLOSE, this.logBytesMax / 2);
-    return sizeBytes - liveBytes > Math.max(this.isShortOfSpace ? liveBytes / 9 : liveBytes, deadBytesMin);
+    const lookUpBytes = DEAD_BYTES_A_LEDGER * ((this.#ledgerCounts.get(logId) ?? 0) - FEW_LEDGERS);
+    const costBytes = this.isShortOfSpace ? liveBytes / 9 : Math.max(liveBytes, lookUpBytes);
+    return sizeBytes - liveBytes > Math.max(costBytes, deadBytesMin);
   }
 
-  #count(logId: number, changeBytes: number): void {
+  #count(logId: number, changeBytes: number, changeLedgers = 0): void {
+    this.#ledgerCounts.set(logId, (this.#ledgerCounts.get(logId) ?? 0) + changeLedgers);
     this.#liveBytes.set(logId, (this.#liveBytes.get(logId) ?? 0) + changeBytes);
   }
 }

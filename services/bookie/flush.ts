@@ -55,15 +55,14 @@ export class Flush {
       moves.flatMap(({ pieces }) => pieces).reduce((sum, { bytes }) => sum + bytes.length, 0);
     this.#place = this.sizeBytes > 0 ? logs.reserve(cache.generation, this.sizeBytes) : undefined;
     for (const { ledger, extent, pieces } of moves) {
-      ledger.reduceShare(extent.logId, extent.sizeBytes);
-      logs.release([extent]);
-      for (const { bytes } of pieces) if (this.#place) ledger.addShare(this.#place.logId, bytes.length);
+      logs.withdraw(ledger, extent);
+      for (const { bytes } of pieces) if (this.#place) logs.assign(ledger, this.#place, bytes.length);
       const carried = pieces.map(({ firstEntry, lastEntry }) => ({ first: firstEntry, last: lastEntry }));
       const dropped = without({ first: extent.firstEntry, last: extent.lastEntry }, carried);
       if (dropped.length > 0) ledger.forget(dropped);
     }
     for (const { ledger, offsets, sizeBytes } of changed) {
-      if (this.#place && sizeBytes > 0) ledger.addShare(this.#place.logId, sizeBytes);
+      if (this.#place && sizeBytes > 0) logs.assign(ledger, this.#place, sizeBytes);
       const key = ledgerKey(ledger.id);
       const record = encodeLedger(key, ledger);
       ledgers.noteRecord(ledger, checksumOf(record));

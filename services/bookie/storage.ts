@@ -177,7 +177,7 @@ export class Storage {
     if (!ledger) return true;
     if (!this.#cache.drop(ledger)) return false;
     this.ledgers.remove(ledger);
-    this.logs.release(ledger.shares);
+    this.logs.release(ledger);
     this.suspects.delete(ledger);
     return true;
   }
