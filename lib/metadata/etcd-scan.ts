@@ -45,9 +45,10 @@ export async function* scanRanges(
       stemBytes = sharedBytes(first.key, last.key);
     } else {
       if (isWhole) return;
+      // The neighbour of a stem that filled a page is likely to do so too. So is the next number, after a carry.
+      const isCarry = key.length > stemBytes && /\d/.test(end.toString('latin1').slice(-1));
+      if (!wasFull && !isCarry) stemBytes--;
       key = end;
-      // The neighbour of a stem that filled a page is likely to do so too.
-      if (!wasFull) stemBytes--;
     }
     wasFull = last !== undefined;
   }

@@ -6,6 +6,7 @@ import { positionFromRecord } from '../../lib/log/position.js';
 import { firstUnoffloadedOffset } from '../../lib/metadata/offload-progress.js';
 import { stampName } from '../../lib/metadata/stamps.js';
 import { commit } from '../../lib/metadata/store.js';
+import { pause } from '../../lib/runtime/async.js';
 import { messageOf } from '../../lib/runtime/errors.js';
 import type { ArchiveRoot } from '../../proto/generated/geminga/ArchiveRoot.js';
 import type { ManifestEntry } from '../../proto/generated/geminga/ManifestEntry.js';
@@ -81,11 +82,14 @@ export class Uploader implements Worker {
   }
 
   async #uploadNext(origin: number): Promise<number | undefined> {
-    const { region, segments, policies } = this.parts;
+    const { region, segments, policies, stopping } = this.parts;
     await this.parts.reconciled;
+    // In its place, since every waiting life would otherwise get a step only to be put off.
+    for (let heldMs; !stopping.aborted && (heldMs = this.#bursts.waitMs(performance.now())) > 0;)
+      await pause(heldMs, stopping);
     const next = segments.oldestWaiting(origin);
-    if (!next) return undefined;
-    const waitMs = Math.max(policies.uploadWaitMs(next.value), this.#bursts.waitMs(performance.now()));
+    if (!next || stopping.aborted) return undefined;
+    const waitMs = policies.uploadWaitMs(next.value);
     if (waitMs > 0) return waitMs;
     const root = (await region.archives.get(stampName(origin)))?.value;
     const startOffset = firstUnoffloadedOffset(root);

@@ -1,4 +1,5 @@
 import { backoffMs } from '../../lib/runtime/async.js';
+import { Slices } from '../../lib/runtime/slices.js';
 import type { Parts } from './parts.js';
 import { WakeTimes } from './wake-times.js';
 
@@ -38,6 +39,7 @@ export class WorkQueue {
   readonly #failures = new Map<number, number>();
   /** The lives that have been left to another offloader, and since when. */
   readonly #leftAtMs = new Map<number, number>();
+  readonly #slices = new Slices();
   #spell = { endMs: 0, failures: 0 };
   #stopped = false;
 
@@ -118,6 +120,8 @@ export class WorkQueue {
       this.parts.shares.noteFailure();
       if (!this.#stopped) this.#report(origin, error);
     }
+    // Steps that need no I/O would otherwise follow one another, for all lives, in one turn.
+    if (this.#slices.isOver) await this.#slices.next();
     this.#running.delete(origin);
     if (this.#rewoken.delete(origin)) this.wake(origin);
     else if (waitMs !== undefined && !this.#stopped) this.#wakeTimes.add(origin, waitMs);

@@ -109,6 +109,25 @@ describe('a scan of etcd', () => {
     });
   }
 
+  it('holds etcd up only with its first read, over numbers that carry', async () => {
+    const index = new Index(Array.from({ length: 50_000 }, (_, at) => `p/${String(at).padStart(7, '0')}`));
+    const counts: number[] = [];
+    await scan(
+      async (range) => {
+        const page = await index.read(range);
+        counts.push(page.count);
+        return page;
+      },
+      'p/',
+      'p/',
+      50,
+    );
+    assert.deepEqual(
+      counts.filter((count) => count > 10_000),
+      [50_000],
+    );
+  });
+
   it('takes one read a page at an ordinary size', async () => {
     const index = new Index(numbered(1050, 'p/'));
     await scan(index.read, 'p/', 'p/', 100);
