@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { mock } from 'node:test';
 import fc from 'fast-check';
+import pLimit from 'p-limit';
 import { openLedgers } from '../../lib/ledger/ledger-client.js';
 import { LedgerError, type Ledgers } from '../../lib/ledger/ledgers.js';
 import { atTurnEnd } from '../../lib/runtime/turn.js';
@@ -12,6 +13,8 @@ describe('the cursor log', () => {
   let east: TestRegion;
   let ledgers: Ledgers;
   let nextShard = 0;
+  const limitSheds = pLimit(1);
+  const shedsEnded = () => limitSheds(() => undefined);
 
   before(async () => {
     east = await TestRegion.start();
@@ -27,7 +30,12 @@ describe('the cursor log', () => {
     const put = region.shards.put(String(shard), { broker: 'test' });
     const guard = { key: put.key, revision: (await region.store.transact({ puts: [put] })) ?? assert.fail() };
     const tenure = { region, ledgers, shard, guard, signal: new AbortController().signal };
-    const log = await CursorLog.open(tenure, { saveClock: atTurnEnd, deltaBytesMax, onFailure: () => undefined });
+    const log = await CursorLog.open(tenure, {
+      saveClock: atTurnEnd,
+      deltaBytesMax,
+      limitSheds,
+      onFailure: () => undefined,
+    });
     const load = async (origin: number) => new TopicCursors(await log.load(origin), log, 'east', () => undefined);
     return { log, load };
   }
@@ -160,6 +168,7 @@ describe('the cursor log', () => {
         states.set(cursors.state.origin, cursors.state);
       }
       await log.save();
+      await shedsEnded();
       return states;
     }
 
@@ -192,6 +201,7 @@ describe('the cursor log', () => {
       }
       await first.log.save();
       first.log.shedUnloaded();
+      await shedsEnded();
       await first.log.close();
       const { load } = await takeOver(shard);
       const read = mock.method(ledgers, 'read');

@@ -1,3 +1,4 @@
+import assert from 'node:assert';
 import type { CursorLogEntry } from '../../../proto/generated/geminga/CursorLogEntry.js';
 import type { TopicChange } from '../../../proto/generated/geminga/TopicChange.js';
 import { records } from '../../../proto/records.js';
@@ -57,8 +58,8 @@ export function packChange(change: TopicChange): PackedChange {
   return { origin: change.origin, field: records.CursorLogEntry.serialize({ changes: [change] }) };
 }
 
-export function unpackChanges(changes: readonly PackedChange[]): TopicChange[] {
-  return changes.flatMap(({ field }) => records.CursorLogEntry.deserialize(field).changes);
+export function unpackChange(field: Buffer): TopicChange {
+  return records.CursorLogEntry.deserialize(field).changes[0] ?? assert.fail('the field holds no change');
 }
 
 export function joinChanges(changes: readonly PackedChange[]): Buffer {

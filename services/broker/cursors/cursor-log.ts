@@ -1,4 +1,4 @@
-import pLimit from 'p-limit';
+import pLimit, { type LimitFunction } from 'p-limit';
 import type { TopicChange } from '../../../proto/generated/geminga/TopicChange.js';
 import type { ClosedLedger } from '../../../lib/ledger/ledgers.js';
 import { deferred, type Deferred } from '../../../lib/runtime/async.js';
@@ -7,7 +7,7 @@ import { atTurnEnd, type TurnScheduler, type TurnTask } from '../../../lib/runti
 import { RollingWriter } from '../log/rolling-writer.js';
 import type { Tenure } from '../ownership/tenure.js';
 import { CursorLedgers, type NewCursorLedger } from './cursor-ledgers.js';
-import { encodeChanges, encodeEntry, readEntries } from './cursor-log-format.js';
+import { encodeChanges, encodeEntry, readPacked, unpackChange } from './cursor-log-format.js';
 import { Snapshot, SnapshotWriter } from './snapshot.js';
 import { TopicState } from './topic-state.js';
 
@@ -21,6 +21,8 @@ export interface CursorLogOptions {
   readonly saveClock: TurnScheduler;
   /** Deltas are folded into a snapshot once they are larger than both this and the last snapshot. */
   readonly deltaBytesMax: number;
+  /** Shared by a broker's shards, since each snapshot under way holds megabytes. */
+  readonly limitSheds: LimitFunction;
   readonly onFailure: (error: Error) => void;
 }
 
@@ -44,8 +46,8 @@ export class CursorLog implements TurnTask {
   readonly #states = new Map<number, TopicState>();
   readonly #inUse = new Set<TopicState>();
   readonly #newerThanSnapshot = new Set<TopicState>();
-  /** Deltas read at the start, for topics that have not been loaded since. */
-  readonly #replayed = new Map<number, TopicChange[]>();
+  /** Deltas read at the start, for topics that have not been loaded since. As latin1 text, a change takes least memory. */
+  readonly #replayed = new Map<number, string[]>();
   #changed = new Set<ChangeSource>();
   #deltaBytes = 0;
   #deltaLedgers = 0;
@@ -54,6 +56,7 @@ export class CursorLog implements TurnTask {
   #writeDone: Deferred<void> | undefined;
   #nextWriteDone: Deferred<void> | undefined;
   #snapshotting: Promise<void> | undefined;
+  #isShedInLine = false;
   #isClosing = false;
   #ended: Error | undefined;
 
@@ -152,11 +155,14 @@ export class CursorLog implements TurnTask {
    * wait for a takeover, a handover and a stop.
    */
   shedUnloaded(): void {
-    const unloaded = this.#states.size - this.#inUse.size + this.#replayed.size;
-    if (unloaded <= Math.max(UNLOADED_STATES_MAX, this.snapshot.sizeBytes / SNAPSHOT_BYTES_A_FREED_STATE)) return;
-    if (this.#snapshotting || this.#isClosing || this.#ended) return;
-    // The bookies' reserve is for acks.
-    if (this.tenure.ledgers.whyFull({}) === undefined) this.#startSnapshot();
+    if (this.#isShedInLine || !this.#isShedDue()) return;
+    this.#isShedInLine = true;
+    void this.options.limitSheds(async () => {
+      this.#isShedInLine = false;
+      if (!this.#isShedDue()) return;
+      this.#startSnapshot();
+      await this.#snapshotting;
+    });
   }
 
   async close(): Promise<void> {
@@ -198,6 +204,13 @@ export class CursorLog implements TurnTask {
     );
   }
 
+  #isShedDue(): boolean {
+    const unloaded = this.#states.size - this.#inUse.size + this.#replayed.size;
+    if (unloaded <= Math.max(UNLOADED_STATES_MAX, this.snapshot.sizeBytes / SNAPSHOT_BYTES_A_FREED_STATE)) return false;
+    // The bookies' reserve is for acks.
+    return !this.#snapshotting && !this.#isClosing && !this.#ended && this.tenure.ledgers.whyFull({}) === undefined;
+  }
+
   #isSnapshotDue(): boolean {
     if (this.#deltaLedgers >= DELTA_LEDGERS_MAX) return true;
     if (this.#deltaBytes <= this.snapshot.sizeBytes) return false;
@@ -208,13 +221,12 @@ export class CursorLog implements TurnTask {
   async #replay({ ledgerId, lastEntry, sizeBytes }: ClosedLedger & { ledgerId: number }): Promise<void> {
     this.#deltaBytes += sizeBytes;
     this.#deltaLedgers++;
-    for await (const { changes } of readEntries(this.tenure.ledgers, ledgerId, 0, lastEntry)) {
-      for (const change of changes) {
-        const { origin } = change;
-        const earlier = this.#replayed.get(origin);
-        if (this.#states.has(origin)) this.#states.get(origin)?.apply(change);
-        else if (!earlier) this.#replayed.set(origin, [change]);
-        else if (earlier.push(change) > REPLAYED_CHANGES_MAX) {
+    for await (const changes of readPacked(this.tenure.ledgers, ledgerId, 0, lastEntry)) {
+      for (const { origin, field } of changes) {
+        const [known, earlier] = [this.#states.get(origin), this.#replayed.get(origin)];
+        if (known) known.apply(unpackChange(field));
+        else if (!earlier) this.#replayed.set(origin, [field.toString('latin1')]);
+        else if (earlier.push(field.toString('latin1')) > REPLAYED_CHANGES_MAX) {
           const state = await this.#readState(origin);
           this.#replayed.delete(origin);
           this.#states.set(origin, state);
@@ -227,7 +239,7 @@ export class CursorLog implements TurnTask {
   async #readState(origin: number): Promise<TopicState> {
     const state = new TopicState(origin);
     for await (const change of this.snapshot.read(origin)) state.apply(change);
-    for (const change of this.#replayed.get(origin) ?? []) state.apply(change);
+    for (const text of this.#replayed.get(origin) ?? []) state.apply(unpackChange(Buffer.from(text, 'latin1')));
     return state;
   }
 

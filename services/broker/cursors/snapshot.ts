@@ -8,7 +8,7 @@ import {
   packChange,
   readEntries,
   readPacked,
-  unpackChanges,
+  unpackChange,
   type PackedChange,
 } from './cursor-log-format.js';
 import { SnapshotIndex, type Place } from './snapshot-index.js';
@@ -47,7 +47,7 @@ export class Snapshot {
     const place = this.index.placeOf(origin);
     if (!place) return;
     const ours = (changes: PackedChange[]): TopicChange[] =>
-      unpackChanges(changes.filter((one) => one.origin === origin));
+      changes.filter((one) => one.origin === origin).map(({ field }) => unpackChange(field));
     if (this.#lastRead?.firstEntry === place.firstEntry && this.#lastRead.lastEntry === place.lastEntry) {
       yield* ours(this.#lastRead.changes);
       return;

@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import pLimit from 'p-limit';
 import type { Logger } from 'pino';
 import type { Ledgers } from '../../../lib/ledger/ledgers.js';
 import type { Region } from '../../../lib/metadata/region.js';
@@ -11,6 +12,7 @@ import { BrokerError } from '../errors.js';
 import type { Tenure } from './tenure.js';
 
 const CURSOR_DELTA_BYTES_MAX = 1 << 20;
+const SHEDS_AT_ONCE = 8;
 
 export interface OwnedShard {
   readonly tenure: Tenure;
@@ -33,6 +35,7 @@ export interface ShardsParts {
 export class Shards {
   readonly #owned = new Map<number, OwnedShard>();
   readonly #saveClock = createSaveClock();
+  readonly #limitSheds = pLimit(SHEDS_AT_ONCE);
 
   constructor(private readonly parts: ShardsParts) {
     parts.shardMap.shards.onChange((name, row) => {
@@ -92,6 +95,7 @@ export class Shards {
     const cursorLog = CursorLog.open(tenure, {
       saveClock: this.#saveClock,
       deltaBytesMax: CURSOR_DELTA_BYTES_MAX,
+      limitSheds: this.#limitSheds,
       onFailure,
     });
     const shard = { tenure, cursorLog, ending, isGiven: false };
