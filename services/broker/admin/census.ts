@@ -67,13 +67,14 @@ async function measureStrength(
   region: Region,
   call: RollCall,
   select: (page: Page) => Page | Promise<Page>,
+  scan = scanPages,
 ): Promise<Strength & Troubles> {
   const troubledNames = new Set<string>();
   for await (const { name } of region.troubles.scan()) troubledNames.add(name);
   const selectedTroubles = new Set<string>();
   const weak: WeakReport[] = [];
   let weakCount = 0;
-  for await (const { items } of scanPages(region.store, region.ledgers.prefix)) {
+  for await (const { items } of scan(region.store, region.ledgers.prefix)) {
     if (items.length === 0) continue;
     const rows = await select(items.map((stored) => region.ledgers.decode(stored)));
     for (const { name } of rows) if (troubledNames.has(name)) selectedTroubles.add(name);
@@ -88,16 +89,17 @@ async function measureStrength(
   return { belowFullStrength: weakCount + selectedTroubles.size, weak, ...troubles };
 }
 
-export async function takeCensus({ region, ledgers: client }: StorageParts): Promise<StorageReport> {
+export async function takeCensus({ region, ledgers: client }: StorageParts, scan = scanPages): Promise<StorageReport> {
   const call = await RollCall.take(client);
   const counts = new Map<string, number>();
   let ledgers = 0;
-  const strength = await measureStrength(region, call, (page) => {
+  const count = (page: Page): Page => {
     ledgers += page.length;
     for (const { value } of page)
       for (const folder of foldersOf(value)) counts.set(folder, (counts.get(folder) ?? 0) + 1);
     return page;
-  });
+  };
+  const strength = await measureStrength(region, call, count, scan);
   const bookies = [...call.bookies(), ...[...counts.keys()].filter((id) => !client.roster.get(id)).map(unknownBookie)]
     .map((bookie) => reportOf(bookie, counts.get(folderOf(bookie.id)) ?? 0))
     .filter((bookie) => bookie.state !== 'down' || bookie.ledgers > 0)

@@ -5,6 +5,8 @@ import type { RegionCheck } from './region-checks.js';
 
 /** So that a check of a large region takes a small share of its broker's time. */
 const REST_PER_RUN_TIME = 20;
+/** A long run has rested on its way too. */
+const REST_MS_MAX = 15 * 60_000;
 /** In patiences: before the first run, and after one that has failed or found something. */
 const SHORT_GAP = 0.5;
 
@@ -32,7 +34,7 @@ export class PacedCheck {
     const { endMs, tookMs, wasClean } = this.#last;
     const gapMs = (wasClean ? gap : Math.min(gap, SHORT_GAP)) * config.doctorPatienceSeconds * 1000;
     // A failure has mostly waited for a time-out, which is no work.
-    const restMs = this.failure ? tookMs : tookMs * REST_PER_RUN_TIME;
+    const restMs = this.failure ? tookMs : Math.min(REST_MS_MAX, tookMs * REST_PER_RUN_TIME);
     if (!this.#isRunning && nowMs - endMs >= Math.max(gapMs, restMs)) void this.#run(nowMs);
   }
 

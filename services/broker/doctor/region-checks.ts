@@ -5,6 +5,7 @@ import { TopicName } from '../../../lib/log/names.js';
 import { checkRegion } from '../../../lib/metadata/check.js';
 import { OffloadLag } from '../../../lib/metadata/offload-progress.js';
 import type { Finding } from '../../../lib/metadata/check-finding.js';
+import { scanRestfully } from '../../../lib/metadata/restful-scan.js';
 import { regionPrefix, type Region } from '../../../lib/metadata/region.js';
 import type { DumpableStore } from '../../../lib/metadata/store.js';
 import { shellWord } from '../../../lib/runtime/shell.js';
@@ -52,7 +53,7 @@ function* fillingBookies({ ledgers }: BrokerParts): Generator<Symptom> {
 }
 
 async function* weakLedgers(parts: BrokerParts): AsyncGenerator<Symptom> {
-  const { ledgers, belowFullStrength, weak, troubled } = await takeCensus(parts);
+  const { ledgers, belowFullStrength, weak, troubled } = await takeCensus(parts, scanRestfully);
   const [lost] = troubled;
   const example = lost ?? weak.find(({ remedy }) => remedy) ?? weak[0];
   if (!example) return;
@@ -99,9 +100,11 @@ async function* unevenBrokers(parts: BrokerParts): AsyncGenerator<Symptom> {
 
 async function* livesOn({ region }: BrokerParts): AsyncGenerator<SegmentRecord[]> {
   const life: SegmentRecord[] = [];
-  for await (const { value } of region.segments.scan()) {
-    if (life[0] && life[0].origin !== value.origin) yield life.splice(0);
-    if (value.sealedAtMs > 0) life.push(value);
+  for await (const { items } of scanRestfully(region.store, region.segments.prefix)) {
+    for (const { value } of items.map((stored) => region.segments.decode(stored))) {
+      if (life[0] && life[0].origin !== value.origin) yield life.splice(0);
+      if (value.sealedAtMs > 0) life.push(value);
+    }
   }
   yield life;
 }
