@@ -2,7 +2,10 @@ import assert from 'node:assert/strict';
 import { SealBursts } from '../../services/offloader/seal-bursts.js';
 
 /** The seconds in which an upload would have to wait. */
-function heldSeconds(sealsInSecond: (second: number) => number, openingsInSecond = (_second: number) => 0) {
+function heldSeconds(
+  sealsInSecond: (second: number) => number,
+  openingsInSecond: (second: number) => number = () => 0,
+) {
   const bursts = new SealBursts();
   return Array.from({ length: 120 }, (_, second) => second).filter((second) => {
     const seals = sealsInSecond(second);
