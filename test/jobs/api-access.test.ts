@@ -56,7 +56,10 @@ describe('the rights to jobs, and those of their passes', () => {
     const [job, other] = [await create(), await create()];
     const pass = await job.claim();
     const client = await connected(secured.broker.serviceUrl, pass);
-    assert.deepEqual(await errorsOf(client, uses('ab/ns/in', 'ab/other/new', await job.journal())), ['ok']);
+    assert.deepEqual(await errorsOf(client, uses('ab/ns/in', 'ab/other/new')), ['ok']);
+    const journal = await job.journal();
+    const asInstance = [produce(journal, { accessMode: 'Exclusive' }), subscribe(journal, 'state')];
+    assert.deepEqual(await errorsOf(client, asInstance), ['ok']);
     const closed = uses('a/ns/in', 'public/default/in', await other.journal(), '@geminga/audit/trail');
     assert.deepEqual(await errorsOf(client, closed), ['AuthorizationError']);
     const headers = { authorization: `Bearer ${pass}` };

@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { Client, type Consumer, type Producer } from '../../client/index.js';
 import { watch } from '../authorization/secured.js';
 import { RawClient } from '../broker/raw-client.js';
 import { eventually } from '../support/eventually.js';
@@ -60,8 +61,12 @@ describe("a job's journal", () => {
     await admin.write('PUT', 'namespaces/acme/stateful');
     const job = await new Job(east.region.region, 'functions', 'acme/stateful/f').create(admin, { inputs: ['in'] });
     const journal = await job.journal();
-    await owed(client, journal, 'state');
-    await sendAll(client, journal, ['state']);
+    const asInstance = async <Result>(use: (producer: Producer, consumer: Consumer) => Promise<Result>) => {
+      const producer = await client.createProducer({ topic: journal, accessMode: 'ExclusiveWithFencing' });
+      const consumer = await client.subscribe({ topic: journal, subscription: 'state' });
+      return use(producer, consumer).finally(() => Promise.all([producer.close(), consumer.close()]));
+    };
+    await asInstance((producer) => producer.send({ data: 'state' }));
     const refusal = /holds the state of function acme\/stateful\/f/;
     await admin.refuses(409, refusal, 'DELETE', `persistent/${journal}/subscription/state`);
     await admin.refuses(409, refusal, 'DELETE', `persistent/${journal}?force=true`);
@@ -76,7 +81,14 @@ describe("a job's journal", () => {
     ]) {
       await admin.refuses(409, refusal, 'POST', `persistent/${journal}/${action}`);
     }
-    assert.deepEqual(await owed(client, journal, 'state'), ['state']);
+    await assert.rejects(client.subscribe({ topic: journal, subscription: 'state' }), refusal);
+    const first = await asInstance(async (_producer, consumer) => {
+      const other = new Client({ serviceUrl: east.broker.serviceUrl });
+      await assert.rejects(other.subscribe({ topic: journal, subscription: 'other' }), refusal);
+      assert.deepEqual(await readAll(other, journal).finally(() => other.close()), ['state']);
+      return consumer.receive();
+    });
+    assert.equal(first.data.toString(), 'state');
   });
 
   it('is matched by no pattern', async () => {

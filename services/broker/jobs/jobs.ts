@@ -6,7 +6,7 @@ import { Mirror } from '../../../lib/metadata/mirror.js';
 import type { Region } from '../../../lib/metadata/region.js';
 import { commit, type Transaction } from '../../../lib/metadata/store.js';
 import type { InternalTls } from '../../../lib/runtime/internal-tls.js';
-import { BrokerError } from '../errors.js';
+import { BrokerError, type RefusalKind } from '../errors.js';
 import { Passes } from './passes.js';
 import { Workers } from './workers.js';
 
@@ -54,13 +54,13 @@ export class Jobs {
   }
 
   /** For before a topic is ended, or a subscription changed, by hand. A journal would lose state, with no sign of it. */
-  async checkHoldsNoState(topic: TopicName): Promise<void> {
+  async checkHoldsNoState(topic: TopicName, refusal: RefusalKind = 'conflict'): Promise<void> {
     if (!isJournal(topic)) return;
     for await (const { name, value } of this.region.jobs.scan(`${topic.namespace}/`)) {
       const job = JobName.parse(name);
       if (value.isBeingDeleted || !topic.path.startsWith(job.journalPrefix(value.life))) continue;
       throw new BrokerError(
-        'conflict',
+        refusal,
         `${topic.full} holds the state of ${titleOf(job)}: delete the job to be rid of it`,
       );
     }

@@ -1,5 +1,6 @@
 import type { MessageId } from '../../../proto/generated/pulsar/MessageId.js';
 import type { Subscribe } from '../../../proto/generated/pulsar/Subscribe.js';
+import { isJournal } from '../../../lib/jobs/names.js';
 import { TopicName } from '../../../lib/log/names.js';
 import { toInt64 } from '../../../lib/wire/int64.js';
 import { BrokerError } from '../errors.js';
@@ -59,6 +60,14 @@ function isInUse({ reader, producers, subscriptions }: ServedTopic): boolean {
   return subscriptions.all.some(({ consumers }) => consumers.some(({ identity }) => !identity.takesAnySchema));
 }
 
+/**
+ * Any other consumer's ack, seek or unsubscribe would erase a job's state. The instance is known by its producer, and
+ * takes "busy" as a reason to try again, since after a reconnect that may be the later of the two.
+ */
+async function checkIsInstance({ jobs }: BrokerParts, topic: ServedTopic, link: ClientLink): Promise<void> {
+  if (topic.producers.exclusive?.identity.link !== link) await jobs.checkHoldsNoState(topic.name, 'consumerBusy');
+}
+
 /** Checks a Subscribe command, and attaches its consumer. */
 export async function subscribe(
   parts: BrokerParts,
@@ -76,6 +85,7 @@ export async function subscribe(
   }
   const topic = await parts.topics.serve(topicName, command.forceTopicCreation ? 'ifAllowed' : 'never');
   if (command.readCompacted) requirePersistent(topic);
+  if (durable && isJournal(topicName)) await checkIsInstance(parts, topic, link);
   if (schema) await parts.schemas.admitConsumer(topic, schema, isInUse(topic));
   const start = await namedStartOf(command, topic);
   const startOffset = async (): Promise<number> => {

@@ -76,6 +76,10 @@ export class Producers implements ProducerHost {
     return [...this.#access.waiting, ...this.#access.attached.values()];
   }
 
+  get exclusive(): Producer | undefined {
+    return this.#access.exclusive;
+  }
+
   get attached(): Producer[] {
     return [...this.#access.attached.values()];
   }
