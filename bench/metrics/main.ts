@@ -1,6 +1,4 @@
 // How long a scrape holds a broker's event loop. The region and its clients run in this process, where turns can be timed.
-import { fork } from 'node:child_process';
-import { once } from 'node:events';
 import { PerformanceObserver, type PerformanceEntry } from 'node:perf_hooks';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { Command } from 'commander';
@@ -10,9 +8,9 @@ import { mapConcurrently } from '../../lib/runtime/async.js';
 import { describeMachine, elapsedMs, judge, percentile } from '../../test/support/figures.js';
 import { exitOnSignals, positiveNumber } from '../../test/support/scripts.js';
 import { TestRegion } from '../../test/support/test-region.js';
+import { SCRAPERS, startScrapers } from './scrapers.js';
 
 const TURN_MS_MAX = 10;
-const SCRAPERS = 10;
 const PARTITIONS_A_TOPIC = Math.min(PARTITIONS_MAX, 1000);
 
 const { partitions, rounds } = new Command()
@@ -70,13 +68,11 @@ for (let made = 0; made < partitions; made += PARTITIONS_A_TOPIC) {
 }
 await sleep(10_000);
 
-// In a process of their own, which is started once, since a fork of this one is a long turn.
-const scrapers = fork(new URL('scrapers.ts', import.meta.url), [`${broker.adminUrl}/metrics`, String(SCRAPERS)]);
-await once(scrapers, 'message');
+// They are started once, since a fork of this process is a long turn.
+const scrapers = await startScrapers(`${broker.adminUrl}/metrics`);
 let sizeBytes = 0;
 async function scrape(): Promise<void> {
-  scrapers.send('scrape');
-  [sizeBytes] = (await once(scrapers, 'message')) as [number];
+  sizeBytes = await scrapers.scrape();
 }
 
 const [scraped, idle, scrapesMs]: [Turns[], Turns[], number[]] = [[], [], []];

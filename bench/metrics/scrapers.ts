@@ -1,16 +1,25 @@
-// For each message from its parent, scrapes a URL several times at once, and answers with the size of one scrape.
-import { request } from 'undici';
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
 
-const [url = '', count] = process.argv.slice(2);
+export const SCRAPERS = 10;
 
-async function scrape(): Promise<number> {
-  let sizeBytes = 0;
-  for await (const piece of (await request(url)).body) sizeBytes += (piece as Buffer).length;
-  return sizeBytes;
+export interface Scrapers {
+  /** All at once. Resolves to the size of a page, once the last has it. */
+  scrape(): Promise<number>;
+  stop(): void;
 }
 
-process.on('message', () => {
-  void Promise.all(Array.from({ length: Number(count) }, scrape)).then(([sizeBytes]) => process.send?.(sizeBytes));
-});
-process.on('disconnect', () => process.exit());
-process.send?.('ready');
+/** In a process of their own, so that their work is not timed as another's. */
+export async function startScrapers(url: string): Promise<Scrapers> {
+  const child = fork(new URL('scraper-process.ts', import.meta.url), [url, String(SCRAPERS)]);
+  await once(child, 'message');
+  return {
+    async scrape(): Promise<number> {
+      child.send('scrape');
+      const [answer] = (await once(child, 'message')) as [number | string];
+      if (typeof answer === 'string') throw new Error(answer);
+      return answer;
+    },
+    stop: child.disconnect.bind(child),
+  };
+}
