@@ -164,13 +164,33 @@ describe('the cursor log', () => {
         const cursors = await load(2 ** 52 + ((at * 389) % 1009));
         ack(cursors, (cursors.state.origin % 60) + 1);
         cursors.release();
-        log.shedUnloaded();
+        log.shedUnloaded(() => true);
         states.set(cursors.state.origin, cursors.state);
       }
       await log.save();
       await shedsEnded();
       return states;
     }
+
+    it('waits for its turn, and gives that up if the shard has begun to leave', async () => {
+      const shard = nextShard++;
+      const { log, load } = await takeOver(shard, 1 << 20);
+      for (let origin = 1; origin <= 200; origin++) {
+        const cursors = await load(origin);
+        ack(cursors, 1);
+        cursors.release();
+      }
+      await log.save();
+      const before = await snapshotOf(shard);
+      let isStaying = true;
+      void limitSheds(() => (isStaying = false));
+      log.shedUnloaded(() => isStaying);
+      await shedsEnded();
+      assert.equal(await snapshotOf(shard), before);
+      log.shedUnloaded(() => true);
+      await shedsEnded();
+      assert.notEqual(await snapshotOf(shard), before);
+    });
 
     it('lets go of their states, and loses no ack', async () => {
       const shard = nextShard++;
@@ -200,7 +220,7 @@ describe('the cursor log', () => {
         cursors.release();
       }
       await first.log.save();
-      first.log.shedUnloaded();
+      first.log.shedUnloaded(() => true);
       await shedsEnded();
       await first.log.close();
       const { load } = await takeOver(shard);

@@ -152,14 +152,14 @@ export class CursorLog implements TurnTask {
 
   /**
    * For after an unload: takes a snapshot if that frees many states. It is no part of `open` or `release`, since clients
-   * wait for a takeover, a handover and a stop.
+   * wait for a takeover, a handover and a stop. `isStaying` says that neither has begun, by the time its turn comes.
    */
-  shedUnloaded(): void {
+  shedUnloaded(isStaying: () => boolean): void {
     if (this.#isShedInLine || !this.#isShedDue()) return;
     this.#isShedInLine = true;
     void this.options.limitSheds(async () => {
       this.#isShedInLine = false;
-      if (!this.#isShedDue()) return;
+      if (!isStaying() || !this.#isShedDue()) return;
       this.#startSnapshot();
       await this.#snapshotting;
     });

@@ -389,11 +389,10 @@ export class TopicRegistry {
   }
 
   #shedCursors({ shard }: Tenure): void {
-    if (this.#isStopping || this.shardMap.leaving(shard)) return;
     // A log that fails to open has its shard dropped.
     this.shards.get(shard)?.cursorLog.then(
       (log) => {
-        log.shedUnloaded();
+        log.shedUnloaded(() => !this.#isStopping && !this.shardMap.leaving(shard));
       },
       () => undefined,
     );
