@@ -8,7 +8,8 @@ const SLICE_MS_MIN = 1;
 const TURN_SHARE = 1 / 4;
 const TURN_MS_MAX = 25;
 
-let passesWaiting = 0;
+/** Those that wait for the same turn. */
+let waiting = { passes: 0 };
 
 /** Lets a long pass give way to the event loop. Where `isOver`, it awaits `next`. */
 export class Slices {
@@ -20,10 +21,12 @@ export class Slices {
 
   async next(): Promise<void> {
     const leftAtMs = performance.now();
-    passesWaiting++;
+    const sharing = waiting;
+    sharing.passes++;
     await nextTurn();
+    if (waiting === sharing) waiting = { passes: 0 };
     const nowMs = performance.now();
-    const sliceMs = Math.min(TURN_MS_MAX, TURN_SHARE * (nowMs - leftAtMs)) / passesWaiting--;
+    const sliceMs = Math.min(TURN_MS_MAX, TURN_SHARE * (nowMs - leftAtMs)) / sharing.passes;
     this.#endMs = nowMs + Math.max(SLICE_MS_MIN, sliceMs);
   }
 }

@@ -40,6 +40,8 @@ export class WorkQueue {
   /** The lives that have been left to another offloader, and since when. */
   readonly #leftAtMs = new Map<number, number>();
   readonly #slices = new Slices();
+  /** Shared, so that all the steps count as one pass. */
+  #nextSlice: Promise<void> | undefined;
   #spell = { endMs: 0, failures: 0 };
   #stopped = false;
 
@@ -121,7 +123,8 @@ export class WorkQueue {
       if (!this.#stopped) this.#report(origin, error);
     }
     // Steps that need no I/O would otherwise follow one another, for all lives, in one turn.
-    if (this.#slices.isOver) await this.#slices.next();
+    if (this.#slices.isOver)
+      await (this.#nextSlice ??= this.#slices.next().finally(() => (this.#nextSlice = undefined)));
     this.#running.delete(origin);
     if (this.#rewoken.delete(origin)) this.wake(origin);
     else if (waitMs !== undefined && !this.#stopped) this.#wakeTimes.add(origin, waitMs);

@@ -14,12 +14,12 @@ async function lastSlicesMs(passes: number, otherWorkMs: number): Promise<number
     const slices = new Slices();
     const lengthsMs: number[] = [];
     while (lengthsMs.length < 20) {
+      await slices.next();
       const startMs = nowMs;
       while (!slices.isOver) nowMs += 0.5;
       lengthsMs.push(nowMs - startMs);
-      await slices.next();
     }
-    return lengthsMs[18] ?? NaN;
+    return lengthsMs.at(-1) ?? NaN;
   }
   return Promise.all(Array.from({ length: passes }, pass)).finally(() => {
     clearImmediate(other);

@@ -61,6 +61,34 @@ describe('several offloaders', () => {
     }
   });
 
+  it('let other work run between steps that need no I/O', async () => {
+    const stopper = new AbortController();
+    const { region, logger } = cluster.contextOf();
+    const shares = await Shares.open(region, 'alone', stopper.signal);
+    mock.method(shares, 'waitMs', () => 0);
+    const lives = 200;
+    let steps = 0;
+    const queue = new WorkQueue({ shares, logger }, 4, {
+      step: () => {
+        for (const endMs = performance.now() + 1; performance.now() < endMs;);
+        steps++;
+        return Promise.resolve(undefined);
+      },
+      failed: () => assert.fail(),
+    });
+    try {
+      for (let origin = 1; origin <= lives; origin++) queue.wake(origin);
+      await new Promise(setImmediate);
+      assert(steps < lives, `${steps} steps in a turn`);
+      await eventually(() => {
+        assert.equal(steps, lives);
+      });
+    } finally {
+      stopper.abort();
+      await queue.stop();
+    }
+  });
+
   it('forget the work that they have left to another once it is done', async () => {
     const stopper = new AbortController();
     const { region, logger } = cluster.contextOf();
