@@ -1,7 +1,8 @@
+import { counted } from '../lib/runtime/counted.js';
 import type { DoctorReport, Finding } from '../services/broker/doctor/findings.js';
 import type { AdminFlags } from './bookie/flags.js';
 import { callAdmin } from './bookie/storage-api.js';
-import { counted, print } from './bookie/wording.js';
+import { print } from './bookie/wording.js';
 import { printable } from './exit.js';
 
 const FINDINGS_EXIT_CODE = 2;

@@ -1,9 +1,10 @@
 import { checkNamespaceName, TopicName } from '../lib/log/names.js';
+import { counted } from '../lib/runtime/counted.js';
 import { SetupError } from '../lib/runtime/errors.js';
 import type { TracedMessage, TraceEvent, TracePage, Whereabouts } from '../services/broker/trace/answer.js';
 import type { AdminFlags } from './bookie/flags.js';
 import { callAdmin } from './bookie/storage-api.js';
-import { counted, print } from './bookie/wording.js';
+import { print } from './bookie/wording.js';
 import { printable } from './exit.js';
 
 const NOT_FOUND_EXIT_CODE = 2;

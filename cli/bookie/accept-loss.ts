@@ -1,8 +1,9 @@
+import { counted } from '../../lib/runtime/counted.js';
 import { SetupError } from '../../lib/runtime/errors.js';
 import type { LossReport, StorageReport } from '../../services/broker/admin/storage-reports.js';
 import type { AdminFlags } from './flags.js';
 import { AdminError, callStorage } from './storage-api.js';
-import { commandLine, counted, nameOfBookie, nameOfLedger, print } from './wording.js';
+import { commandLine, nameOfBookie, nameOfLedger, print } from './wording.js';
 
 const RANGES_SHOWN_MAX = 10;
 

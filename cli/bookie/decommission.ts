@@ -1,9 +1,10 @@
+import { counted } from '../../lib/runtime/counted.js';
 import { SetupError } from '../../lib/runtime/errors.js';
 import type { DrainReport } from '../../services/broker/admin/storage-reports.js';
 import type { AdminFlags } from './flags.js';
 import { poller } from './polling.js';
 import { callStorage } from './storage-api.js';
-import { commandLine, counted, nameOfBookie, nameOfLedger, print, weaknessOf } from './wording.js';
+import { commandLine, nameOfBookie, nameOfLedger, print, weaknessOf } from './wording.js';
 
 const drainPath = (bookie: string): string => `/bookies/${encodeURIComponent(bookie)}/drain`;
 

@@ -1,9 +1,10 @@
+import { counted } from '../../lib/runtime/counted.js';
 import { SetupError } from '../../lib/runtime/errors.js';
 import type { BookieReport, StorageReport } from '../../services/broker/admin/storage-reports.js';
 import type { AdminFlags } from './flags.js';
 import { poller } from './polling.js';
 import { callStorage } from './storage-api.js';
-import { commandLine, counted, nameOfLedger, print, sizeText, table, weaknessOf } from './wording.js';
+import { commandLine, nameOfLedger, print, sizeText, table, weaknessOf } from './wording.js';
 
 const HEADINGS = ['ID', 'ADDRESS', 'ZONE', 'RACK', 'GROUP', 'STATE', 'FREE', 'LEDGERS'];
 

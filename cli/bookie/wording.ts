@@ -2,10 +2,6 @@ import type { LedgerReport, WeakReport } from '../../services/broker/admin/stora
 import type { Examples } from './examples.js';
 import type { AdminFlags } from './flags.js';
 
-export function counted(count: number, one: string, many = `${one}s`): string {
-  return `${count} ${count === 1 ? one : many}`;
-}
-
 export function nameOfLedger({ ledgerId, topic, annex, shard }: LedgerReport): string {
   const part = annex === undefined ? '' : `${annex === 'compacted' ? 'compacted view' : 'delay index'} of `;
   return `${ledgerId} (${part}${topic ?? `cursors of shard ${String(shard)}`})`;

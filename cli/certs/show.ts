@@ -1,4 +1,5 @@
 import type { X509Certificate } from 'node:crypto';
+import { counted } from '../../lib/runtime/counted.js';
 import { isUsableFor, readCertificates } from '../../lib/runtime/tls-files.js';
 
 const DAY_MS = 86_400_000;
@@ -51,7 +52,7 @@ export function linesOf({
   daysLeft,
   sha256,
 }: Summary): string[] {
-  const left = daysLeft < 0 ? 'EXPIRED' : `${daysLeft} ${daysLeft === 1 ? 'day' : 'days'} left`;
+  const left = daysLeft < 0 ? 'EXPIRED' : `${counted(daysLeft, 'day')} left`;
   const rows = {
     subject,
     names: names.join(', '),

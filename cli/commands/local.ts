@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { counted } from '../../lib/runtime/counted.js';
 import { adminFlagLines, regionTable } from '../greeting.js';
 import { addFlags, fromFlags, readSettings } from '../settings/flags.js';
 import { localDownSchema, localUpSchema } from '../settings/schemas.js';
@@ -18,6 +19,6 @@ export function addLocalCommand(program: Command): void {
   addFlags(down, localDownSchema).action(async () => {
     const { dir } = readSettings(localDownSchema, fromFlags(down));
     const count = await (await import('../local/down.js')).down(dir);
-    console.log(`Stopped ${count} ${count === 1 ? 'process' : 'processes'}.`);
+    console.log(`Stopped ${counted(count, 'process', 'processes')}.`);
   });
 }

@@ -1,5 +1,6 @@
 import { InvalidArgumentError, type Command } from 'commander';
 import type { Producer } from '../../client/index.js';
+import { counted } from '../../lib/runtime/counted.js';
 import { SetupError, toError } from '../../lib/runtime/errors.js';
 import { MESSAGE_BYTES_MAX } from '../../lib/wire/frames.js';
 import { addClientFlags, withClient, type ClientFlags } from '../client-flags.js';
@@ -42,7 +43,7 @@ function addProperty(text: string, properties: Record<string, string> | undefine
 async function produce(topic: string, messages: string[], flags: ProduceFlags): Promise<void> {
   await withClient(flags, async (client) => {
     const sentCount = await sendAll(await client.createProducer({ topic }), messages, flags);
-    console.log(`Sent ${counted(sentCount)} to ${topic}`);
+    console.log(`Sent ${counted(sentCount, 'message')} to ${topic}`);
   });
 }
 
@@ -70,9 +71,5 @@ async function sendAll(producer: Producer, messages: string[], flags: ProduceFla
   }
   await producer.close();
   if (failure === undefined) return sentCount;
-  throw new SetupError(`${failure.message}; ${counted(sentCount)} confirmed as sent`, { cause: failure });
-}
-
-export function counted(count: number): string {
-  return `${count} message${count === 1 ? '' : 's'}`;
+  throw new SetupError(`${failure.message}; ${counted(sentCount, 'message')} confirmed as sent`, { cause: failure });
 }

@@ -1,11 +1,12 @@
 import { pause } from '../../lib/runtime/async.js';
+import { counted } from '../../lib/runtime/counted.js';
 import { SetupError } from '../../lib/runtime/errors.js';
 import { ACK_WAIT_MS_MAX, serviceUrlOf, type Migration } from '../../services/broker/geo/migration-state.js';
 import type { SwitchReport } from '../../services/broker/geo/reports.js';
 import type { AdminFlags } from '../bookie/flags.js';
 import { outwait } from '../bookie/polling.js';
 import { callAdmin } from '../bookie/storage-api.js';
-import { counted, print, sizeText } from '../bookie/wording.js';
+import { print, sizeText } from '../bookie/wording.js';
 import { namespacesIn, parseScope, type Call, type Scope } from './scope.js';
 import { survey, type Survey } from './survey.js';
 import type { PeerStatus } from './tally.js';

@@ -1,8 +1,9 @@
+import { counted } from '../../lib/runtime/counted.js';
 import { SetupError } from '../../lib/runtime/errors.js';
 import type { Lag } from '../../services/broker/geo/reports.js';
 import type { AdminFlags } from '../bookie/flags.js';
 import { callAdmin } from '../bookie/storage-api.js';
-import { counted, listed, print, sizeText, table } from '../bookie/wording.js';
+import { listed, print, sizeText, table } from '../bookie/wording.js';
 import { namespacesIn, parseScope, type Call } from './scope.js';
 import { survey, type Survey } from './survey.js';
 import { worstOf, type PeerStatus, type TopicLag, type Verdict } from './tally.js';

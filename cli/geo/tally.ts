@@ -1,5 +1,5 @@
+import { counted } from '../../lib/runtime/counted.js';
 import type { Comparison, Lag, Likeness, PeerFinding, TopicFinding } from '../../services/broker/geo/reports.js';
-import { counted } from '../bookie/wording.js';
 
 /** Partial: the peer has all that it is to get, and that is not everything. */
 export type Verdict = 'exact' | 'partial' | 'unknown' | 'behind';

@@ -1,10 +1,10 @@
 import { titleOf, type JobKind } from '../../lib/jobs/names.js';
 import type { JobStatus, LogLine } from '../../lib/jobs/status.js';
 import { pause } from '../../lib/runtime/async.js';
+import { counted } from '../../lib/runtime/counted.js';
 import { SetupError } from '../../lib/runtime/errors.js';
 import type { AdminFlags } from '../bookie/flags.js';
 import { outwait } from '../bookie/polling.js';
-import { counted } from '../bookie/wording.js';
 import { indented } from '../exit.js';
 import { jobNamed, readJob } from './jobs-api.js';
 

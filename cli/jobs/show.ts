@@ -1,8 +1,9 @@
 import { stringify } from 'yaml';
 import { titleOf, type JobKind } from '../../lib/jobs/names.js';
 import type { InstanceStatus, JobStatus, StateEntry } from '../../lib/jobs/status.js';
+import { counted } from '../../lib/runtime/counted.js';
 import type { AdminFlags } from '../bookie/flags.js';
-import { counted, print, table } from '../bookie/wording.js';
+import { print, table } from '../bookie/wording.js';
 import { oneLine, printable } from '../exit.js';
 import { jobNamed, readJob, readNames } from './jobs-api.js';
 import { fieldsOf } from './spec-settings.js';

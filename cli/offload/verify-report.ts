@@ -1,7 +1,8 @@
 import type { ArchiveFault } from '../../proto/generated/geminga/ArchiveFault.js';
 import type { Stray } from '../../proto/generated/geminga/Stray.js';
+import { counted } from '../../lib/runtime/counted.js';
 import type { Examples } from '../bookie/examples.js';
-import { counted, listed, sizeText, table } from '../bookie/wording.js';
+import { listed, sizeText, table } from '../bookie/wording.js';
 import type { TopicNote } from '../geo/survey.js';
 
 export type Verdict = 'sound' | 'faulty' | 'unknown';

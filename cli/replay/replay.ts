@@ -1,9 +1,9 @@
 import { MessageId } from '../../client/message-id.js';
 import type { ObjectStore } from '../../lib/archive/store.js';
 import type { TopicName } from '../../lib/log/names.js';
+import { counted } from '../../lib/runtime/counted.js';
 import { SetupError } from '../../lib/runtime/errors.js';
 import { withClient, type ClientFlags } from '../client-flags.js';
-import { counted } from '../commands/produce.js';
 import { listLives, newestFooter, notFound } from './inventory.js';
 import { toJsonLines, type ByteOrder } from './json-lines.js';
 import { chooseLogs, PARALLEL_REQUESTS, type StoredLog, type Wanted } from './lives.js';
@@ -78,7 +78,7 @@ export async function replay(store: ObjectStore, topic: TopicName, wanted: Wante
   } finally {
     hideProgress?.();
   }
-  const what = `${counted(tally.messageCount)} of ${topic.full}${toTopic === undefined ? '' : ` into ${toTopic}`}`;
+  const what = `${counted(tally.messageCount, 'message')} of ${topic.full}${toTopic === undefined ? '' : ` into ${toTopic}`}`;
   const source = `${range}--region ${logs[0]?.region}`;
   console.error(`Replayed ${what} (${source})${describeEnd(logs, toMs)}`);
 }

@@ -1,4 +1,5 @@
-import { counted, sizeText, table } from '../bookie/wording.js';
+import { counted } from '../../lib/runtime/counted.js';
+import { sizeText, table } from '../bookie/wording.js';
 import type { Finding } from './source.js';
 
 export const HISTORY_COLUMNS = ['MESSAGES', 'SIZE', 'LAST PUBLISHED'];

@@ -46,9 +46,11 @@ export class Roster {
   /** Its id differs from the one asked for if that life has ended. */
   get(bookieId: string): RosterEntry | undefined {
     const folder = folderOf(bookieId);
-    let entry = this.#entries.get(folder);
-    const record = entry ? undefined : this.records.get(folder)?.value;
-    if (record) this.#entries.set(folder, (entry = this.#entryOf(record)));
+    const known = this.#entries.get(folder);
+    if (known) return known;
+    const record = this.records.get(folder)?.value;
+    const entry = record && this.#entryOf(record);
+    if (entry) this.#entries.set(folder, entry);
     return entry;
   }
 

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { LedgerError } from '../../../lib/ledger/ledgers.js';
+import { ScanPace, UNRESTED_RECORDS } from '../../../lib/metadata/scan-pace.js';
 import { commit, scanPages } from '../../../lib/metadata/store.js';
 import type { Row } from '../../../lib/metadata/table.js';
 import { mapConcurrently, pause } from '../../../lib/runtime/async.js';
@@ -24,8 +25,7 @@ const LISTING_SHARE_MAX = 0.1;
 /** A bookie that has just started leaves a large region's first moments to its clients. */
 const START_PAUSE_PER_LEDGER_MS = 0.5;
 const START_PAUSE_MS_MAX = 30_000;
-/** Past so many records, a page that needed nothing is followed by a rest of twice the time that it took. */
-const UNRESTED_RECORDS = 10_000;
+/** In a long pass, a page that needed nothing is followed by a rest of twice the time that it took. */
 const REST_PER_PAGE_TIME = 2;
 
 interface Tally {
@@ -89,8 +89,7 @@ export class Repairer {
     const { region, ledgers, collector, standing, troubles, signal } = this.parts;
     await standing.verify();
     let lastId = -1;
-    let listedCount = 0;
-    let pageStartMs = performance.now();
+    const pace = new ScanPace(REST_PER_PAGE_TIME, signal);
     let listingMs = -performance.now();
     for await (const { items } of scanPages(region.store, region.ledgers.prefix)) {
       const rows = items.map((stored) => region.ledgers.decode(stored));
@@ -107,12 +106,9 @@ export class Repairer {
           Object.assign(tally, { isUnfinished: true, lastError: error });
         });
       });
-      if ((listedCount += rows.length) > UNRESTED_RECORDS && tally.tended === tended) {
-        await pause(REST_PER_PAGE_TIME * (performance.now() - pageStartMs), signal);
-      }
+      await pace.endPage(rows.length, tally.tended === tended);
       signal.throwIfAborted();
-      pageStartMs = performance.now();
-      listingMs -= pageStartMs;
+      listingMs -= performance.now();
     }
     listingMs += performance.now();
     collector.noteListingEnd(lastId);

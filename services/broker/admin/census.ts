@@ -4,6 +4,7 @@ import type { Region } from '../../../lib/metadata/region.js';
 import { folderOf, type RosterEntry } from '../../../lib/metadata/roster.js';
 import { scanPages } from '../../../lib/metadata/store.js';
 import type { Row } from '../../../lib/metadata/table.js';
+import { counted } from '../../../lib/runtime/counted.js';
 import type { BrokerParts } from '../parts.js';
 import { describeLedger, useOf } from '../salvage/ledger-use.js';
 import { RollCall } from './roll-call.js';
@@ -115,7 +116,7 @@ function whyStuck(record: LedgerRecord, folder: string, all: readonly RosterEntr
     const homes = countHomes(record, members, all);
     const copies = Math.min(record.writeQuorum, ensemble.length);
     if (homes < copies) {
-      const kept = `${copies} ${copies === 1 ? 'copy' : 'copies'}${inGroups(record)}`;
+      const kept = `${counted(copies, 'copy', 'copies')}${inGroups(record)}`;
       return `keeps ${kept}, and the other bookies that are running and have room can hold ${homes}`;
     }
   }

@@ -5,6 +5,7 @@ import { holesIn, spansOf, type Span } from '../../../lib/ledger/spans.js';
 import { DEFAULT_GROUP, folderOf, type RosterEntry } from '../../../lib/metadata/roster.js';
 import type { Row } from '../../../lib/metadata/table.js';
 import { pause } from '../../../lib/runtime/async.js';
+import { counted } from '../../../lib/runtime/counted.js';
 import type { RollCall } from './roll-call.js';
 import type { Weakness } from './storage-reports.js';
 
@@ -90,7 +91,7 @@ function remedyFor(record: LedgerRecord, { span, holed }: Shortfall, all: readon
 function describe(call: RollCall, all: RosterEntry[], record: LedgerRecord, shortfalls: Shortfall[]): Weakness {
   const causes = shortfalls.flatMap(({ span: { ensemble }, silent, holed }) => [
     ...silent.map((bookie) => `bookie ${bookie} ${call.excuse(bookie)}`),
-    ...holed.map(({ bookie, entries }) => `bookie ${bookie} lacks ${entries} ${entries === 1 ? 'entry' : 'entries'}`),
+    ...holed.map(({ bookie, entries }) => `bookie ${bookie} lacks ${counted(entries, 'entry', 'entries')}`),
     ...(ensemble.length < record.writeQuorum
       ? [`it has only ${ensemble.length} of ${record.writeQuorum} bookies`]
       : []),

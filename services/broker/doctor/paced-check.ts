@@ -1,3 +1,4 @@
+import { ScanPace } from '../../../lib/metadata/scan-pace.js';
 import { messageOf } from '../../../lib/runtime/errors.js';
 import type { BrokerParts } from '../parts.js';
 import type { Symptom } from './chart.js';
@@ -5,7 +6,8 @@ import type { RegionCheck } from './region-checks.js';
 
 /** So that a check of a large region takes a small share of its broker's time. */
 const REST_PER_RUN_TIME = 20;
-/** A long run has rested on its way too. */
+/** On its way, too, a long run takes a fifth of the time. */
+const REST_PER_PAGE_TIME = 4;
 const REST_MS_MAX = 15 * 60_000;
 /** In patiences: before the first run, and after one that has failed or found something. */
 const SHORT_GAP = 0.5;
@@ -41,16 +43,17 @@ export class PacedCheck {
   async #run(seenAtMs: number): Promise<void> {
     this.#isRunning = true;
     const startMs = Date.now();
+    const pace = new ScanPace(REST_PER_PAGE_TIME, this.parts.region.store.closed);
     try {
       const symptoms: Symptom[] = [];
-      for await (const symptom of this.check.run(this.parts)) symptoms.push({ ...symptom, seenAtMs });
+      for await (const symptom of this.check.run(this.parts, pace)) symptoms.push({ ...symptom, seenAtMs });
       [this.symptoms, this.failure] = [symptoms, undefined];
     } catch (error) {
       this.failure = `${this.check.what}: ${messageOf(error)}`;
     }
     this.#last = {
       endMs: Date.now(),
-      tookMs: Date.now() - startMs,
+      tookMs: Date.now() - startMs - pace.restedMs,
       wasClean: !this.failure && this.symptoms.length === 0,
     };
     this.#isRunning = false;

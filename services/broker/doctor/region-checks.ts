@@ -5,9 +5,10 @@ import { TopicName } from '../../../lib/log/names.js';
 import { checkRegion } from '../../../lib/metadata/check.js';
 import { OffloadLag } from '../../../lib/metadata/offload-progress.js';
 import type { Finding } from '../../../lib/metadata/check-finding.js';
-import { scanRestfully } from '../../../lib/metadata/restful-scan.js';
+import type { ScanPace } from '../../../lib/metadata/scan-pace.js';
 import { regionPrefix, type Region } from '../../../lib/metadata/region.js';
 import type { DumpableStore } from '../../../lib/metadata/store.js';
+import { counted } from '../../../lib/runtime/counted.js';
 import { shellWord } from '../../../lib/runtime/shell.js';
 import { takeCensus } from '../admin/census.js';
 import type { LedgerReport } from '../admin/storage-reports.js';
@@ -32,7 +33,7 @@ export interface RegionCheck {
   readonly what: string;
   /** The least time between two runs, in patiences. */
   readonly gap: number;
-  run(parts: BrokerParts): AsyncGenerator<Symptom> | Generator<Symptom>;
+  run(parts: BrokerParts, pace: ScanPace): AsyncGenerator<Symptom> | Generator<Symptom>;
 }
 
 function* fillingBookies({ ledgers }: BrokerParts): Generator<Symptom> {
@@ -52,8 +53,8 @@ function* fillingBookies({ ledgers }: BrokerParts): Generator<Symptom> {
   }
 }
 
-async function* weakLedgers(parts: BrokerParts): AsyncGenerator<Symptom> {
-  const { ledgers, belowFullStrength, weak, troubled } = await takeCensus(parts, scanRestfully);
+async function* weakLedgers(parts: BrokerParts, pace: ScanPace): AsyncGenerator<Symptom> {
+  const { ledgers, belowFullStrength, weak, troubled } = await takeCensus(parts, pace.scan.bind(pace));
   const [lost] = troubled;
   const example = lost ?? weak.find(({ remedy }) => remedy) ?? weak[0];
   if (!example) return;
@@ -64,7 +65,7 @@ async function* weakLedgers(parts: BrokerParts): AsyncGenerator<Symptom> {
     subject: parts.region.name,
     diagnose: () => ({
       cause: lost ? 'Some ledgers cannot be repaired.' : 'Some ledgers have fewer whole copies than they should.',
-      evidence: `${belowFullStrength} of ${ledgers} ledgers, such as ${nameOf(example)}: ${example.cause}.`,
+      evidence: `${belowFullStrength} of ${counted(ledgers, 'ledger')}, such as ${nameOf(example)}: ${example.cause}.`,
       advice: `Bring back any bookie that is down${remedy ? `, or ${remedy}` : ''}. Stop no other until this has passed.`,
       command: lost ? 'geminga bookie list' : 'geminga bookie list --wait 600',
     }),
@@ -98,9 +99,9 @@ async function* unevenBrokers(parts: BrokerParts): AsyncGenerator<Symptom> {
   };
 }
 
-async function* livesOn({ region }: BrokerParts): AsyncGenerator<SegmentRecord[]> {
+async function* livesOn({ region }: BrokerParts, pace: ScanPace): AsyncGenerator<SegmentRecord[]> {
   const life: SegmentRecord[] = [];
-  for await (const { items } of scanRestfully(region.store, region.segments.prefix)) {
+  for await (const { items } of pace.scan(region.store, region.segments.prefix)) {
     for (const { value } of items.map((stored) => region.segments.decode(stored))) {
       if (life[0] && life[0].origin !== value.origin) yield life.splice(0);
       if (value.sealedAtMs > 0) life.push(value);
@@ -114,11 +115,11 @@ async function hasEverOffloaded({ region }: BrokerParts): Promise<boolean> {
   return false;
 }
 
-async function* stuckOffloads(parts: BrokerParts): AsyncGenerator<Symptom> {
+async function* stuckOffloads(parts: BrokerParts, pace: ScanPace): AsyncGenerator<Symptom> {
   const running = (await parts.region.nodes('offloader').list()).length;
   if (running === 0 && !(await hasEverOffloaded(parts))) return;
   const due = new OffloadLag(Date.now());
-  for await (const life of livesOn(parts))
+  for await (const life of livesOn(parts, pace))
     due.add(life, ({ topic }) => parts.catalog.policiesOf(TopicName.parse(topic)));
   const { first } = due;
   if (!first) return;
@@ -128,7 +129,7 @@ async function* stuckOffloads(parts: BrokerParts): AsyncGenerator<Symptom> {
     state: first.ledgerId,
     diagnose: () => ({
       cause: `Sealed ledgers stay on the bookies, since ${running > 0 ? 'their uploads fail or lag' : 'no offloader runs'}.`,
-      evidence: `${due.ledgers} ledgers of ${(due.bytes / GIGABYTE).toFixed(2)} GiB are due. One of ${first.topic} has been since ${new Date(due.sinceMs).toISOString()}.`,
+      evidence: `Due: ${counted(due.ledgers, 'ledger')} of ${(due.bytes / GIGABYTE).toFixed(2)} GiB. One of ${first.topic} has been due since ${new Date(due.sinceMs).toISOString()}.`,
       advice: running > 0 ? "The offloaders' logs name the cause, and this tries the bucket." : 'Start an offloader.',
       command: `geminga offload verify ${shellWord(first.topic)}`,
     }),
@@ -203,7 +204,7 @@ async function* leakedMetadata({ region }: BrokerParts): AsyncGenerator<Symptom>
   const findings = await findLeaks(region);
   const [first] = findings;
   if (!first) return;
-  const evidence = `${findings.length} keys, such as ${first.key.slice(prefix.length)} (${first.type}): ${first.problem}.`;
+  const evidence = `${counted(findings.length, 'key')}, such as ${first.key.slice(prefix.length)} (${first.type}): ${first.problem}.`;
   const advice = "With the region's etcd flags, this lists them all, and mends those that can be mended safely.";
   yield {
     kind: 'leaked-metadata',

@@ -1,5 +1,6 @@
 import type { TopicName } from '../../../lib/log/names.js';
 import { sequenceIn } from '../../../lib/log/vector.js';
+import { counted } from '../../../lib/runtime/counted.js';
 import { shellWord } from '../../../lib/runtime/shell.js';
 import type { Owed } from '../ownership/dormant-topics.js';
 import type { ConsumerGroup } from '../topic/consumer-group.js';
@@ -52,7 +53,7 @@ export function noConsumer(
     state,
     diagnose: () => ({
       cause: 'The subscription has a backlog, and no one consumes it.',
-      evidence: `It is owed ${backlog} ${backlog === 1 ? 'entry' : 'entries'}, and has no consumer here${isReplicated ? '. No other region sends acks' : ''}.`,
+      evidence: `It is owed ${counted(backlog, 'entry', 'entries')}, and has no consumer here${isReplicated ? '. No other region sends acks' : ''}.`,
       advice: 'Start its consumers. If it is no longer needed, delete it, which gives its backlog up.',
       // Its consumers may be idle in another region, and an unsubscribe would reach there.
       command: isReplicated ? statsCommand(topic) : commandOn(topic, subscription, 'unsubscribe'),
@@ -126,7 +127,7 @@ function noteRefusals({ topic, group: { refusals, consumers, type }, nowMs, plac
     isCertain: true,
     diagnose: () => ({
       cause: 'The subscription is Exclusive, so it turns away every consumer but its first.',
-      evidence: `${nameOf(holder)} holds it. ${refusals.count} tries were refused, the last from ${refusals.address}.`,
+      evidence: `${nameOf(holder)} holds it. ${counted(refusals.count, 'try was', 'tries were')} refused, the last from ${refusals.address}.`,
       advice: 'Give the consumers the type Failover or Shared, or a subscription each.',
       command: statsCommand(topic.name),
     }),
@@ -151,7 +152,7 @@ function noteBlockage(
       state: group.isBlockedOnUnacked ? `${subscription.meter.messages} ${unackedMessages}` : sinceMs,
       diagnose: () => ({
         cause: `The ${whose} is at its limit of unacknowledged messages, and is sent no more.`,
-        evidence: `${holder} ${unackedMessages} messages unacknowledged, and ${backlog} entries are owed.`,
+        evidence: `${holder} ${counted(unackedMessages, 'message')} unacknowledged, and ${counted(backlog, 'entry is', 'entries are')} owed.`,
         advice: 'Have the application acknowledge every message, also those that fail. Or raise the limit.',
         command: `geminga admin namespaces set-max-unacked-messages-per-${whose} ${shellWord(topic.name.namespace)} -c ${2 * unackedMessages}`,
       }),
@@ -163,7 +164,7 @@ function noteBlockage(
       state: sinceMs,
       diagnose: () => ({
         cause: 'A consumer asks for no more messages: its application has stopped taking them from its queue.',
-        evidence: `${nameOf(consumer)} has no permits after ${consumer.meter.messages} messages, and ${backlog} entries are owed.`,
+        evidence: `${nameOf(consumer)} has no permits after ${counted(consumer.meter.messages, 'message')}, and ${counted(backlog, 'entry is', 'entries are')} owed.`,
         advice: 'Find what that process is waiting for, or restart it. What it holds then goes to the others.',
         command: statsCommand(topic.name),
       }),
@@ -188,7 +189,7 @@ function noteHole({ topic, subscription, backlog, place }: Seen, note: Note): vo
     state: `${origin} ${sequenceIn(passed, origin)}`,
     diagnose: () => ({
       cause: 'One message is never acknowledged, while later ones are. It is sent again whenever its consumer leaves.',
-      evidence: `The first of the ${backlog} entries that are owed stays the same, and entries after it are acknowledged.`,
+      evidence: `It is owed ${counted(backlog, 'entry', 'entries')}. The first stays the same, and entries after it are acknowledged.`,
       advice:
         'Look at that message, and mend the consumer or give it a dead letter topic. "skip --count 1" gives it up.',
       command: commandOn(topic.name, subscription.name, 'peek-messages'),
@@ -205,7 +206,7 @@ function noteTraffic({ topic, subscription, place }: Seen, before: Counters, now
       ...place,
       diagnose: () => ({
         cause: 'Messages go round and round: consumers give them back, or time out, more often than they finish them.',
-        evidence: `In ${seconds.toFixed(1)} s, ${redelivered} entries came back and ${acks} were acknowledged.`,
+        evidence: `In ${seconds.toFixed(1)} s, ${counted(redelivered, 'entry', 'entries')} came back and ${counted(acks, 'was', 'were')} acknowledged.`,
         advice: 'Find why they fail. Give the consumers a dead letter policy, and a longer delay or time-out.',
         command: commandOn(topic.name, subscription.name, 'peek-messages'),
       }),
@@ -218,7 +219,7 @@ function noteTraffic({ topic, subscription, place }: Seen, before: Counters, now
       ...place,
       diagnose: () => ({
         cause: 'The subscription is consumed in two regions at once, so both may process the same message.',
-        evidence: `In ${seconds.toFixed(1)} s, consumers here sent ${acks} acks, and ${peer} sent acks of its own.`,
+        evidence: `In ${seconds.toFixed(1)} s, consumers here sent ${counted(acks, 'ack')}, and ${peer} sent acks of its own.`,
         advice: 'Point all its consumers at one region. If each region is to get every message, make it regional.',
         command: `${commandOn(topic.name, subscription.name, 'set-replicated-subscription-status')} --disable`,
       }),

@@ -1,5 +1,6 @@
 import { isJournal } from '../../../lib/jobs/names.js';
 import type { TopicName } from '../../../lib/log/names.js';
+import { counted } from '../../../lib/runtime/counted.js';
 import { shellWord } from '../../../lib/runtime/shell.js';
 import { Slices } from '../../../lib/runtime/slices.js';
 import { storageOf } from '../admin/storage-stats.js';
@@ -25,7 +26,7 @@ function stuckFeed(topic: TopicName, peer: string, backlog: number, why: string,
     state,
     diagnose: () => ({
       cause: `Replication to ${peer} has stopped: ${why}.`,
-      evidence: `${peer} lacks ${backlog} entries, and has confirmed none since.`,
+      evidence: `${peer} lacks ${counted(backlog, 'entry', 'entries')}, and has confirmed none since.`,
       advice: "Nothing is lost while they wait, but a failover would miss them. See to both regions' replicators.",
       command: `geminga geo status ${shellWord(topic.full)} --peer=${shellWord(peer)}`,
     }),
