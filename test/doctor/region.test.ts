@@ -140,7 +140,7 @@ describe("the doctor, about a region's parts", () => {
     isBroken = true;
     await sendAll(region.client(broker), 'orders', numbered(3));
     await seal(broker.admin, 'orders');
-    assert.match((await reported(broker.admin, 'offload-stuck')).evidence, /^1 ledgers .*default\/orders/);
+    assert.match((await reported(broker.admin, 'offload-stuck')).evidence, /^Due: 1 ledger .*default\/orders/);
     isBroken = false;
     await cleared(broker.admin, 'offload-stuck');
   });
@@ -186,7 +186,7 @@ describe("the doctor, about a region's parts", () => {
     puts.push(ledgers.put(stampName(7), { state: 'closed', lastEntry: -1, fragments, referrer: segments.key('gone') }));
     await commit(store, { puts });
     const { admin } = await region.startBroker(QUICK);
-    assert.match((await reported(admin, 'leaked-metadata')).evidence, /^1 keys, such as ledgers.0*7 .leaked-ledger/);
+    assert.match((await reported(admin, 'leaked-metadata')).evidence, /^1 key, such as ledgers.0*7 .leaked-ledger/);
   });
 
   it("finds another node's certificate that is about to expire", async () => {
