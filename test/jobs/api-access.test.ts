@@ -58,7 +58,11 @@ describe('the rights to jobs, and those of their passes', () => {
     const client = await connected(secured.broker.serviceUrl, pass);
     assert.deepEqual(await errorsOf(client, uses('ab/ns/in', 'ab/other/new')), ['ok']);
     const journal = await job.journal();
-    const asInstance = [produce(journal, { accessMode: 'Exclusive' }), subscribe(journal, 'state')];
+    const asInstance = [
+      { lookup: { topic: journal, requestId: 1 } },
+      produce(journal, { accessMode: 'Exclusive' }),
+      subscribe(journal, 'state'),
+    ];
     assert.deepEqual(await errorsOf(client, asInstance), ['ok']);
     const closed = uses('a/ns/in', 'public/default/in', await other.journal(), '@geminga/audit/trail');
     assert.deepEqual(await errorsOf(client, closed), ['AuthorizationError']);
