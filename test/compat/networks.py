@@ -7,13 +7,16 @@ from contextlib import suppress
 from urllib.parse import urlparse
 
 from harness import MAIN, eventually, http
-from relay import HOST, Relay, bound_to, in_background, shut
+from relay import HOST, Relay, bound_to, in_background
 
 CONNECTIONS_PER_ADDRESS = 40
 
 
 class Gateway(Relay):
-    """Dials from an address of its own, by which a broker's stats tell its clients. `route` names the broker's port."""
+    """
+    Dials from an address of its own, by which a broker's stats tell its clients. `route` names the broker's port.
+    `open_count` counts a connection until the client has closed it too: only then is it sure to have left its pool.
+    """
 
     def __init__(self, source, route):
         super().__init__()
@@ -27,9 +30,9 @@ class Gateway(Relay):
                 with self._lock:
                     self._ends |= {near, far}
                     self.open_count += 1
-                in_background(self._pump, self._chunks(near), far)
-                self._pump(self._chunks(far), near)
-                shut(far)
+                requests = in_background(self._pump, self._chunks(near), far)
+                self._pump(self._chunks(far), near, socket.SHUT_WR)
+                requests.join()
                 with self._lock:
                     self._ends -= {near, far}
                     self.open_count -= 1

@@ -11,13 +11,15 @@ LOOKUP_RESPONSE = bytes([0x08, 24])
 
 
 def in_background(work, *arguments):
-    threading.Thread(target=work, args=arguments, daemon=True).start()
+    thread = threading.Thread(target=work, args=arguments, daemon=True)
+    thread.start()
+    return thread
 
 
-def shut(end):
+def shut(end, how=socket.SHUT_RDWR):
     """Unlike a close, this wakes the thread that is reading it."""
     with suppress(OSError):
-        end.shutdown(socket.SHUT_RDWR)
+        end.shutdown(how)
 
 
 def bound_to(port):
@@ -68,18 +70,17 @@ class Relay:
                 self._ends |= {near, far}
             for end in (near, far):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            answers = threading.Thread(target=self._pump, args=(self._answers(far, port), near), daemon=True)
-            answers.start()
+            answers = in_background(self._pump, self._answers(far, port), near)
             self._pump(self._chunks(near), far)
             answers.join()
             with self._lock:
                 self._ends -= {near, far}
 
-    def _pump(self, chunks, sink):
+    def _pump(self, chunks, sink, how=socket.SHUT_RDWR):
         with suppress(OSError):
             for chunk in chunks:
                 sink.sendall(chunk)
-        shut(sink)
+        shut(sink, how)
 
     def _chunks(self, source):
         return iter(lambda: source.recv(1 << 16), b"")
