@@ -16,6 +16,9 @@ import { FrameEncoder } from './frame-encoder.js';
 import { openGrpcAdds } from './grpc-adds.js';
 import type { AddStream, AddStreamListener, Answer, BookieConnection, Network } from './network.js';
 
+/** One may be the network's doing, and a stream that works stays open, so the slower way would be kept for good. */
+const HANG_UPS_BEFORE_GRPC = 2;
+
 /** Blocks go by data stream. Bookies mend each other during an upgrade, so gRPC stands in where one takes none. */
 class GrpcConnection implements BookieConnection {
   readonly #client: BookieClient;
@@ -24,8 +27,8 @@ class GrpcConnection implements BookieConnection {
   readonly #asks: Record<'fences' | 'recoveryReads' | 'reads', AskCall>;
   readonly #calls = new Set<ClientUnaryCall>();
   readonly #open: OpenCall;
-  /** The last Add stream was hung up on, so the next tries the other way. */
-  #takesOnlyGrpc = false;
+  /** Of Add streams in a row. Any other break starts the count anew, so an upgraded bookie gets a data stream. */
+  #hangUps = 0;
   #isClosed = false;
 
   constructor(
@@ -42,11 +45,14 @@ class GrpcConnection implements BookieConnection {
   }
 
   openAdds(listener: AddStreamListener): AddStream {
-    const isGrpc = this.#takesOnlyGrpc;
+    const isGrpc = this.#hangUps >= HANG_UPS_BEFORE_GRPC;
     const heard: AddStreamListener = {
-      replied: listener.replied.bind(listener),
+      replied: (refusals, isReadOnly) => {
+        if (!isGrpc) this.#hangUps = 0;
+        listener.replied(refusals, isReadOnly);
+      },
       broke: (cause) => {
-        this.#takesOnlyGrpc = !isGrpc && cause instanceof UnansweredError;
+        this.#hangUps = cause instanceof UnansweredError ? this.#hangUps + 1 : 0;
         listener.broke(cause);
       },
     };

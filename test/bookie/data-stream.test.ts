@@ -1,10 +1,14 @@
 import assert from 'node:assert/strict';
-import { connect } from 'node:net';
+import { once } from 'node:events';
+import { connect, createServer, type AddressInfo } from 'node:net';
 import { buffer } from 'node:stream/consumers';
+import { status, type ServiceError } from '@grpc/grpc-js';
 import { crc32c } from '@node-rs/crc32';
 import fc from 'fast-check';
+import { UnansweredError } from '../../lib/ledger/data-call.js';
 import { frameHead, KINDS, NO_BYTES } from '../../lib/ledger/data-frames.js';
 import { GrpcNetwork } from '../../lib/ledger/grpc-network.js';
+import type { BookieConnection } from '../../lib/ledger/network.js';
 import { serveGrpc } from '../../lib/runtime/grpc.js';
 import { splitAddress } from '../../lib/runtime/listen.js';
 import { Bookie } from '../../proto/bookie.js';
@@ -16,6 +20,19 @@ import { startChild } from '../support/child.js';
 import { eventually } from '../support/eventually.js';
 import { temporaryFolder } from '../support/folders.js';
 import { block, createLedgers, logger, openRegion, TestBookie } from './harness.js';
+
+/** On a stream of its own. Gives the refusals, or the cause of the break. */
+const addOnce = (connection: BookieConnection, bytes: Buffer) =>
+  new Promise((settle) => {
+    const adds = connection.openAdds({
+      replied(refusals) {
+        adds.cancel();
+        settle(refusals);
+      },
+      broke: settle,
+    });
+    adds.send({ blocks: [{ bytes }], sizeBytes: bytes.length, recovery: false });
+  });
 
 describe("a bookie's data stream", () => {
   let bookie: TestBookie;
@@ -66,6 +83,32 @@ describe("a bookie's data stream", () => {
   }
 });
 
+describe('a caller whose Add streams are hung up on', () => {
+  it('tries gRPC only after two in a row, and a data stream again once that breaks', async () => {
+    let answers = false;
+    const server = createServer((socket) => {
+      socket.on('error', () => undefined);
+      socket.once('data', () => (answers ? socket.write(frameHead(KINDS.message, NO_BYTES)) : socket.destroy()));
+    });
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    const connection = new GrpcNetwork().connect('bookie', `127.0.0.1:${(server.address() as AddressInfo).port}`);
+    try {
+      const add = () => addOnce(connection, block(1, 0));
+      assert((await add()) instanceof UnansweredError);
+      answers = true;
+      assert.deepEqual(await add(), []);
+      answers = false;
+      assert((await add()) instanceof UnansweredError);
+      assert((await add()) instanceof UnansweredError);
+      assert.equal(((await add()) as ServiceError).code, status.UNAVAILABLE);
+      assert((await add()) instanceof UnansweredError);
+    } finally {
+      connection.close();
+      await once(server.close(), 'close');
+    }
+  });
+});
+
 describe('a bookie that speaks only gRPC', () => {
   it('is written, fenced and read all the same', async () => {
     const region = await openRegion();
@@ -79,13 +122,10 @@ describe('a bookie that speaks only gRPC', () => {
     const bookie = await startBookieNode(config, context, { ...realMachine(config), serve });
     const connection = new GrpcNetwork().connect(bookie.id, bookie.address);
     const bytes = block(1, 0);
-    const add = () =>
-      new Promise((settle) => {
-        const frame = { blocks: [{ bytes }], sizeBytes: bytes.length, recovery: false };
-        connection.openAdds({ replied: settle, broke: settle }).send(frame);
-      });
+    const add = () => addOnce(connection, bytes);
     try {
-      assert((await add()) instanceof Error);
+      assert((await add()) instanceof UnansweredError);
+      assert((await add()) instanceof UnansweredError);
       assert.deepEqual(await add(), []);
       assert.deepEqual(await new Promise(connection.fence.bind(connection, 1)), { lastAddConfirmed: -1 });
       const request = { ledgerId: 1, firstEntry: 0, lastEntry: 0, bytesMax: 1, fence: false };
