@@ -27,7 +27,7 @@ class GrpcConnection implements BookieConnection {
   readonly #asks: Record<'fences' | 'recoveryReads' | 'reads', AskCall>;
   readonly #calls = new Set<ClientUnaryCall>();
   readonly #open: OpenCall;
-  /** Of Add streams in a row. Any other break starts the count anew, so an upgraded bookie gets a data stream. */
+  /** Of Add streams in a row. They earn one gRPC stream, so an upgraded bookie gets a data stream again. */
   #hangUps = 0;
   #isClosed = false;
 
@@ -45,18 +45,20 @@ class GrpcConnection implements BookieConnection {
   }
 
   openAdds(listener: AddStreamListener): AddStream {
-    const isGrpc = this.#hangUps >= HANG_UPS_BEFORE_GRPC;
-    const heard: AddStreamListener = {
+    if (this.#hangUps >= HANG_UPS_BEFORE_GRPC) {
+      this.#hangUps = 0;
+      return openGrpcAdds(this.#client, this.#metadata, listener);
+    }
+    return new AddCall(this.#open, this.encoder, {
       replied: (refusals, isReadOnly) => {
-        if (!isGrpc) this.#hangUps = 0;
+        this.#hangUps = 0;
         listener.replied(refusals, isReadOnly);
       },
       broke: (cause) => {
         this.#hangUps = cause instanceof UnansweredError ? this.#hangUps + 1 : 0;
         listener.broke(cause);
       },
-    };
-    return isGrpc ? openGrpcAdds(this.#client, this.#metadata, heard) : new AddCall(this.#open, this.encoder, heard);
+    });
   }
 
   read(request: ReadRequest, answer: Answer<ReadReply>): void {

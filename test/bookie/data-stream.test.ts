@@ -127,6 +127,10 @@ describe('a bookie that speaks only gRPC', () => {
       assert((await add()) instanceof UnansweredError);
       assert((await add()) instanceof UnansweredError);
       assert.deepEqual(await add(), []);
+      assert(
+        (await add()) instanceof UnansweredError,
+        'a stream that its caller has ended is followed by a data stream',
+      );
       assert.deepEqual(await new Promise(connection.fence.bind(connection, 1)), { lastAddConfirmed: -1 });
       const request = { ledgerId: 1, firstEntry: 0, lastEntry: 0, bytesMax: 1, fence: false };
       const reply = await new Promise(connection.read.bind(connection, request));
