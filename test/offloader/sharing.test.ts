@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { mock } from 'node:test';
 import { deferred } from '../../lib/runtime/async.js';
+import { Slices } from '../../lib/runtime/slices.js';
 import { PATIENCE_MS, Shares } from '../../services/offloader/shares.js';
 import { WorkQueue } from '../../services/offloader/work-queue.js';
 import { eventually } from '../support/eventually.js';
@@ -66,6 +67,7 @@ describe('several offloaders', () => {
     const { region, logger } = cluster.contextOf();
     const shares = await Shares.open(region, 'alone', stopper.signal);
     mock.method(shares, 'waitMs', () => 0);
+    const waits = mock.method(Slices.prototype, 'next');
     const lives = 200;
     let steps = 0;
     const queue = new WorkQueue({ shares, logger }, 4, {
@@ -80,10 +82,13 @@ describe('several offloaders', () => {
       for (let origin = 1; origin <= lives; origin++) queue.wake(origin);
       await new Promise(setImmediate);
       assert(steps < lives, `${steps} steps in a turn`);
+      const waiting = waits.mock.calls.map((call) => call.this);
+      assert.equal(waiting.length, new Set(waiting).size, 'the four places wait for the next turn as one pass');
       await eventually(() => {
         assert.equal(steps, lives);
       });
     } finally {
+      waits.mock.restore();
       stopper.abort();
       await queue.stop();
     }
