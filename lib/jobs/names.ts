@@ -56,6 +56,9 @@ export function titleOf({ kind, full }: JobName): string {
   return `${kind.slice(0, -1)} ${full}`;
 }
 
+/** The subscription of a journal that holds the state. */
+export const JOURNAL_SUBSCRIPTION = 'state';
+
 export function isJournal(topic: TopicName): boolean {
   return JOURNAL_NAME.test(topic.local);
 }

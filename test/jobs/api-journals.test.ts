@@ -91,6 +91,21 @@ describe("a job's journal", () => {
     assert.equal(first.data.toString(), 'state');
   });
 
+  it('takes no other subscription by hand, and lets one that it has be deleted', async () => {
+    const { admin, client } = east;
+    await admin.write('PUT', 'namespaces/acme/pinned');
+    const job = await new Job(east.region.region, 'functions', 'acme/pinned/f').create(admin, { inputs: ['in'] });
+    const topic = await job.journal();
+    const producer = await client.createProducer({ topic, accessMode: 'ExclusiveWithFencing' });
+    for (const subscription of ['state', 'stray']) await (await client.subscribe({ topic, subscription })).close();
+    await producer.close();
+    const refusal = /holds the state of function acme\/pinned\/f/;
+    await admin.refuses(409, refusal, 'PUT', `persistent/${topic}/subscription/made`);
+    await assert.rejects(client.createProducer({ topic, initialSubscription: 'initial' }), refusal);
+    await admin.write('DELETE', `persistent/${topic}/subscription/stray`);
+    assert.deepEqual(await admin.get(`persistent/${topic}/subscriptions`), ['state']);
+  });
+
   it('is matched by no pattern', async () => {
     const { admin, client, broker } = east;
     await admin.write('PUT', 'namespaces/acme/watched');

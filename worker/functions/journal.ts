@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import type { Client, Consumer, MessageId, Producer } from '../../client/index.js';
+import { JOURNAL_SUBSCRIPTION } from '../../lib/jobs/names.js';
 import { encodeRecord, Replay, type JournalRecord, type Sequel } from './journal-format.js';
 import { onceFree } from './patience.js';
 import type { Store } from './store.js';
 
-const SUBSCRIPTION = 'state';
 const RECEIVE_TIMEOUT_MS = 30_000;
 const SNAPSHOT_AFTER_BYTES = 1 << 20;
 /** So that a great many small records lead to a snapshot too. */
@@ -86,7 +86,7 @@ export class Journal {
     const { client, topic } = this;
     const queue = { receiveQueueSize, receiveQueueBytes: 8 << 20 };
     const consumer = await onceFree(() =>
-      client.subscribe({ topic, subscription: SUBSCRIPTION, initialPosition: 'earliest', ...queue }),
+      client.subscribe({ topic, subscription: JOURNAL_SUBSCRIPTION, initialPosition: 'earliest', ...queue }),
     );
     try {
       await use(consumer);

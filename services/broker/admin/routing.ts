@@ -1,4 +1,5 @@
 import type { FastifyRequest } from 'fastify';
+import { JOURNAL_SUBSCRIPTION } from '../../../lib/jobs/names.js';
 import type { TopicName } from '../../../lib/log/names.js';
 import { backoffMs, mapConcurrently, pause } from '../../../lib/runtime/async.js';
 import { noteState } from '../audit/changes.js';
@@ -42,10 +43,11 @@ export async function openOwned(parts: BrokerParts, request: FastifyRequest): Pr
   return parts.topics.open(await requireOwner(parts, request), 'never');
 }
 
-/** For a request that reads or changes its subscriptions. */
-export async function openSubscribed(parts: BrokerParts, request: FastifyRequest): Promise<Topic> {
+/** For a request that reads or changes one of its subscriptions, or else all of them. */
+export async function openSubscribed(parts: BrokerParts, request: FastifyRequest, only?: string): Promise<Topic> {
   const topic = await openOwned(parts, request);
-  if (request.method !== 'GET') await parts.jobs.checkHoldsNoState(topic.name);
+  const mayTouchState = only === undefined || only === JOURNAL_SUBSCRIPTION;
+  if (request.method !== 'GET' && mayTouchState) await parts.jobs.checkHoldsNoState(topic.name);
   topic.checkOpen();
   return topic;
 }
@@ -54,8 +56,9 @@ export async function openSubscription(
   parts: BrokerParts,
   request: FastifyRequest,
 ): Promise<{ topic: Topic; subscription: Subscription }> {
-  const topic = await openSubscribed(parts, request);
-  const subscription = topic.subscriptions.get(subscriptionOf(request));
+  const name = subscriptionOf(request);
+  const topic = await openSubscribed(parts, request, name);
+  const subscription = topic.subscriptions.get(name);
   if (request.method !== 'GET') noteState(request, () => ({ backlog: subscription.backlog }));
   return { topic, subscription };
 }

@@ -1,5 +1,6 @@
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 import { z } from 'zod';
+import { JOURNAL_SUBSCRIPTION } from '../../../lib/jobs/names.js';
 import { noteState } from '../audit/changes.js';
 import { BrokerError } from '../errors.js';
 import { requirePlace, startAfter } from '../failover/seeking.js';
@@ -34,7 +35,9 @@ export function addSubscriptionRoutes(app: FastifyInstance, parts: BrokerParts):
   const create = async (request: FastifyRequest): Promise<void> => {
     const name = subscriptionOf(request);
     const { start, properties } = newSubscriptionFromJson(request.body);
-    const topic = await parts.topics.open(await requireOwner(parts, request), 'ifAllowed');
+    const topicName = await requireOwner(parts, request);
+    if (name !== JOURNAL_SUBSCRIPTION) await parts.jobs.checkHoldsNoState(topicName);
+    const topic = await parts.topics.open(topicName, 'ifAllowed');
     if (topic.subscriptions.has(name)) throw new BrokerError('conflict', `subscription ${name} already exists`);
     const startOffset = async (): Promise<number> => {
       const offset = start ? await topic.ids.requireStartOf(start) : topic.reader.endOffset;

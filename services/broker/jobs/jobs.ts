@@ -53,7 +53,10 @@ export class Jobs {
     return existing(job, (await this.region.jobs.get(job.path))?.value);
   }
 
-  /** For before a topic is ended, or a subscription changed, by hand. A journal would lose state, with no sign of it. */
+  /**
+   * For before a topic is ended, or a subscription made or changed, by hand. A journal would lose state with no sign of
+   * it, or keep every record for a subscription that nothing reads.
+   */
   async checkHoldsNoState(topic: TopicName, refusal: RefusalKind = 'conflict'): Promise<void> {
     if (!isJournal(topic)) return;
     for await (const { name, value } of this.region.jobs.scan(`${topic.namespace}/`)) {

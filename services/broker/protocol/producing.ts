@@ -145,7 +145,7 @@ export class Producing {
   }
 
   async #open(command: ProducerCommand): Promise<Producer> {
-    const { catalog, topics, region, schemas } = this.parts;
+    const { catalog, topics, region, schemas, jobs } = this.parts;
     const topicName = TopicName.parse(command.topic);
     const isNewName = command.producerName === '';
     const name = isNewName ? makeUpName(region.name) : checkName('producer', command.producerName);
@@ -155,6 +155,7 @@ export class Producing {
     topic.checkRoom();
     const schemaVersion = await schemas.admitProducer(topic, command.schema);
     if (command.initialSubscription && topicName.isPersistent) {
+      await jobs.checkHoldsNoState(topicName, 'notAllowed');
       await topic.subscriptions.open({
         name: command.initialSubscription,
         isDurable: true,
