@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import { messageOf, SetupError } from '../../lib/runtime/errors.js';
 import type { RunningService } from '../../lib/runtime/service.js';
 import { exitWithError } from '../exit.js';
+import { releaseClosedStreams } from './closed-streams.js';
 import { steadyHeapHeadroom, USUAL_HEADROOM_BYTES } from './heap-headroom.js';
 
 /** Nothing acknowledged depends on a graceful stop, so it may be cut short. */
@@ -35,6 +36,7 @@ export async function runUntilSignalled(
     return exitWithError(cause);
   };
   process.on('uncaughtException', crash);
+  releaseClosedStreams();
 
   const signalled = stopSignal();
 
