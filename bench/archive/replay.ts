@@ -8,6 +8,8 @@ import type { Rig } from './rig.js';
 
 const PEER_SHARE_MIN = 0.8;
 const PREFETCH_GAIN_MIN = 5;
+/** The broker's cache keeps a few megabytes of earlier readings. */
+const FETCHED_SHARE_MIN = 0.98;
 const QUIET_MS = 3000;
 const ROUNDS = 3;
 
@@ -36,13 +38,16 @@ export async function measureReplay(rig: Rig, history: History, gets: PlainGets)
     const carriedBefore = await rig.proxy.carriedBytes();
     const cold = await history.read();
     const fetchedShare = ((await rig.proxy.carriedBytes()) - carriedBefore) / cold.bytes;
-    assert(fetchedShare >= 1, 'part of the history came from a cache: give more --megabytes');
+    assert(
+      fetchedShare >= FETCHED_SHARE_MIN,
+      `only ${fetchedShare.toFixed(3)} of the history came from the bucket, and the rest from a cache or the bookies`,
+    );
     hotRates.push(hot.megabytesPerSecond);
     coldRates.push(cold.megabytesPerSecond);
     console.log(
       `Round ${round}: ${megabyteRate(hot.megabytesPerSecond)} from the bookies, ` +
         `${megabyteRate(cold.megabytesPerSecond)} from the bucket, its first message after ${cold.firstMs.toFixed(0)} ms, ` +
-        `${fetchedShare.toFixed(2)} bytes fetched for each one delivered`,
+        `${fetchedShare.toFixed(3)} bytes fetched for each one delivered`,
     );
   }
   const [hotRate, coldRate] = [percentile(hotRates, 0.5), percentile(coldRates, 0.5)];
